@@ -1,0 +1,61 @@
+"""A Jupyter workbench for Programmatic Tool Calling."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ptc_notebook.api.handle import Run as Run
+    from ptc_notebook.api.handle import load as load
+    from ptc_notebook.api.running import aexecute as aexecute
+    from ptc_notebook.api.running import arun as arun
+    from ptc_notebook.api.running import execute as execute
+    from ptc_notebook.api.running import run as run
+    from ptc_notebook.models.openai_model import OpenAIModel as OpenAIModel
+    from ptc_notebook.models.scripted import ScriptedModel as ScriptedModel
+    from ptc_notebook.record.errors import ConfigError as ConfigError
+    from ptc_notebook.record.errors import RunError as RunError
+    from ptc_notebook.record.errors import ToolError as ToolError
+    from ptc_notebook.record.limits import Limits as Limits
+    from ptc_notebook.tools.capture import current_call as current_call
+    from ptc_notebook.tools.definition import Tool as Tool
+    from ptc_notebook.tools.definition import tool as tool
+
+# Each name is imported on first use, which keeps `%load_ext` and the V8 worker quick to start.
+_HOMES = {
+    "ConfigError": "record.errors",
+    "Limits": "record.limits",
+    "OpenAIModel": "models.openai_model",
+    "Run": "api.handle",
+    "RunError": "record.errors",
+    "ScriptedModel": "models.scripted",
+    "Tool": "tools.definition",
+    "ToolError": "record.errors",
+    "aexecute": "api.running",
+    "arun": "api.running",
+    "current_call": "tools.capture",
+    "execute": "api.running",
+    "load": "api.handle",
+    "run": "api.running",
+    "tool": "tools.definition",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """Called by `%load_ext ptc_notebook`."""
+    from ptc_notebook.magics import register
+
+    register(shell)

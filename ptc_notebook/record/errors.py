@@ -1,0 +1,54 @@
+"""The exceptions that users meet, and the failure that a run or a program holds."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+FailureKind = Literal["syntax", "exception", "limit", "stalled", "crashed", "tool", "model", "replay"]
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """Why a run or a program did not complete. `line` counts from 1 in the program as given."""
+
+    kind: FailureKind
+    message: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.message}" if self.line else self.message
+
+
+class ShortError(Exception):
+    """An error whose message says it all, so that IPython shows it without a traceback."""
+
+    def _render_traceback_(self) -> list[str]:
+        return f"{type(self).__name__}: {self}".splitlines()
+
+
+class ConfigError(ShortError, ValueError):
+    """A mistake in the set-up, raised before anything is sent or run."""
+
+
+class RunError(ShortError):
+    """A run did not complete. `run` holds all that it did."""
+
+    def __init__(self, message: str, run: Any = None) -> None:
+        super().__init__(message)
+        self.run = run
+
+
+class ToolError(Exception):
+    """Raised by a tool or a guardrail to answer the caller with `{"error": message}`.
+
+    A write that raises it declares that it changed nothing, so the call may be tried again.
+    """
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence with the names nearest to `name`, led by a space; empty when none is near."""
+    near = difflib.get_close_matches(name, list(known), n=3)
+    return f" Did you mean {' or '.join(near)}?" if near else ""

@@ -1,0 +1,215 @@
+"""The events of a run. Their fields are the saved format, so a change here needs a migration.
+
+`on_event` receives the kinds that end in `_started` or `_finished`, and `delta`. The other kinds
+are bookkeeping for replay and resume. `at` is seconds since the run began, pauses left out.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import orjson
+
+from ptc_notebook.record.errors import Failure
+from ptc_notebook.record.setup import Caller, Item, Setup
+from ptc_notebook.record.usage import Tokens
+
+RunStatus = Literal["running", "completed", "failed", "paused", "interrupted"]
+ProgramStatus = Literal["running", "completed", "incomplete", "paused"]
+CallStatus = Literal["pending", "queued", "running", "ok", "error", "rejected", "unknown"]
+HoldReason = Literal["approval", "repeat"]
+Unportable = Literal["fence", "console", "return", "timer", "outstanding"]
+
+
+@dataclass(slots=True, kw_only=True)
+class RunStarted:
+    """The run began, or went on after a pause; only the first of these has a `setup`."""
+
+    kind: Literal["run_started"] = "run_started"
+    at: float
+    setup: Setup | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class RunFinished:
+    kind: Literal["run_finished"] = "run_finished"
+    at: float
+    status: RunStatus
+    answer: str | None = None
+    error: Failure | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class TurnStarted:
+    """A request went to the model."""
+
+    kind: Literal["turn_started"] = "turn_started"
+    at: float
+
+
+@dataclass(slots=True, kw_only=True)
+class Delta:
+    """A piece of the answer or of a program, as it is written. It is shown, and not kept."""
+
+    kind: Literal["delta"] = "delta"
+    at: float
+    part: Literal["answer", "program"]
+    text: str
+
+
+@dataclass(slots=True, kw_only=True)
+class TurnFinished:
+    """The request ended. With an `error`, its items stay out of the conversation and none of them runs."""
+
+    kind: Literal["turn_finished"] = "turn_finished"
+    at: float
+    response_id: str | None = None
+    items: tuple[Item, ...] = ()
+    tokens: Tokens | None = None
+    """None when no response came at all."""
+    retries: int = 0
+    error: Failure | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class TurnAnswered:
+    """All that the last response asked for is done, and these items tell the model so."""
+
+    kind: Literal["turn_answered"] = "turn_answered"
+    at: float
+    items: tuple[Item, ...]
+
+
+@dataclass(slots=True, kw_only=True)
+class ProgramStarted:
+    kind: Literal["program_started"] = "program_started"
+    at: float
+    program_id: str
+    code: str
+    hosted: bool = False
+    tools: tuple[str, ...] = ()
+    """The tools that it may call."""
+    seed: int = 0
+    epoch_ms: int = 0
+    item: int | None = None
+    """The position in the conversation of the item that asked for it."""
+
+
+@dataclass(slots=True, kw_only=True)
+class ProgramStepped:
+    """A local program was given some results, or one timer, and ran until it had to wait again."""
+
+    kind: Literal["program_stepped"] = "program_stepped"
+    at: float
+    program_id: str
+    settled: tuple[int, ...] = ()
+    """Positions among the program's calls, in the order in which they settled."""
+    timer: int | None = None
+    clock: tuple[tuple[int, int], ...] = ()
+    """Each reading of the clock in epoch milliseconds, with how many times in a row it was read."""
+    output: tuple[str, ...] = ()
+    images: tuple[str, ...] = ()
+    unportable: tuple[tuple[Unportable, int | None], ...] = ()
+    """Features that only the local runtime accepts, each with the line of its first use."""
+    cpu_seconds: float = 0
+
+
+@dataclass(slots=True, kw_only=True)
+class ProgramFinished:
+    kind: Literal["program_finished"] = "program_finished"
+    at: float
+    program_id: str
+    status: ProgramStatus
+    output: str = ""
+    error: Failure | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class CallStarted:
+    """A program or the model asked for a call."""
+
+    kind: Literal["call_started"] = "call_started"
+    at: float
+    call_id: str
+    tool: str
+    arguments_json: bytes
+    caller: Caller
+    program_id: str | None = None
+    line: int | None = None
+    item: int | None = None
+    """The position in the conversation of the item that asked for it; None in a local program."""
+
+    @property
+    def arguments(self) -> Any:
+        return orjson.loads(self.arguments_json)
+
+
+@dataclass(slots=True, kw_only=True)
+class CallHeld:
+    kind: Literal["call_held"] = "call_held"
+    at: float
+    call_id: str
+    reason: HoldReason
+
+
+@dataclass(slots=True, kw_only=True)
+class CallDecided:
+    kind: Literal["call_decided"] = "call_decided"
+    at: float
+    call_id: str
+    approved: bool
+
+
+@dataclass(slots=True, kw_only=True)
+class CallRunning:
+    kind: Literal["call_running"] = "call_running"
+    at: float
+    call_id: str
+
+
+@dataclass(slots=True, kw_only=True)
+class CallFinished:
+    kind: Literal["call_finished"] = "call_finished"
+    at: float
+    call_id: str
+    tool: str
+    status: CallStatus
+    result_json: bytes | None = None
+    """What the caller received; None when it received nothing."""
+    failure: Failure | None = None
+    """Set when this call ends its program."""
+    detail: str = ""
+    """For the user, not the model: where the tool failed, or why it did not run."""
+    printed: str = ""
+    took_effect: bool = False
+    """Whether the tool did its work, or may have."""
+    played: bool = False
+    """Whether the result came from a record or a cassette, so that the tool did not run."""
+
+    @property
+    def result(self) -> Any:
+        return None if self.result_json is None else orjson.loads(self.result_json)
+
+
+Event = (
+    RunStarted
+    | RunFinished
+    | TurnStarted
+    | Delta
+    | TurnFinished
+    | TurnAnswered
+    | ProgramStarted
+    | ProgramStepped
+    | ProgramFinished
+    | CallStarted
+    | CallHeld
+    | CallDecided
+    | CallRunning
+    | CallFinished
+)
+
+PUBLIC_KINDS = frozenset(
+    {"delta"}
+    | {f"{scope}_{edge}" for scope in ("run", "turn", "program", "call") for edge in ("started", "finished")}
+)

@@ -1,0 +1,97 @@
+"""What a run was given: its prompt, model and tools, as plain data with no key and no code."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ptc_notebook.record.limits import Limits
+
+Route = Literal["local", "hosted", "direct"]
+Caller = Literal["direct", "programmatic"]
+ToolKind = Literal["function", "custom", "shell", "apply_patch", "hosted"]
+Schema = dict[str, Any]
+Item = dict[str, Any]
+"""An input or output item of the Responses API, exactly as on the wire."""
+
+
+def qualify(name: str, namespace: str | None) -> str:
+    """The one name by which a program, a call and a user know a tool."""
+    return f"{namespace}__{name}" if namespace else name
+
+
+def identifier(name: str) -> str:
+    """`name` as it can follow `tools.` in JavaScript."""
+    return re.sub(r"^[0-9]|[^A-Za-z0-9_$]", "_", name)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolSpec:
+    """A tool as the model and the record know it."""
+
+    name: str
+    namespace: str | None = None
+    kind: ToolKind = "function"
+    description: str = ""
+    parameters: Schema = field(default_factory=dict)
+    strict: bool = False
+    output_schema: Schema | None = None
+    strict_output: bool = False
+    """Whether `output_schema` is a strict object, the one shape known to work on the hosted runtime."""
+    allowed_callers: tuple[Caller, ...] = ("direct",)
+    writes: bool = False
+    needs_approval: bool = False
+    """Whether some or all calls wait for approval."""
+    defer_loading: bool = False
+    definition: dict[str, Any] | None = None
+    """Further fields of the API's definition, for the kinds other than a function."""
+
+    @property
+    def full_name(self) -> str:
+        return qualify(self.name, self.namespace)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelInfo:
+    name: str
+    api: Literal["responses", "chat"] = "responses"
+    programs: Literal["tool", "text"] = "tool"
+    scripted: bool = False
+    own_endpoint: bool = False
+    """Whether it was given an address, key or client. None is saved, so a loaded run needs `model=`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    """A side effect that an earlier run made, or may have made."""
+
+    tool: str
+    arguments_json: bytes
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Setup:
+    id: str
+    created: float
+    """Seconds since the epoch."""
+    mode: Literal["run", "execute", "replay", "import"]
+    route: Route = "local"
+    tools: tuple[ToolSpec, ...] = ()
+    limits: Limits = field(default_factory=Limits)
+    prompt: str | None = None
+    instructions: str | None = None
+    model: ModelInfo | None = None
+    tool_choice: str | dict[str, Any] | None = None
+    store: bool = False
+    settings: dict[str, Any] = field(default_factory=dict)
+    history: tuple[Item, ...] = ()
+    """The items of the conversation that this run continues."""
+    previous_response_id: str | None = None
+    """The stored response that holds all of `history`, if there is one."""
+    earlier_writes: tuple[Write, ...] = ()
+    cassette: str | None = None
+    played: bool = False
+    """Whether the model's responses came from `cassette` and not from the model."""
+    live: bool = False
+    """Whether a replay may run tools for calls that were not recorded."""

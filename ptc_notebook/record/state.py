@@ -1,0 +1,276 @@
+"""A `Record` folds events into programs, calls and a conversation.
+
+Nothing else changes them, so a live run, a loaded file and a resumed copy cannot disagree.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from ptc_notebook.record import events as ev
+from ptc_notebook.record.errors import Failure
+from ptc_notebook.record.items import is_turn
+from ptc_notebook.record.setup import Caller, Item, Setup, Write
+from ptc_notebook.record.text import count, shorten
+from ptc_notebook.record.usage import Usage, add_up
+
+
+@dataclass(slots=True, repr=False)
+class Call:
+    """One call of a tool. `started` is in seconds since the run began, and None if it never ran."""
+
+    id: str
+    tool: str
+    arguments_json: bytes
+    caller: Caller
+    program_id: str | None = None
+    line: int | None = None
+    item: int | None = None
+    status: ev.CallStatus = "queued"
+    started: float | None = None
+    duration: float | None = None
+    result_json: bytes | None = None
+    failure: Failure | None = None
+    detail: str = ""
+    printed: str = ""
+    took_effect: bool = False
+    played: bool = False
+    reason: ev.HoldReason | None = None
+    """Why it needed a decision: the tool asks for `approval`, or it would `repeat` a write."""
+    approved: bool | None = None
+
+    # Parsed on each access, so that no reader can change what was recorded.
+    @property
+    def arguments(self) -> Any:
+        return orjson.loads(self.arguments_json)
+
+    @property
+    def result(self) -> Any:
+        return None if self.result_json is None else orjson.loads(self.result_json)
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in ("pending", "queued", "running")
+
+    @property
+    def failed(self) -> bool:
+        return self.finished and self.status != "ok"
+
+    @property
+    def label(self) -> str:
+        """The call on one line, as `get_stock({"sku":"dock"})`."""
+        return f"{self.tool}({shorten(self.arguments_json[:800].decode(errors='ignore'), 160)})"
+
+    def __repr__(self) -> str:
+        return f"<Call {self.label} {self.status}>"
+
+
+@dataclass(slots=True, repr=False)
+class Program:
+    """One JavaScript program, with its calls in the order issued."""
+
+    id: str
+    code: str
+    hosted: bool = False
+    tools: tuple[str, ...] = ()
+    seed: int = 0
+    epoch_ms: int = 0
+    item: int | None = None
+    started: float = 0
+    duration: float | None = None
+    status: ev.ProgramStatus = "running"
+    error: Failure | None = None
+    calls: list[Call] = field(default_factory=list)
+    steps: list[ev.ProgramStepped] = field(default_factory=list)
+    requests: int = 0
+    """The model requests that a hosted program took, the one that wrote it included."""
+    final_output: str | None = None
+
+    @property
+    def output(self) -> str:
+        if self.final_output is not None:
+            return self.final_output
+        return "\n".join(text for step in self.steps for text in step.output)
+
+    @property
+    def images(self) -> list[str]:
+        """What `image()` emitted, as data URLs."""
+        return [url for step in self.steps for url in step.images]
+
+    @property
+    def cpu_seconds(self) -> float | None:
+        return sum(step.cpu_seconds for step in self.steps) if self.steps else None
+
+    @property
+    def clock(self) -> list[tuple[int, int]]:
+        return [reading for step in self.steps for reading in step.clock]
+
+    @property
+    def finished(self) -> bool:
+        return self.status in ("completed", "incomplete")
+
+    def __repr__(self) -> str:
+        return (
+            f"<Program {self.status}: {count(len(self.calls), 'call')}, output {shorten(self.output, 60)!r}>"
+        )
+
+
+class Record:
+    """The events of one run, and the state that they add up to."""
+
+    def __init__(self, setup: Setup, events: Iterable[ev.Event] = ()) -> None:
+        self.setup = setup
+        self.events: list[ev.Event] = []
+        self.status: ev.RunStatus = "running"
+        self.answer: str | None = None
+        self.error: Failure | None = None
+        self.duration = 0.0
+        self.programs: list[Program] = []
+        self.calls: list[Call] = []
+        self.programs_by_id: dict[str, Program] = {}
+        self.calls_by_id: dict[str, Call] = {}
+        self.turns: list[ev.TurnFinished] = []
+        """Every request that ended, failed ones too."""
+        self.turn_count = 0
+        self.items: list[Item] = list(setup.history)
+        """The whole conversation, in order."""
+        if setup.prompt is not None:
+            self.items.append({"role": "user", "content": setup.prompt})
+        self.response_spans: list[range] = []
+        """Where each response stands in `items`."""
+        self.unanswered = False
+        """Whether the last response has yet to be acted on."""
+        self.waiting_for_model = False
+        self.draft = {"answer": "", "program": ""}
+        """What the model has streamed so far in the request under way."""
+        for event in events:
+            self.apply(event)
+
+    def copy(self) -> Record:
+        return Record(self.setup, self.events)
+
+    @property
+    def pending(self) -> list[Call]:
+        return [call for call in self.calls if call.status == "pending"]
+
+    @property
+    def output(self) -> str:
+        return self.programs[-1].output if self.programs else ""
+
+    @property
+    def usage(self) -> Usage:
+        return add_up(
+            [turn.tokens for turn in self.turns if turn.tokens is not None],
+            turns=self.turn_count,
+            requests=len(self.turns),
+            retries=sum(turn.retries for turn in self.turns),
+        )
+
+    @property
+    def writes(self) -> list[Write]:
+        """The side effects that this run, and those that it follows, made or may have made."""
+        writers = {tool.full_name for tool in self.setup.tools if tool.writes}
+        own = [Write(c.tool, c.arguments_json) for c in self.calls if c.took_effect and c.tool in writers]
+        return [*self.setup.earlier_writes, *own]
+
+    @property
+    def resumable(self) -> bool:
+        failed_on_request = self.status == "failed" and bool(self.turns) and self.turns[-1].error is not None
+        return self.status == "paused" or failed_on_request
+
+    def apply(self, event: ev.Event) -> None:
+        if isinstance(event, ev.Delta):
+            self.draft[event.part] += event.text
+            return
+        self.events.append(event)
+        self.duration = event.at
+        getattr(self, "_" + event.kind)(event)
+
+    def _run_started(self, event: ev.RunStarted) -> None:
+        self.status, self.error = "running", None
+        for program in self.programs:
+            if program.status == "paused":
+                program.status = "running"
+
+    def _run_finished(self, event: ev.RunFinished) -> None:
+        self.status, self.answer, self.error = event.status, event.answer, event.error
+        self.waiting_for_model = False
+        for program in self.programs:
+            if program.status == "running":
+                program.status = "paused"
+
+    def _turn_started(self, event: ev.TurnStarted) -> None:
+        self.waiting_for_model = True
+        self.draft = {"answer": "", "program": ""}
+
+    def _turn_finished(self, event: ev.TurnFinished) -> None:
+        self.waiting_for_model = False
+        self.draft = {"answer": "", "program": ""}
+        self.turns.append(event)
+        self.turn_count += event.tokens is not None and is_turn(event.items)
+        for program in self.programs:
+            program.requests += program.hosted and not program.finished
+        if event.error is None:
+            self.response_spans.append(range(len(self.items), len(self.items) + len(event.items)))
+            self.items.extend(event.items)
+            self.unanswered = True
+
+    def _turn_answered(self, event: ev.TurnAnswered) -> None:
+        self.items.extend(event.items)
+        self.unanswered = False
+
+    def _program_started(self, event: ev.ProgramStarted) -> None:
+        program = Program(
+            event.program_id, event.code, event.hosted, event.tools, event.seed, event.epoch_ms, event.item
+        )
+        program.started, program.requests = event.at, int(event.hosted)
+        self.programs_by_id[program.id] = program
+        self.programs.append(program)
+
+    def _program_stepped(self, event: ev.ProgramStepped) -> None:
+        self.programs_by_id[event.program_id].steps.append(event)
+
+    def _program_finished(self, event: ev.ProgramFinished) -> None:
+        program = self.programs_by_id[event.program_id]
+        program.status, program.final_output, program.error = event.status, event.output, event.error
+        program.duration = event.at - program.started
+
+    def _call_started(self, event: ev.CallStarted) -> None:
+        call = Call(
+            event.call_id,
+            event.tool,
+            event.arguments_json,
+            event.caller,
+            event.program_id,
+            event.line,
+            event.item,
+        )
+        self.calls_by_id[call.id] = call
+        self.calls.append(call)
+        if event.program_id is not None:
+            self.programs_by_id[event.program_id].calls.append(call)
+
+    def _call_held(self, event: ev.CallHeld) -> None:
+        call = self.calls_by_id[event.call_id]
+        call.status, call.reason = "pending", event.reason
+
+    def _call_decided(self, event: ev.CallDecided) -> None:
+        call = self.calls_by_id[event.call_id]
+        call.status, call.approved = "queued", event.approved
+
+    def _call_running(self, event: ev.CallRunning) -> None:
+        call = self.calls_by_id[event.call_id]
+        call.status, call.started = "running", event.at
+
+    def _call_finished(self, event: ev.CallFinished) -> None:
+        call = self.calls_by_id[event.call_id]
+        if call.started is not None:
+            call.duration = event.at - call.started
+        call.result_json, call.failure, call.detail = event.result_json, event.failure, event.detail
+        call.printed, call.took_effect, call.played = event.printed, event.took_effect, event.played
+        # Last, because a live view reads from another thread and takes the status as its cue.
+        call.status = event.status
