@@ -1,0 +1,1 @@
+"""A record as text, HTML and widgets. A view's buttons call the callbacks that it is handed."""

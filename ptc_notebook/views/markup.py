@@ -1,0 +1,78 @@
+"""Renders the templates, which share `templates/macros.html` and the palette.
+
+All styles are inline, and only those that JupyterLab's sanitiser keeps, so that a view looks the
+same in a notebook that is not trusted.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from ptc_notebook.record.text import count, shorten, valid_unicode
+from ptc_notebook.views import highlight, palette, wording
+
+MAX_BYTES = 400_000
+"""Leaves room, within 500 kB, for the text beside a view and for the escapes of a notebook's JSON."""
+
+
+@dataclass(frozen=True, repr=False)
+class View:
+    """Something to display: HTML in a notebook, and text in a terminal."""
+
+    text: str
+    html: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("ptc_notebook.views"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals.update(colour=palette.colour, STATUSES=palette.STATUSES, count=count)
+    environment.filters.update(
+        size=wording.size,
+        duration=wording.duration,
+        clip=wording.clip,
+        shorten=shorten,
+        markdown=highlight.markdown,
+        code_spans=highlight.code_spans,
+        highlight=highlight.highlight,
+    )
+    return environment
+
+
+def render(template: str, **context: Any) -> str:
+    return valid_unicode(_environment().get_template(template).render(context))
+
+
+def fit(draw: Callable[[float], str]) -> str:
+    """`draw(scale)` at the largest scale, from 1 down, that stays within `MAX_BYTES`.
+
+    Escaping and highlighting can multiply a text's size by thirty, so only a rendering can tell.
+    """
+    scale = 1.0
+    while len((html := draw(scale)).encode()) > MAX_BYTES and scale > 0.001:
+        scale /= 2
+    return html
+
+
+def page(title: str, *views: str) -> str:
+    """Rendered views as one self-contained page, light or dark as the reader's system is."""
+    return render("page.html", title=title, views=[Markup(view) for view in views])

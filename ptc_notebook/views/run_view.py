@@ -1,0 +1,152 @@
+"""A run as HTML: the static view, and each frame of the live one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+from ptc_notebook.record.state import Call, Program, Record
+from ptc_notebook.record.text import count
+from ptc_notebook.views import outline, wording
+from ptc_notebook.views.listing import Listing, listing
+from ptc_notebook.views.markup import fit, render
+from ptc_notebook.views.waterfall import Waterfall, tool_colours, waterfall
+
+# Anything else in `src` could be fetched from the network.
+_INLINE_IMAGE = re.compile(r"data:image/[\w.+-]+[;,]")
+_FINDING_TITLES = {
+    "absent-field": "A field that was read does not exist.",
+    "missing-await": "An await is missing.",
+    "failure-dropped": "A failure is missing from the output.",
+    "serial-calls": "Independent calls ran one by one.",
+    "duplicate-call": "A call was repeated.",
+    "no-output": "The program emitted nothing.",
+    "not-portable": "This may not work on the hosted runtime.",
+    "hosted-divergence": "Local V8 gives a different output.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    """How much of each thing a view shows. A usual run fits whole; the rest is counted, and said."""
+
+    steps: int = 12
+    calls: int = 120
+    """Shared among the steps."""
+    notices: int = 12
+    code_lines: int = 200
+    code_characters: int = 16_000
+    text_characters: int = 12_000
+    """Of an answer, an output, an error, or the arguments of a call that waits for a decision."""
+    value_characters: int = 1000
+    """Of a listed call's arguments, result, traceback or prints."""
+    images: int = 12
+    image_bytes: int = 300_000
+
+    def scaled(self, scale: float) -> Room:
+        return Room(**{part.name: max(1, int(getattr(self, part.name) * scale)) for part in fields(self)})
+
+
+_LIVE_ROOM = Room(steps=3, calls=12, code_lines=60, text_characters=3000, value_characters=200, image_bytes=1)
+
+
+@dataclass(frozen=True, slots=True)
+class _ProgramPart:
+    program: Program
+    title: str
+    aside: str
+    listing: Listing
+    emitted: int
+    reached_model: bool
+    images: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class _Step:
+    calls: Waterfall
+    returned: int
+    program: _ProgramPart | None
+
+
+def run_html(record: Record, findings: Sequence[wording.Finding] = ()) -> str:
+    """The static view, which is under 500 kB however large the run."""
+    return fit(lambda scale: _draw(record, findings, Room().scaled(scale), None))
+
+
+def live_html(record: Record, now: float) -> str:
+    """A frame of a run that has gone on for `now` seconds. Another thread may be adding to it."""
+    return _draw(record, (), _LIVE_ROOM, now)
+
+
+def _draw(record: Record, findings: Sequence[wording.Finding], room: Room, now: float | None) -> str:
+    left_out, chosen = outline.last(outline.steps(record), room.steps)
+    steps = []
+    for step in chosen:
+        calls: list[Call] = step.calls if isinstance(step, Program) else step
+        most = room.calls if now is not None else max(1, room.calls // len(chosen))
+        part = _program(record, step, findings[: room.notices], room) if isinstance(step, Program) else None
+        steps.append(_Step(waterfall(record, calls, most, now), wording.returned_bytes(calls), part))
+    draft = record.draft["program"]
+    return render(
+        "run.html",
+        record=record,
+        room=room,
+        live=now is not None,
+        runtime=wording.runtime_label(record.setup),
+        model=wording.model_label(record.setup),
+        totals=[*wording.totals(record), wording.duration(max(now or 0, record.duration))],
+        notes=wording.notes(record),
+        findings=findings,
+        finding_titles=_FINDING_TITLES,
+        pending=record.pending,
+        hold_reason=wording.hold_reason,
+        steps=steps,
+        steps_left_out=left_out,
+        draft=listing(draft, most_lines=room.code_lines) if draft else None,
+    )
+
+
+def _program(
+    record: Record, program: Program, findings: Sequence[wording.Finding], room: Room
+) -> _ProgramPart:
+    position, total = record.programs.index(program), len(record.programs)
+    marks = {
+        finding.line: "amber"
+        for finding in findings
+        if finding.line and getattr(finding, "program", -1) in (position, position - total)
+    }
+    if program.error and program.error.line:
+        marks[program.error.line] = "red"
+    aside = [] if program.status == "completed" else [str(program.status)]
+    if program.hosted:
+        aside.append(f"hosted · {count(program.requests, 'request')}")
+    elif program.cpu_seconds is not None:
+        aside.append(f"{wording.duration(program.cpu_seconds)} in JavaScript")
+    code = listing(
+        program.code,
+        most_lines=room.code_lines,
+        most_characters=room.code_characters,
+        calls=program.calls,
+        colours=tool_colours(record),
+        marks=marks,
+    )
+    return _ProgramPart(
+        program,
+        f"Program {position + 1} of {total}" if total > 1 else "Program",
+        " · ".join(aside),
+        code,
+        wording.emitted_bytes(program),
+        wording.reached_model(record, program),
+        _images(program, room),
+    )
+
+
+def _images(program: Program, room: Room) -> list[str]:
+    shown: list[str] = []
+    space = room.image_bytes
+    for url in program.images:
+        if len(url) <= space and len(shown) < room.images and _INLINE_IMAGE.match(url):
+            shown.append(url)
+            space -= len(url)
+    return shown

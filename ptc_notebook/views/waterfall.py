@@ -1,0 +1,123 @@
+"""Chooses the calls that a view lists, and places each on a time line."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from itertools import accumulate
+
+from ptc_notebook.record.state import Call, Record
+from ptc_notebook.record.text import count, shorten
+from ptc_notebook.views import wording
+from ptc_notebook.views.palette import TOOL_COLOURS
+
+_UNFOLDED = 8
+_UNFOLDED_FAILURES = 4
+_ARGUMENTS_LENGTH = 120
+_PARSED_BYTES = 1000
+_THINNEST_BAR = 0.8
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One call. `left` and `width` are percentages of the time line; `width` is 0 if it never ran."""
+
+    call: Call
+    colour: str
+    arguments: str
+    left: float
+    width: float
+    seconds: float | None
+    outcome: str
+    opened: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Waterfall:
+    summary: str
+    rows: list[Row]
+    folded: list[Row]
+    left_out: int
+    done: int
+    total: int
+
+
+def tool_colours(record: Record) -> dict[str, str]:
+    return {tool.full_name: TOOL_COLOURS[n % len(TOOL_COLOURS)] for n, tool in enumerate(record.setup.tools)}
+
+
+def waterfall(record: Record, calls: list[Call], most: int, now: float | None = None) -> Waterfall:
+    """At most `most` of `calls`, failures first. With `now`, the run is live and the newest are listed."""
+    calls = calls[:]
+    clock = record.duration if now is None else max(now, record.duration)
+    spans = {
+        call.id: (call.started, clock if call.duration is None else call.started + call.duration)
+        for call in calls
+        if call.started is not None
+    }
+    begin = min((start for start, _ in spans.values()), default=0)
+    length = max((end for _, end in spans.values()), default=0) - begin
+    colours = tool_colours(record)
+    first_failure = next((call for call in calls if call.failed), None)
+
+    def row(call: Call) -> Row:
+        left, width, seconds = 0.0, 0.0, None
+        if call.id in spans and not call.played:
+            start, end = spans[call.id]
+            seconds = end - start
+            width = max(_THINNEST_BAR, 100 * seconds / (length or 1))
+            left = min(100 * (start - begin) / (length or 1), 100 - width)
+        colour = "red" if call.failed else colours.get(call.tool, "grey")
+        outcome = _outcome(record, call)
+        return Row(call, colour, brief_arguments(call), left, width, seconds, outcome, call is first_failure)
+
+    shown, folded = _choose(calls, most) if now is None else (_newest(calls, most), [])
+    summary = count(len(calls), "call")
+    if timed := [spans[call.id] for call in calls if call.id in spans and not call.played]:
+        summary += f" in {wording.duration(length)}"
+        if (peak := _most_at_once(timed)) > 1:
+            summary += f" · up to {peak} at once"
+    left_out = len(calls) - len(shown) - len(folded)
+    done = sum(call.finished for call in calls)
+    return Waterfall(summary, [*map(row, shown)], [*map(row, folded)], left_out, done, len(calls))
+
+
+def brief_arguments(call: Call) -> str:
+    """The arguments on one line, as `sku="dock" week=3`."""
+    arguments = call.arguments if len(call.arguments_json) <= _PARSED_BYTES else None
+    if isinstance(arguments, dict):
+        text = " ".join(
+            f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in arguments.items()
+        )
+    else:
+        text = call.arguments_json[:_PARSED_BYTES].decode(errors="ignore")
+    return shorten(text, _ARGUMENTS_LENGTH)
+
+
+def _outcome(record: Record, call: Call) -> str:
+    if call.status != "ok":
+        return call.status
+    if call.played and wording.skipped_writes(record, [call]):
+        return "not run"
+    return wording.size(len(call.result_json or b""))
+
+
+def _choose(calls: list[Call], most: int) -> tuple[list[Call], list[Call]]:
+    """The calls in plain sight and those behind a fold, each in the order issued."""
+    notable = [n for n, call in enumerate(calls) if call.failed or call.status == "pending"]
+    first = range(min(len(calls), most))
+    in_sight = [*dict.fromkeys([*notable[:_UNFOLDED_FAILURES], *first])][: min(most, _UNFOLDED)]
+    listed = [*dict.fromkeys([*in_sight, *notable[:most], *first])][:most]
+    return [calls[n] for n in sorted(in_sight)], [calls[n] for n in sorted(listed[len(in_sight) :])]
+
+
+def _newest(calls: list[Call], most: int) -> list[Call]:
+    """A window that follows the calls as they start."""
+    latest = next((n for n in reversed(range(len(calls))) if calls[n].status != "queued"), 0)
+    end = max(most, latest + 1)
+    return calls[end - most : end]
+
+
+def _most_at_once(spans: list[tuple[float, float]]) -> int:
+    edges = sorted([(start, 1) for start, _ in spans] + [(end, -1) for _, end in spans])
+    return max(accumulate(change for _, change in edges))

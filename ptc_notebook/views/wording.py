@@ -1,0 +1,143 @@
+"""The words and figures that the text and the HTML of a run share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Protocol
+
+from ptc_notebook.record.setup import Setup
+from ptc_notebook.record.state import Call, Program, Record
+from ptc_notebook.record.text import count, shorten
+
+_FENCED_PROGRAM = re.compile(r"^ *```+ *(js|javascript)\b", re.MULTILINE | re.IGNORECASE)
+_REASONS = {
+    "approval": "The tool asks for approval.",
+    "repeat": "It would repeat a write that was already made, or may have been.",
+}
+
+
+class Finding(Protocol):
+    """A fault seen in a program. `line` is in the last program, or in the one at its `program` index."""
+
+    @property
+    def code(self) -> str: ...
+    @property
+    def line(self) -> int | None: ...
+    @property
+    def message(self) -> str: ...
+
+
+def size(length: float) -> str:
+    if length < 1000:
+        return f"{length:.0f} B"
+    return f"{length / 1e3:.1f} kB" if length < 999_950 else f"{length / 1e6:,.1f} MB"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.001:
+        return "<1 ms"
+    return f"{seconds * 1000:.0f} ms" if seconds < 0.9995 else f"{seconds:,.1f} s"
+
+
+def dollars(cost: float) -> str:
+    if 0 < cost < 0.0001:
+        return "under $0.0001"
+    return f"about ${cost:,.2f}" if cost >= 0.01 or cost == 0 else f"about ${cost:.4f}"
+
+
+def clip(text: str | bytes, length: int) -> str:
+    """The start of `text`, saying how much is left out. Only that much of it is decoded."""
+    start = text[:length]
+    shown = start.decode(errors="ignore") if isinstance(start, bytes) else start
+    if len(text) <= length:
+        return shown
+    whole = len(text if isinstance(text, bytes) else text.encode(errors="replace"))
+    return f"{shown}… ({size(whole)} in all)"
+
+
+def runtime_label(setup: Setup) -> str:
+    if setup.mode == "replay":
+        return "live replay in local V8" if setup.live else "replay in local V8"
+    return {"local": "local V8", "hosted": "hosted", "direct": "direct calls"}[setup.route]
+
+
+def model_label(setup: Setup) -> str:
+    if setup.mode in ("execute", "replay"):
+        return "no model"
+    if setup.model is None:
+        return "model not recorded"
+    if setup.model.scripted:
+        return "scripted, not OpenAI's runtime" if setup.route == "hosted" else "scripted model"
+    return shorten(setup.model.name, 80)
+
+
+def totals(record: Record) -> list[str]:
+    """Turns, calls, tokens and cost, as far as they are known."""
+    usage, model = record.usage, record.setup.model
+    parts = [count(usage.turns, "turn")] if usage.requests else []
+    if usage.requests > usage.turns:
+        parts.append(count(usage.requests, "request"))
+    if usage.retries:
+        parts.append(f"{usage.retries:,} retried")
+    parts.append(count(len(record.calls), "call"))
+    if not (model and model.scripted):
+        when = " when recorded" if record.setup.played else ""
+        if usage.total_tokens is not None:
+            parts.append(count(usage.total_tokens, "token") + when)
+        if usage.cost is not None:
+            parts.append(dollars(usage.cost) + when)
+    return parts
+
+
+def notes(record: Record) -> list[str]:
+    """What a reader must know to take the run for what it is. Backticks mark code."""
+    setup, found = record.setup, []
+    if setup.played:
+        name = shorten(setup.cassette or "", 200)
+        found.append(f"Played from the cassette `{name}`: no request went to the model.")
+    if setup.mode == "replay" and not setup.live:
+        found.append("Replayed against recorded results: no model and no tool ran.")
+    if setup.mode == "import":
+        found.append("Imported from a log: nothing ran here.")
+    if _wrote_program_as_text(record):
+        found.append(
+            "The answer holds a program, which was not run. If this model cannot call tools, "
+            'use `ptc.OpenAIModel(..., programs="text")`.'
+        )
+    if record.status == "failed" and record.resumable:
+        found.append("`resume()` sends the request again, and runs no tool a second time.")
+    return found
+
+
+def _wrote_program_as_text(record: Record) -> bool:
+    model = record.setup.model
+    expects_call = record.setup.route == "local" and model is not None and model.programs == "tool"
+    return expects_call and not record.programs and bool(_FENCED_PROGRAM.search(record.answer or ""))
+
+
+def hold_reason(call: Call) -> str:
+    return _REASONS[call.reason or "approval"]
+
+
+def skipped_writes(record: Record, calls: Iterable[Call]) -> list[Call]:
+    """The writes among `calls` whose result came from a record, so that nothing was written."""
+    writers = {tool.full_name for tool in record.setup.tools if tool.writes}
+    return [call for call in calls if call.played and call.tool in writers]
+
+
+def returned_bytes(calls: Iterable[Call]) -> int:
+    return sum(len(call.result_json or b"") for call in calls)
+
+
+def emitted_bytes(program: Program) -> int:
+    return len(program.output.encode(errors="replace")) + sum(map(len, program.images))
+
+
+def reached_model(record: Record, program: Program) -> bool:
+    """Whether a model was given the program's output."""
+    if record.setup.mode in ("execute", "replay") or not program.finished:
+        return False
+    if program.hosted or program.item is None:
+        return True
+    return any(span.start > program.item for span in record.response_spans)
