@@ -1,0 +1,4 @@
+def pytest_collectstart(collector):
+    """Has nbval compare the text of each view, and not its HTML, which holds times."""
+    if hasattr(collector, "skip_compare"):
+        collector.skip_compare += ("text/html",)

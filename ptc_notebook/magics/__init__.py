@@ -1,0 +1,24 @@
+"""The magics. Each parses its line, calls the API and displays the result.
+
+They import the rest of the package when first used, which keeps `%load_ext` quick.
+"""
+
+from __future__ import annotations
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from ptc_notebook.magics.running import RunMagics
+from ptc_notebook.magics.tool_cells import ToolMagics
+from ptc_notebook.magics.workbench import Workbench
+from ptc_notebook.sandbox import pool
+
+
+def register(shell: InteractiveShell) -> None:
+    """Adds the magics to `shell`. Loading the extension again keeps its tools, runs and settings."""
+    pool.warm_up()
+    bench = Workbench.of(shell)
+    for magics in (
+        ToolMagics,
+        RunMagics,
+    ):
+        shell.register_magics(magics(bench))

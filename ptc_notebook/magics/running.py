@@ -1,0 +1,178 @@
+"""`%%ptc_run`, `%%ptc_js` and `%ptc_edit`."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from IPython.core.magic import cell_magic, line_magic, magics_class, no_var_expand
+from IPython.core.magic_arguments import argument, magic_arguments
+
+import ptc_notebook as ptc
+from ptc_notebook.magics.arguments import output_flag, parse, tools_flag, unquoted
+from ptc_notebook.magics.settings import ROUTES
+from ptc_notebook.magics.showing import run_in_cell
+from ptc_notebook.magics.workbench import BenchMagics
+from ptc_notebook.record.errors import ConfigError
+from ptc_notebook.record.text import count
+
+_PLACEHOLDER = re.compile(r"\{\{ *([^\W\d]\w*) *\}\}")
+_program_flag = argument(
+    "--program",
+    type=int,
+    metavar="N",
+    help="Which of the run's programs, counting from 1. By default, the last.",
+)
+
+
+@magics_class
+class RunMagics(BenchMagics):
+    @magic_arguments()
+    @output_flag
+    @argument("--route", choices=ROUTES, help="Where the program runs. By default, PTC.route.")
+    @argument("--model", help="A model's name, or a variable that holds a model. By default, PTC.model.")
+    @tools_flag
+    @argument("--instructions", metavar="VAR", help="A variable that holds the system instructions.")
+    @argument(
+        "--tool-choice",
+        type=unquoted,
+        metavar="CHOICE",
+        help="auto, required, none, a tool's name, or programmatic_tool_calling to force a program.",
+    )
+    @argument("--after", nargs="?", const="", metavar="RUN", help="Continue that run's conversation.")
+    @argument(
+        "--cassette", type=unquoted, metavar="FILE", help="Record the model once, and play it afterwards."
+    )
+    @argument("--vars", action="store_true", help="Fill each {{name}} from the notebook's variables.")
+    @no_var_expand
+    @cell_magic
+    def ptc_run(self, line: str, cell: str) -> None:
+        """Send the cell to a model, which answers by writing a program that calls your tools.
+
+        The prompt is sent as typed. A run that fails or pauses is still shown and bound.
+
+        Examples::
+
+            %%ptc_run -o first --model gpt-5.6
+            Which of desk-lamp, keyboard and dock have fewer than 10 units?
+
+            %%ptc_run --after first --vars
+            And in the {{warehouse}} warehouse?
+        """
+        bench, flags = self.bench, parse(self.ptc_run, line)
+        prompt = bench.typed("ptc_run", cell)[0].lstrip("\r\n")
+        if not prompt.strip():
+            raise ConfigError("The prompt is empty. Write it on the lines below %%ptc_run.")
+        if flags.vars:
+            prompt = _PLACEHOLDER.sub(lambda match: str(bench.value(match[1], "--vars")), prompt)
+        after = None if flags.after is None else bench.run(flags.after)
+
+        def inherits(setting: str) -> bool:
+            """A conversation keeps its model and route, unless `%config` has changed them since."""
+            return after is not None and bench.settings.set_at.get(setting, 0) < after.record.setup.created
+
+        options: dict[str, Any] = {
+            "model": None if not flags.model and inherits("model") else bench.model(flags.model),
+            "route": flags.route or (None if inherits("route") else bench.settings.route),
+            "tools": bench.tools(flags.tools) or None,
+            "instructions": self._instructions(flags.instructions),
+            "tool_choice": flags.tool_choice,
+            "after": after,
+            "cassette": flags.cassette,
+            "limits": bench.settings.limits,
+        }
+        if options["model"] is None and after is None and not flags.cassette:
+            raise ConfigError(
+                'No model is set. Run `%config PTC.model = "gpt-5.6"`, or pass --model. With no key, '
+                "a ptc.ScriptedModel plays turns that you write, and %%ptc_js runs a program with no model."
+            )
+        run_in_cell(bench, lambda on_event: ptc.run(prompt, on_event=on_event, **options), flags.output)
+
+    def _instructions(self, expression: str | None) -> str | None:
+        if expression is None:
+            return None
+        text = self.bench.value(expression, "--instructions")
+        if not isinstance(text, str):
+            raise ConfigError(
+                f"--instructions needs a string, and {expression} holds a {type(text).__name__}."
+            )
+        return text
+
+    @magic_arguments()
+    @output_flag
+    @tools_flag
+    @argument(
+        "--replay",
+        nargs="?",
+        const="",
+        metavar="RUN",
+        help="Answer calls from that run's recorded results, running no tool. By default, the latest run.",
+    )
+    @_program_flag
+    @argument(
+        "--live", action="store_true", help="In a replay, run the tool for a call that was not recorded."
+    )
+    @no_var_expand
+    @cell_magic
+    def ptc_js(self, line: str, cell: str) -> None:
+        """Run the cell as a program in local V8, with no model.
+
+        `tools.name(args)` returns a promise, and `text(value)` emits output.
+
+        Examples::
+
+            %%ptc_js -o check
+            const stock = await tools.get_inventory({ sku: "dock" });
+            text(stock.available_units);
+
+            %%ptc_js --replay first
+            text(await tools.get_inventory({ sku: "dock" }));
+        """
+        bench, flags = self.bench, parse(self.ptc_js, line)
+        code, tools = bench.typed("ptc_js", cell)[0], bench.tools(flags.tools)
+        if flags.replay is None and (flags.live or flags.program is not None):
+            raise ConfigError("--live and --program belong to a replay. Add --replay RUN, or leave them out.")
+        source = None if flags.replay is None else bench.run(flags.replay)
+
+        def start(on_event: Any) -> ptc.Run:
+            if source is None:
+                return ptc.execute(code, tools=tools, limits=bench.settings.limits, on_event=on_event)
+            return source.replay(
+                code,
+                program=_program_index(source, flags.program),
+                live=flags.live,
+                tools=(tools or None) if flags.live or flags.tools else None,
+                on_event=on_event,
+            )
+
+        run_in_cell(bench, start, flags.output)
+
+    @magic_arguments()
+    @argument("run", nargs="?", metavar="RUN", help="By default, the latest run that is not a replay.")
+    @_program_flag
+    @no_var_expand
+    @line_magic
+    def ptc_edit(self, line: str) -> None:
+        """Put a run's program in a new cell, to change it and replay it with no model and no tool.
+
+        Examples::
+
+            %ptc_edit
+
+            %ptc_edit first --program 1
+        """
+        flags = parse(self.ptc_edit, line)
+        run = self.bench.run(flags.run)
+        index = _program_index(run, flags.program)
+        if not run.programs:
+            raise ConfigError("That run has no program to edit: the model answered without one.")
+        header = ["%%ptc_js --replay", flags.run or self.bench.name_of(run)]
+        if flags.program is not None:
+            header.append(f"--program {flags.program}")
+        self.bench.shell.set_next_input(f"{' '.join(filter(None, header))}\n{run.programs[index].code}")
+
+
+def _program_index(run: ptc.Run, number: int | None) -> int:
+    if number is not None and not 1 <= number <= len(run.programs):
+        raise ConfigError(f"--program counts from 1, and that run has {count(len(run.programs), 'program')}.")
+    return -1 if number is None else number - 1

@@ -1,0 +1,124 @@
+"""A run in a cell: live while it goes on, then static, with buttons if it paused."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from IPython.display import DisplayHandle, clear_output, display
+
+import ptc_notebook as ptc
+from ptc_notebook.magics.workbench import Workbench
+from ptc_notebook.record.errors import ConfigError, RunError
+from ptc_notebook.record.text import count, shorten
+
+if TYPE_CHECKING:
+    from ptc_notebook.views.live import LiveView
+
+Start = Callable[[Any], "ptc.Run"]
+"""Starts a run, given what to pass as its `on_event`."""
+
+
+def run_in_cell(bench: Workbench, start: Start, variable: str | None) -> None:
+    """Runs, binds and shows. Unless the run completed, the cell then ends in an error, so Run All stops."""
+    has_widgets = hasattr(bench.shell, "kernel")
+    with _live_in_cell() if has_widgets else contextlib.nullcontext() as live:
+        run = _to_the_end(start, live)
+    bench.keep(run, variable)
+    if run.status == "paused" and has_widgets:
+        bench.keep_paused(PausedCell(bench, run, variable))
+    else:
+        display(view_of(bench, run))
+    if run.status == "paused":
+        waiting = count(len(run.pending), "call")
+        fix = f"call {variable or 'sys.last_value.run'}.resume(True)"
+        buttons = "Click Approve or Reject above, or" if has_widgets else "To approve,"
+        raise RunError(f"The run is paused, with {waiting} waiting for a decision. {buttons} {fix}.", run)
+    if run.status == "interrupted":
+        raise _short_interrupt(run)
+    if run.error:
+        said = shorten(str(run.error).partition("\n")[0], 400)
+        raise RunError(f"The run failed ({run.error.kind}): {said}", run)
+
+
+def view_of(bench: Workbench, run: ptc.Run) -> object:
+    """What to display for a run that has ended."""
+    return run
+
+
+def _to_the_end(start: Start, live: LiveView | None) -> ptc.Run:
+    try:
+        return start(live)
+    except KeyboardInterrupt as interrupt:
+        partial: ptc.Run | None = getattr(interrupt, "run", None)
+        if partial is None:
+            raise
+        return partial
+
+
+def _short_interrupt(run: ptc.Run) -> KeyboardInterrupt:
+    # A plain KeyboardInterrupt, since front ends know an interrupt by that name.
+    interrupt = KeyboardInterrupt("The run was interrupted. What it had done is shown above.")
+    vars(interrupt).update(run=run, _render_traceback_=[f"KeyboardInterrupt: {interrupt}"].copy)
+    return interrupt
+
+
+@contextlib.contextmanager
+def _live_in_cell() -> Iterator[LiveView]:
+    """A saved widget cannot be reopened, so the cell is cleared at the end. Warnings wait until then."""
+    from ptc_notebook.views.live import LiveView
+
+    with warnings.catch_warnings(record=True) as caught, LiveView() as live:
+        live.show()
+        try:
+            yield live
+        finally:
+            clear_output(wait=True)
+            for warning in caught:
+                print(f"{warning.category.__name__}: {warning.message}", file=sys.stderr)
+
+
+class PausedCell:
+    """Shows a paused run under its buttons, and puts the run that each decision leads to in its place."""
+
+    def __init__(self, bench: Workbench, run: ptc.Run, variable: str | None) -> None:
+        from ptc_notebook.views.approvals import Approvals
+        from ptc_notebook.views.live import widget_bundle
+
+        self._bench, self._variable = bench, variable
+        self._run: ptc.Run | None = run
+        self._approvals = Approvals(run.record, self._resume)
+        self._buttons, self._view = DisplayHandle(), DisplayHandle()
+        self._buttons.display(widget_bundle(self._approvals.widget), raw=True)
+        self._view.display(run)
+
+    def _resume(self, decisions: dict[str, bool]) -> None:
+        from ptc_notebook.views.live import LiveView, widget_bundle
+
+        if (paused := self._run) is None:
+            return
+        run = paused
+        with LiveView() as live:
+            self._view.update(widget_bundle(live.widget), raw=True)
+            try:
+                run = _to_the_end(lambda on_event: paused.resume(decisions, on_event=on_event), live)
+            except ConfigError as error:
+                self.end(str(error))
+                return
+            finally:
+                self._view.update(run if run.status == "paused" else view_of(self._bench, run))
+        self._run = run
+        self._bench.keep(run, self._variable)
+        if run.status == "paused":
+            self._approvals.update(run.record)
+        else:
+            holder = f"`{self._variable}` now holds the" if self._variable else "The latest run is now the"
+            self.end(f"{holder} {run.status} run.")
+
+    def end(self, message: str) -> None:
+        self._run = None
+        self._bench.paused_cells.remove(self)
+        self._buttons.update(self._approvals.end(message))

@@ -1,0 +1,159 @@
+"""`%%ptc_tool` and `%ptc_tools`."""
+
+from __future__ import annotations
+
+import argparse
+import ast
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import cell_magic, line_magic, magics_class, no_var_expand
+from IPython.core.magic_arguments import argument, magic_arguments
+from IPython.display import display
+
+import ptc_notebook as ptc
+from ptc_notebook.magics.arguments import parse, unquoted
+from ptc_notebook.magics.workbench import BenchMagics
+from ptc_notebook.record.errors import ConfigError, ShortError
+
+if TYPE_CHECKING:
+    from ptc_notebook.tools.options import ToolOptions
+
+_CALLERS = {"programmatic": ["programmatic"], "direct": ["direct"], "both": ["direct", "programmatic"]}
+
+
+@magics_class
+class ToolMagics(BenchMagics):
+    @magic_arguments()
+    @argument(
+        "--callers",
+        choices=_CALLERS,
+        help="Who may call them. By default programmatic; with --writes or --approve, direct.",
+    )
+    @argument(
+        "--writes", action="store_true", help="They have side effects, which a run never repeats unasked."
+    )
+    @argument("--approve", action="store_true", help="Each call waits for your approval. Implies --writes.")
+    @argument("--timeout", type=float, metavar="SECONDS", help="How long a caller waits for a result.")
+    @argument(
+        "--concurrency", type=int, metavar="N", help="How many calls of each may run at once, on threads."
+    )
+    @argument(
+        "--namespace", type=unquoted, metavar="NAME", help="Programs call them as tools.NAME__function."
+    )
+    @argument("--defer", action="store_true", help="Keep them out of the prompt until the model searches.")
+    @no_var_expand
+    @cell_magic
+    def ptc_tool(self, line: str, cell: str) -> None:
+        """Run the cell as Python, and make a tool of each function whose name does not start with `_`.
+
+        Schemas come from annotations, and descriptions from docstrings. Options given to a function's
+        own `@ptc.tool(...)` override the cell's. Running the cell again replaces its tools.
+
+        Example::
+
+            %%ptc_tool --timeout 5
+            def get_inventory(sku: str) -> Stock:
+                "Units on hand for one SKU."
+                return Stock(sku=sku, available_units=shelves[sku])
+        """
+        from ptc_notebook.tools.tracebacks import label_files_with
+        from ptc_notebook.views.tool_card import tool_card
+
+        options = _options(parse(self.ptc_tool, line))
+        shell, namespace = self.bench.shell, self.bench.shell.user_ns
+        body, cell_id = self.bench.typed("ptc_tool", cell)
+        label_files_with(lambda filename: " ".join(shell.compile.format_code_name(filename) or ()))
+        earlier = {name: value for name, value in namespace.items() if isinstance(value, ptc.Tool)}
+        try:
+            source, module = _execute(shell, body)
+            tools = dict(_tools_defined(module, namespace, options))
+            if not tools:
+                raise ConfigError(
+                    "The cell ran, but defines no tool. Add a `def` whose name does not start with `_`."
+                )
+            removed = self.bench.add_tools(tools.values(), source, cell_id)
+        except BaseException:
+            namespace.update(earlier)
+            raise
+        namespace.update(tools)
+        display(tool_card(list(dict.fromkeys(tools.values())), removed))
+
+    @magic_arguments()
+    @argument("names", nargs="*", metavar="NAME", help="Show only these tools or namespaces.")
+    @argument(
+        "--remove", nargs="+", action="extend", metavar="NAME", help="Stop offering these to the model."
+    )
+    @argument("--clear", action="store_true", help="Remove every tool.")
+    @no_var_expand
+    @line_magic
+    def ptc_tools(self, line: str) -> None:
+        """List the tools, with their schemas, TypeScript declarations and size in the prompt.
+
+        Examples::
+
+            %ptc_tools
+
+            %ptc_tools --remove get_demand
+        """
+        from ptc_notebook.views.tool_card import tool_card
+
+        bench, flags = self.bench, parse(self.ptc_tools, line)
+        unwanted = bench.tools(None if flags.clear else flags.remove or [])
+        removed = [name for tool in unwanted if bench.registered.pop(name := tool.spec.full_name, None)]
+        display(tool_card(bench.tools(flags.names or None), removed))
+
+
+def _options(flags: argparse.Namespace) -> ToolOptions:
+    callers = flags.callers or ("direct" if flags.writes or flags.approve else "programmatic")
+    options: Any = {
+        "allowed_callers": _CALLERS[callers],
+        "writes": flags.writes or flags.approve or None,
+        "needs_approval": flags.approve or None,
+        "timeout": flags.timeout,
+        "concurrency": flags.concurrency,
+        "namespace": flags.namespace,
+        "defer_loading": flags.defer or None,
+    }
+    given: ToolOptions = options
+    return given
+
+
+def _execute(shell: InteractiveShell, body: str) -> tuple[str, ast.Module]:
+    """Runs `body` so that its line numbers are those of the cell, and `inspect.getsource` finds it."""
+    source = shell.transform_cell(body)
+    # IPython has dropped the blank lines at the top, and the magic's own line counts too.
+    padded = "\n" * (1 + body[: len(body) - len(body.lstrip())].count("\n")) + source
+    filename = shell.compile.cache(padded, shell.displayhook.prompt_count, raw_code=padded)
+    module = shell.compile.ast_parse(padded, filename=filename)
+    try:
+        exec(shell.compile(module, filename, "exec"), shell.user_global_ns, shell.user_ns)
+    except Exception as error:
+        if not isinstance(error, ShortError | SyntaxError):
+            # Without the frames that lead from IPython through this magic to the user's line.
+            frames = error.__traceback__ and error.__traceback__.tb_next
+            lines = shell.InteractiveTB.structured_traceback(type(error), error, frames, tb_offset=0)
+            vars(error)["_render_traceback_"] = lines.copy
+        raise
+    return source, module
+
+
+def _tools_defined(
+    module: ast.Module, namespace: dict[str, Any], options: ToolOptions
+) -> Iterator[tuple[str, ptc.Tool]]:
+    """A tool for each public `def`, and each that is made by a call, as in `shell = ptc.shell_tool(run)`."""
+    for statement in module.body:
+        match statement:
+            case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
+                is_tool = callable(namespace.get(name))
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Call()):
+                is_tool = isinstance(namespace.get(name), ptc.Tool)
+            case _:
+                continue
+        if is_tool and not name.startswith("_"):
+            value = namespace[name]
+            yield (
+                name,
+                value.with_defaults(**options) if isinstance(value, ptc.Tool) else ptc.Tool(value, **options),
+            )

@@ -1,0 +1,160 @@
+"""What the magics of one shell share: its tools, its recent runs, and the meaning of their arguments."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
+from IPython.core.magic import Magics
+
+import ptc_notebook as ptc
+from ptc_notebook.magics.arguments import names, unquoted
+from ptc_notebook.magics.settings import PTC
+from ptc_notebook.record.errors import ConfigError, did_you_mean
+
+if TYPE_CHECKING:
+    from ptc_notebook.magics.showing import PausedCell
+
+_REMEMBERED_RUNS = 10
+"""A run holds every result of its tools, so older ones live only as long as the user keeps them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Registered:
+    tool: ptc.Tool
+    source: str = ""
+    """The Python of its cell, classes and imports included; empty if it came from elsewhere."""
+    cell_id: str | None = None
+
+
+class Workbench:
+    def __init__(self, shell: InteractiveShell) -> None:
+        self.shell = shell
+        self.settings = PTC(parent=shell)
+        self.registered: dict[str, Registered] = {}
+        """By each tool's full name."""
+        self.runs: deque[ptc.Run] = deque(maxlen=_REMEMBERED_RUNS)
+        """Oldest first. Replays are left out, so that they cannot push out the run that they replay."""
+        self.paused_cells: deque[PausedCell] = deque()
+        self._cell: ExecutionInfo | None = None
+        shell.configurables.append(self.settings)
+        shell.events.register("pre_run_cell", self._cell_started)
+
+    @classmethod
+    def of(cls, shell: InteractiveShell) -> Workbench:
+        if "ptc_notebook" not in shell.meta:
+            shell.meta["ptc_notebook"] = cls(shell)
+        bench: Workbench = shell.meta["ptc_notebook"]
+        return bench
+
+    def _cell_started(self, info: ExecutionInfo) -> None:
+        self._cell = info
+
+    def typed(self, magic: str, cell: str) -> tuple[str, str | None]:
+        """The body of a cell magic as it was typed, and the cell's id if the front end gives one.
+
+        Before a magic sees its body, IPython strips what looks like a prompt from it, such as `>>> `.
+        """
+        info, self._cell = self._cell, None
+        header, _, body = ((info and info.raw_cell) or "").lstrip().partition("\n")
+        if info is None or header.split()[:1] != [f"%%{magic}"]:  # Called from Python.
+            return cell.rstrip("\r\n"), None
+        return body.rstrip("\r\n"), info.cell_id
+
+    def add_tools(self, tools: Iterable[ptc.Tool], source: str = "", cell_id: str | None = None) -> list[str]:
+        """Adds all of `tools` or none. Gives the names of those that the same cell no longer defines."""
+        from ptc_notebook.tools.toolbox import Toolbox
+
+        new = {name: Registered(tool, source, cell_id) for name, tool in Toolbox.of(tools).items()}
+        gone = [
+            n for n, old in self.registered.items() if cell_id and old.cell_id == cell_id and n not in new
+        ]
+        merged = {name: entry for name, entry in (self.registered | new).items() if name not in gone}
+        Toolbox.of(entry.tool for entry in merged.values())  # Refuses names that clash in JavaScript.
+        self.registered = merged
+        return gone
+
+    def tools(self, words: list[str] | None = None) -> list[ptc.Tool]:
+        """All the tools, or those named: each a tool, a namespace, or a variable with a tool or a list."""
+        if words is None:
+            return [entry.tool for entry in self.registered.values()]
+        return list(dict.fromkeys(tool for name in names(words) for tool in self._tools_named(name)))
+
+    def _tools_named(self, name: str) -> list[ptc.Tool]:
+        if name in self.registered:
+            return [self.registered[name].tool]
+        if group := [tool for tool in self.tools() if tool.spec.namespace == name]:
+            return group
+        value = self.shell.user_ns.get(name)
+        held = list(value) if isinstance(value, list | tuple) else [value]
+        if held and all(isinstance(tool, ptc.Tool) for tool in held):
+            return held
+        near = did_you_mean(name, self.registered) if value is None else ""
+        raise ConfigError(
+            f"There is no tool {name}.{near} %ptc_tools lists the tools, and %%ptc_tool adds them."
+        )
+
+    def value(self, expression: str, role: str) -> Any:
+        """The value of a variable, or of an expression such as `runs[0]`. Errors start with `role`."""
+        try:
+            return self.shell.ev(expression)
+        except NameError as error:
+            near = did_you_mean(error.name or "", self.shell.user_ns)
+            raise ConfigError(f"{role}: {error}.{near} Run the cell that defines it first.") from None
+        except Exception as error:
+            raise ConfigError(f"{role}: {expression} raised {type(error).__name__}: {error}") from None
+
+    def model(self, word: str | None = None) -> Any:
+        """What `--model` names, else the default, else None. A variable wins over a model's name."""
+        from ptc_notebook.models.base import Model
+
+        given = self.settings.model if word is None else word
+        if not isinstance(given, str):
+            return given
+        held = self.shell.user_ns.get(given)
+        return held if isinstance(held, Model if word is None else Model | str) else unquoted(given)
+
+    def run(self, word: str | None = None) -> ptc.Run:
+        """A RUN argument: a variable, an expression or a saved `.json` file. By default, the latest run."""
+        if not word:
+            if not self.runs:
+                raise ConfigError(
+                    "There is no run yet. Make one with %%ptc_run, or name a variable that holds one."
+                )
+            return self.runs[-1]
+        found = ptc.load(unquoted(word)) if unquoted(word).endswith(".json") else self.value(word, "RUN")
+        if not isinstance(found, ptc.Run):
+            raise ConfigError(
+                f"{word} holds a {type(found).__name__}, not a run. `%%ptc_run -o VAR` binds one."
+            )
+        return found
+
+    def name_of(self, run: ptc.Run) -> str | None:
+        """A variable of the user's that holds `run`. IPython's own, such as `_`, do not last."""
+        return next((n for n, value in self.shell.user_ns.items() if value is run and n[0] != "_"), None)
+
+    def keep(self, run: ptc.Run, variable: str | None = None) -> None:
+        """Makes `run` the latest, unless it is a replay, and binds it to `variable`."""
+        if run.record.setup.mode != "replay":
+            self.runs.append(run)
+        if variable:
+            self.shell.user_ns[variable] = run
+
+    def keep_paused(self, cell: PausedCell) -> None:
+        """Buttons hold their run, so only the most recent stay in use."""
+        self.paused_cells.append(cell)
+        if len(self.paused_cells) > _REMEMBERED_RUNS:
+            self.paused_cells[0].end(
+                "Newer runs are paused, so these buttons are gone. `resume()` still works."
+            )
+
+
+class BenchMagics(Magics):
+    """The base of each group of magics."""
+
+    def __init__(self, bench: Workbench) -> None:
+        super().__init__(bench.shell)
+        self.bench = bench

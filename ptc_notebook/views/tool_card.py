@@ -1,0 +1,124 @@
+"""Tools as the model will see them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import orjson
+
+from ptc_notebook.record.setup import ToolSpec
+from ptc_notebook.record.text import count, shorten
+from ptc_notebook.tools.declarations import declare
+from ptc_notebook.tools.definition import Tool
+from ptc_notebook.tools.wire import api_definitions
+from ptc_notebook.views import wording
+from ptc_notebook.views.markup import View, fit, render
+from ptc_notebook.views.palette import TOOL_COLOURS
+from ptc_notebook.views.text import printable
+
+_MOST_TOOLS = 200
+_SOURCE_LENGTH = 6000
+_NEW_RUN = (
+    "One run never repeats a write unasked, but running a cell again is a new run, which may write again."
+)
+_NOT_STRICT = (
+    "An output that is not strict works locally. Only a strict object (a pydantic model, a dataclass or a "
+    "TypedDict) is known to work on the hosted runtime and in the Agents SDK."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    spec: ToolSpec
+    colour: str
+    traits: list[tuple[str, str]]
+    """Each a text and its colour."""
+    declaration: str
+    """Empty for a tool that no program can call."""
+    definition: str
+    local_bytes: int
+    hosted_bytes: int
+
+
+def tool_card(tools: Sequence[Tool], removed: Sequence[str] = ()) -> View:
+    """Each tool's callers, TypeScript declaration, API definition and size in a request."""
+    entries = [_entry(tool, TOOL_COLOURS[n % len(TOOL_COLOURS)]) for n, tool in enumerate(tools)]
+    specs = [entry.spec for entry in entries]
+    notes = [f"Removed: {shorten(', '.join(removed), 1000)}."] if removed else []
+    if any(map(_is_loose, specs)):
+        notes.append(_NOT_STRICT)
+    if any(spec.writes for spec in specs):
+        notes.append(_NEW_RUN)
+    if any(spec.defer_loading for spec in specs):
+        notes.append("A deferred tool counts towards the prompt only once it is loaded.")
+    if not tools:
+        notes.append("Define functions in a `%%ptc_tool` cell.")
+    sent = [entry for entry in entries if not entry.spec.defer_loading]
+    total = _sizes(sum(e.local_bytes for e in sent), sum(e.hosted_bytes for e in sent)) if tools else ""
+    title = count(len(tools), "tool")
+
+    def draw(scale: float) -> str:
+        shown = entries[: max(1, int(_MOST_TOOLS * scale))]
+        return render(
+            "tools.html",
+            title=title,
+            total=total,
+            entries=shown,
+            left_out=len(entries) - len(shown),
+            length=max(200, int(_SOURCE_LENGTH * scale)),
+            sizes=_sizes,
+            notes=notes,
+        )
+
+    lines = [" · ".join(filter(None, [title, total]))]
+    for entry in entries[:_MOST_TOOLS]:
+        lines.append(f"{entry.spec.full_name}: {', '.join(text for text, _ in entry.traits)}")
+        lines.append(wording.clip(entry.declaration or "  " + _compact(entry.spec, False).decode(), 1000))
+    if len(entries) > _MOST_TOOLS:
+        lines.append(f"… {count(len(entries) - _MOST_TOOLS, 'more tool')}")
+    return View(printable("\n".join([*lines, *notes])), fit(draw))
+
+
+def _entry(tool: Tool, colour: str) -> _Entry:
+    spec = tool.spec
+    # Without the two lines that open and close the declaration of all the tools.
+    member = "\n".join(declare([spec]).split("\n")[1:-1]) if "programmatic" in spec.allowed_callers else ""
+    as_function = len(_compact(spec, False)) if "direct" in spec.allowed_callers else 0
+    hosted = _compact(spec, True)
+    readable = orjson.dumps(orjson.loads(hosted), option=orjson.OPT_INDENT_2).decode()
+    return _Entry(
+        spec, colour, _traits(tool), member, readable, len(member.encode()) + as_function, len(hosted)
+    )
+
+
+def _compact(spec: ToolSpec, hosted: bool) -> bytes:
+    return b"\n".join(map(orjson.dumps, api_definitions([spec], hosted)))
+
+
+def _traits(tool: Tool) -> list[tuple[str, str]]:
+    spec, options = tool.spec, tool.options
+    traits: list[tuple[str, str]] = [(caller, "blue") for caller in spec.allowed_callers]
+    if spec.writes:
+        traits.append(("writes", "amber"))
+    if spec.needs_approval:
+        traits.append(
+            ("may need approval" if callable(options.get("needs_approval")) else "needs approval", "amber")
+        )
+    if timeout := options.get("timeout"):
+        traits.append((f"timeout {timeout:g} s", "grey"))
+    if concurrency := options.get("concurrency"):
+        traits.append((f"{concurrency} at once", "grey"))
+    if spec.defer_loading:
+        traits.append(("deferred", "grey"))
+    if _is_loose(spec):
+        traits.append(("output not strict", "grey"))
+    return traits
+
+
+def _is_loose(spec: ToolSpec) -> bool:
+    return spec.kind == "function" and "programmatic" in spec.allowed_callers and not spec.strict_output
+
+
+def _sizes(local: int, hosted: int) -> str:
+    return f"{wording.size(local)} in a local prompt, {wording.size(hosted)} hosted"

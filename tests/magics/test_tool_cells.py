@@ -1,0 +1,114 @@
+import inspect
+
+import pytest
+
+import ptc_notebook as ptc
+from ptc_notebook.magics.workbench import Workbench
+
+STOCK = '''\
+%%ptc_tool
+
+from pydantic import BaseModel
+
+class Stock(BaseModel):
+    units: int
+
+def _units(sku):
+    return {"dock": 4}[sku]
+
+def get_stock(sku: str) -> Stock:
+    """Units on hand.
+
+    >>> get_stock("dock")
+    """
+    return Stock(units=_units(sku))
+'''
+
+
+def registered(notebook):
+    return Workbench.of(notebook.shell).registered
+
+
+def test_each_public_function_becomes_a_tool_that_is_still_callable(notebook):
+    cell = notebook.run(STOCK)
+    assert list(registered(notebook)) == ["get_stock"]
+    assert isinstance(notebook["get_stock"], ptc.Tool)
+    assert notebook["get_stock('dock').units"] == 4
+    assert "get_stock(args: { sku: string }): Promise<{ units: number }>" in cell.text
+
+
+def test_the_source_of_a_tool_and_of_its_cell_is_kept(notebook):
+    notebook.run(STOCK)
+    assert inspect.getsource(notebook["get_stock.function"]) == STOCK[STOCK.index("def get_stock") :]
+    assert "class Stock(BaseModel):" in registered(notebook)["get_stock"].source
+
+
+def test_a_tool_that_raises_is_reported_with_its_line_in_the_cell(notebook):
+    notebook.run(STOCK)
+    cell = notebook.attempt('%%ptc_js\nawait tools.get_stock({ sku: "lamp" })')
+    assert "Cell In[2], line 9, in _units" in cell.text
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("", {"allowed_callers": ("programmatic",), "writes": False}),
+        ("--writes", {"allowed_callers": ("direct",), "writes": True, "needs_approval": False}),
+        ("--approve", {"allowed_callers": ("direct",), "writes": True, "needs_approval": True}),
+        ("--approve --callers both", {"allowed_callers": ("direct", "programmatic")}),
+        ("--namespace 'shop' --defer", {"full_name": "shop__f", "defer_loading": True}),
+    ],
+)
+def test_flags_set_the_options_of_a_tool(notebook, flags, expected):
+    notebook.run(f"%%ptc_tool {flags}\nasync def f(): ...")
+    assert {name: getattr(notebook["f.spec"], name) for name in expected} == expected
+
+
+def test_a_functions_own_options_win_and_the_rest_still_apply(notebook):
+    notebook.run("%%ptc_tool --timeout 5 --concurrency 2\n@ptc.tool(timeout=1)\ndef f(): ...")
+    assert notebook["f.options"] == {"timeout": 1, "concurrency": 2, "allowed_callers": ["programmatic"]}
+
+
+def test_a_tool_made_by_a_call_is_registered(notebook):
+    notebook.run("%%ptc_tool\ndouble = ptc.tool(lambda n: 2 * n, name='twice')\nsize = len('abc')")
+    assert list(registered(notebook)) == ["twice"]
+
+
+def test_running_a_cell_again_replaces_its_tools_and_no_others(notebook):
+    notebook.run("%%ptc_tool\ndef old(): ...\ndef kept(): return 1", cell_id="a")
+    notebook.run("%%ptc_tool\ndef other(): ...", cell_id="b")
+    cell = notebook.run("%%ptc_tool\ndef new(): ...\ndef kept(): return 2", cell_id="a")
+    assert set(registered(notebook)) == {"kept", "other", "new"}
+    assert registered(notebook)["kept"].tool() == 2
+    assert "Removed: old." in cell.text
+
+
+@pytest.mark.parametrize("fault", ["1 / 0", "def (", "def a_b(): ...\nclash = ptc.tool(a_b, name='a-b')"])
+def test_a_cell_that_fails_registers_nothing_and_keeps_the_earlier_tools(notebook, fault):
+    notebook.run("%%ptc_tool\ndef f(): return 1", cell_id="a")
+    assert notebook.attempt(f"%%ptc_tool\ndef f(): return 2\ndef g(): ...\n{fault}", cell_id="a").error
+    assert list(registered(notebook)) == ["f"]
+    assert notebook["f()"] == registered(notebook)["f"].tool() == 1
+
+
+def test_an_error_in_the_cell_shows_its_line_and_none_of_ours(notebook):
+    cell = notebook.attempt("%%ptc_tool\ndef f(): ...\n1 / 0")
+    assert isinstance(cell.error, ZeroDivisionError)
+    assert "Cell In[2], line 3" in cell.printed
+    assert "tool_cells.py" not in cell.printed
+    assert "run_cell_magic" not in cell.printed
+
+
+def test_a_cell_with_no_tool_says_so(notebook):
+    assert "defines no tool" in notebook.attempt("%%ptc_tool\ndef _hidden(): ...").printed
+
+
+def test_tools_are_listed_removed_and_cleared(notebook):
+    notebook.run("%%ptc_tool\ndef first(): ...\ndef second(): ...\ndef third(): ...")
+    assert notebook.run("%ptc_tools").text.startswith("3 tools")
+    assert "first" not in notebook.run("%ptc_tools second").text
+    assert "Did you mean first?" in notebook.attempt("%ptc_tools --remove second,frist").printed
+    assert len(registered(notebook)) == 3
+    notebook.run("%ptc_tools --remove second")
+    assert list(registered(notebook)) == ["first", "third"]
+    assert notebook.run("%ptc_tools --clear").text.startswith("0 tools")
