@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import itertools
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from ptc_notebook.record.setup import Item
 
@@ -23,7 +26,7 @@ def is_turn(items: Iterable[Item]) -> bool:
 
 
 def is_reply(item: Item) -> bool:
-    return item.get("type", "message") == "message" and item.get("role", "assistant") == "assistant"
+    return (item.get("type", "message"), item.get("role", "assistant")) == ("message", "assistant")
 
 
 def text_of(content: str | list[Item] | None) -> str:
@@ -41,3 +44,30 @@ def reply_text(items: Iterable[Item]) -> str:
 def assistant_message(text: str) -> Item:
     content = [{"type": "output_text", "text": text, "annotations": []}]
     return {"type": "message", "role": "assistant", "content": content}
+
+
+def final_answer(items: Sequence[Item]) -> str | None:
+    """The text that closes a response. None if it ends in a call, a program's output or commentary."""
+    closing = itertools.takewhile(lambda item: is_reply(item) or item.get("type") == "reasoning", items[::-1])
+    replies = [item for item in closing if is_reply(item) and item.get("phase") != "commentary"]
+    return reply_text(replies[::-1]) if replies else None
+
+
+def refusal_in(items: Iterable[Item]) -> str | None:
+    contents = (item["content"] for item in items if is_reply(item) and isinstance(item.get("content"), list))
+    parts = (part for content in contents for part in content if part.get("type") == "refusal")
+    return next((part.get("refusal") or "no reason was given" for part in parts), None)
+
+
+def outputs_seen(items: Iterable[Item]) -> list[str]:
+    """What direct calls and programs gave the model. A program's own calls give it nothing."""
+    return [
+        item.get("result") or "" if item["type"] == "program_output" else _output_text(item.get("output"))
+        for item in items
+        if str(item.get("type")).endswith("_output") and program_of(item) is None
+    ]
+
+
+def _output_text(output: Any) -> str:
+    is_content = isinstance(output, list) and all("type" in part for part in output)
+    return text_of(output) if is_content or isinstance(output, str | None) else json.dumps(output)

@@ -43,7 +43,8 @@ def decode(data: bytes, name: str) -> Saved:
         document = orjson.loads(data.removeprefix(codecs.BOM_UTF8))
     except orjson.JSONDecodeError as error:
         raise ConfigError(
-            f"{name} is cut short, or is not JSON in UTF-8 ({error}). Restore it from a copy, or save the run again."
+            f"{name} is cut short, or is not JSON in UTF-8 ({error}). Restore it from a copy, "
+            "or save the run again."
         ) from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ConfigError(

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+import secrets
+import time
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from ptc_notebook.record.limits import Limits
@@ -52,6 +55,22 @@ class ToolSpec:
         return qualify(self.name, self.namespace)
 
 
+def tool_changes(
+    before: Iterable[ToolSpec], after: Iterable[ToolSpec], ignore: Collection[str] = ()
+) -> Iterator[str]:
+    """A clause for each tool that is missing, new or changed."""
+    then, now = ({tool.full_name: tool for tool in tools} for tools in (before, after))
+    compared = [
+        part.name for part in fields(ToolSpec) if part.name not in ("strict", "strict_output", *ignore)
+    ]
+    for name in then | now:
+        if name not in then or name not in now:
+            yield f"the tool {name} is {'missing' if name in then else 'new'}"
+        elif parts := [part for part in compared if getattr(then[name], part) != getattr(now[name], part)]:
+            changed = " and ".join(parts).replace("parameters", "schema of parameters")
+            yield f"the tool {name} has changed its {changed}"
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelInfo:
     name: str
@@ -95,3 +114,7 @@ class Setup:
     """Whether the model's responses came from `cassette` and not from the model."""
     live: bool = False
     """Whether a replay may run tools for calls that were not recorded."""
+
+    @classmethod
+    def new(cls, **parts: Any) -> Setup:
+        return cls(id=secrets.token_hex(6), created=time.time(), **parts)

@@ -153,6 +153,9 @@ class Record:
     def copy(self) -> Record:
         return Record(self.setup, self.events)
 
+    def with_setup(self, setup: Setup) -> Record:
+        return Record(setup, [ev.RunStarted(at=self.events[0].at, setup=setup), *self.events[1:]])
+
     @property
     def pending(self) -> list[Call]:
         return [call for call in self.calls if call.status == "pending"]

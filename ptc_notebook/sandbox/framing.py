@@ -1,0 +1,43 @@
+"""Length-prefixed messages over a socket. Shared by the kernel and the worker."""
+
+from __future__ import annotations
+
+import socket
+import struct
+
+START, SETTLE, END = b"S", b"R", b"E"
+"""The first byte of a message to the worker. END has no reply."""
+
+CPU_SECONDS = struct.Struct("!d")
+"""What a step cost; it leads each reply."""
+
+EXIT_CPU, EXIT_MEMORY = 90, 91
+"""How the worker says which limit made it stop itself."""
+
+_LENGTH = struct.Struct("!Q")
+_CHUNK = 1 << 16
+
+
+class Channel:
+    def __init__(self, connection: socket.socket) -> None:
+        self.connection = connection
+        self._buffer = bytearray()
+
+    def send(self, message: bytes) -> None:
+        self.connection.sendall(_LENGTH.pack(len(message)) + message)
+
+    def receive(self) -> bytearray:
+        """The next message. After a timeout, what had arrived is kept for the next attempt."""
+        self._fill(_LENGTH.size)
+        end = _LENGTH.size + _LENGTH.unpack_from(self._buffer)[0]
+        self._fill(end)
+        message, self._buffer = self._buffer, self._buffer[end:]
+        del message[end:], message[: _LENGTH.size]
+        return message
+
+    def _fill(self, size: int) -> None:
+        while len(self._buffer) < size:
+            chunk = self.connection.recv(_CHUNK)
+            if not chunk:
+                raise EOFError
+            self._buffer += chunk

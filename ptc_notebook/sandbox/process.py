@@ -1,0 +1,136 @@
+"""The kernel's handle on one worker process."""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import contextlib
+import importlib.util
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any
+
+from ptc_notebook.record.errors import ConfigError
+from ptc_notebook.sandbox import framing
+
+_BOOT = "import sys; sys.path += sys.argv[1:]; from ptc_notebook.sandbox.worker import main; main()"
+# What Python itself may need in order to start. Nothing else of the kernel's environment is passed on.
+_INHERITED = ("PYTHONHOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "SYSTEMROOT")
+# Fixed, so that dates and numbers print alike wherever a program is replayed.
+_LOCALE = {"TZ": "UTC", "LC_ALL": "en_US.UTF-8"}
+# Most steps take well under this, and waiting in place is far cheaper than waking a thread.
+_QUICK_SECONDS = 0.002
+_QUICK_BYTES = 4096
+
+
+class WorkerDied(Exception):
+    def __init__(self, code: int, last_words: str) -> None:
+        self.code = code
+        self.last_words = last_words
+
+
+class Worker:
+    def __init__(self) -> None:
+        ours, theirs = socket.socketpair()
+        self._channel = framing.Channel(ours)
+        with theirs, contextlib.ExitStack() as on_failure:
+            self._log = on_failure.enter_context(tempfile.TemporaryFile())
+            self._process = subprocess.Popen(
+                [sys.executable, "-S", "-P", "-c", _BOOT, *_import_roots()],
+                stdin=subprocess.PIPE,  # Its closing tells the worker that the kernel is gone.
+                stdout=subprocess.DEVNULL,
+                stderr=self._log,
+                bufsize=0,
+                env={name: os.environ[name] for name in _INHERITED if name in os.environ} | _LOCALE,
+                **_own_process_group(theirs),
+            )
+            on_failure.pop_all()
+            assert self._process.stdin is not None
+            self._lifeline = self._process.stdin
+            self._lifeline.write(f"{_handle_for(self._process.pid, theirs)}\n".encode())
+        ours.settimeout(_QUICK_SECONDS)
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    async def ask(self, message: bytes, timeout: float) -> bytearray:
+        """Sends a message and returns the reply. After any exception the worker must be killed."""
+        try:
+            if len(message) > _QUICK_BYTES:
+                return await self._ask_in_thread(message, timeout)
+            self._channel.send(message)
+            try:
+                return self._channel.receive()
+            except TimeoutError:
+                return await self._ask_in_thread(None, timeout)
+        except (EOFError, ConnectionError):
+            code = self._process.wait()
+            self._log.seek(0)
+            raise WorkerDied(code, self._log.read(8192).decode(errors="replace")) from None
+
+    async def _ask_in_thread(self, message: bytes | None, timeout: float) -> bytearray:
+        # A thread of its own, because a pool's may all be busy, and the socket serves many event loops.
+        reply: concurrent.futures.Future[bytearray] = concurrent.futures.Future()
+        reply.set_running_or_notify_cancel()
+
+        def wait() -> None:
+            try:
+                self._channel.connection.settimeout(max(timeout, _QUICK_SECONDS))
+                if message is not None:
+                    self._channel.send(message)
+                received = self._channel.receive()
+                self._channel.connection.settimeout(_QUICK_SECONDS)
+            except Exception as error:
+                reply.set_exception(error)
+            else:
+                reply.set_result(received)
+
+        threading.Thread(target=wait, name="ptc-sandbox", daemon=True).start()
+        return await asyncio.wrap_future(reply)
+
+    def end_program(self) -> None:
+        self._channel.send(framing.END)
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._lifeline.close()  # On Windows the process killed may be only a launcher.
+        self._process.wait()
+        self.disown()
+
+    def disown(self) -> None:
+        """Closes this process's ends and leaves the worker alone, as a forked child must."""
+        self._channel.connection.close()
+        self._lifeline.close()
+        self._log.close()
+        self._process.poll()  # In a forked child, this teaches Popen that the worker is not its own.
+
+
+def _import_roots() -> list[str]:
+    """Only these join the worker's path, so that a user's own `random.py` cannot shadow anything."""
+    v8 = importlib.util.find_spec("py_mini_racer")
+    if v8 is None or v8.origin is None:
+        raise ConfigError("Programs need V8. Install it with: pip install mini-racer")
+    return [str(Path(v8.origin).parents[1]), str(Path(__file__).parents[2])]
+
+
+def _own_process_group(connection: socket.socket) -> dict[str, Any]:
+    """An interrupt is sent to the kernel's whole group, and must not reach an idle worker."""
+    if sys.platform == "win32":
+        return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
+    return {"start_new_session": True, "pass_fds": [connection.fileno()]}
+
+
+def _handle_for(pid: int, connection: socket.socket) -> str:
+    if sys.platform == "win32":
+        return connection.share(pid).hex()
+    return str(connection.fileno())

@@ -1,0 +1,304 @@
+// What a program sees, and the bridge that steps it. The worker joins this file to the other two.
+//
+// Once a program has started, no built-in can be trusted. So reports are built by joining strings,
+// and the bridge is a value that only the worker holds, never a global.
+
+const { parse, stringify } = JSON;
+const { captureStackTrace } = Error;
+const RealPromise = Promise;
+const RealString = String;
+const RealError = Error;
+const { isError } = Error;
+const indexOf = unbound(String.prototype.indexOf);
+const slice = unbound(String.prototype.slice);
+const charCodeAt = unbound(String.prototype.charCodeAt);
+const wellFormed = unbound(String.prototype.toWellFormed);
+const toInteger = parseInt;
+const quote = (text) => stringify(wellFormed(text));
+const append = (list, entry) => (list ? `${list},${entry}` : entry);
+
+const LONGEST_MESSAGE = 2000;
+const MOST_SWALLOWED_STOPS = 100;
+
+let limits;
+let code;
+let probe = null; // Analysis can watch a replay through this; see Sandbox.start.
+let failure = null;
+let swallowedStops = 0;
+let unfinished = 0; // The top level, and the promises watched on its behalf
+let topLevelDone = false;
+let outputBytes = -1; // The first text has no newline before it.
+let callCount = 0;
+let timerCount = 0;
+let openCalls = 0;
+let openTimers = 0;
+const calls = { __proto__: null };
+const timers = { __proto__: null };
+const flagged = { __proto__: null };
+const emptyReport = () => ({ __proto__: null, calls: "", timers: "", cleared: "", output: "", images: "", flags: "" });
+let report = emptyReport();
+
+function lineIn(stack) {
+  if (typeof stack !== "string") return null;
+  const at = indexOf(stack, `${SOURCE_NAME}:`, indexOf(stack, "\n    at "));
+  return (at >= 0 && toInteger(slice(stack, at + SOURCE_NAME.length + 1, at + 24))) || null;
+}
+
+function currentLine() {
+  const site = { __proto__: null };
+  captureStackTrace(site);
+  return lineIn(site.stack);
+}
+
+function flag(feature, line = currentLine) {
+  if (flagged[feature]) return;
+  flagged[feature] = true;
+  report.flags = append(report.flags, `["${feature}",${line()}]`);
+}
+
+function fail(kind, message, line) {
+  failure ??= `{"kind":"${kind}","message":${quote(slice(message, 0, LONGEST_MESSAGE))},"line":${line}}`;
+}
+
+function failWith(thrown) {
+  try {
+    if (isError(thrown)) fail("exception", `${thrown.name}: ${thrown.message}`, lineIn(thrown.stack));
+    else fail("exception", `Uncaught ${render(thrown)}`, null);
+  } catch {
+    fail("exception", "Uncaught value that cannot be shown", null);
+  }
+}
+
+// Unwinds a program that has failed. One that keeps catching this is made to run out of memory,
+// the only stop that JavaScript can cause and cannot catch.
+function stop() {
+  if (++swallowedStops > MOST_SWALLOWED_STOPS) for (let hoard = null; ; ) hoard = [hoard, [...RealString(1e20)]];
+  throw new RealError("The program has been stopped");
+}
+
+function breach(limit) {
+  fail("limit", limit, currentLine());
+  stop();
+}
+
+// The first report of a failure is final, so nothing after it may be queued.
+const stopIfFailed = () => failure === null || stop();
+
+function toJson(value) {
+  const json = stringify(value);
+  if (json === undefined || indexOf(json, "\\ud") < 0) return json;
+  return json.replace(/\\\\|\\ud[89a-f][0-9a-f]{2}/g, (escape) => (escape.length > 2 ? "\ufffd" : escape));
+}
+
+function render(value) {
+  probe?.emitting(value);
+  return (typeof value === "object" ? toJson(value) : undefined) ?? RealString(value);
+}
+
+function utf8Length(text) {
+  let length = text.length;
+  for (let at = 0; at < text.length; at++) {
+    const unit = charCodeAt(text, at);
+    if (unit > 0x7f) length += unit < 0x800 || (unit >= 0xd800 && unit < 0xe000) ? 1 : 2;
+  }
+  return length;
+}
+
+function emit(list, text) {
+  stopIfFailed();
+  outputBytes += 1 + (text.length > limits.output_bytes ? text.length : utf8Length(wellFormed(text)));
+  if (outputBytes > limits.output_bytes) breach("output_bytes");
+  report[list] = append(report[list], quote(text));
+}
+
+globalThis.text = (value) => emit("output", render(value));
+
+globalThis.image = (url) => {
+  if (typeof url !== "string" || !/^data:image\/[\w.+-]+;base64,[A-Za-z0-9+/]*={0,2}$/.test(url)) {
+    throw new TypeError('image() takes a data URL, such as "data:image/png;base64,..."');
+  }
+  emit("images", url);
+};
+
+for (const level of ["log", "info", "warn", "error", "debug", "table", "dir"]) {
+  console[level] = (...values) => {
+    flag("console");
+    // As JSON an error is `{}`, which would hide what `.catch(console.error)` caught.
+    emit("output", values.map((value) => (isError(value) ? RealString(value) : render(value))).join(" "));
+  };
+}
+
+globalThis.__timer_manager = undefined; // mini-racer's own timers, which would wait outside the record
+
+globalThis.setTimeout = (callback, delay = 0, ...values) => {
+  if (typeof callback !== "function") throw new TypeError("setTimeout takes a function");
+  delay = +delay;
+  delay = delay > 0 && delay < 2 ** 31 ? floor(delay) : 0;
+  stopIfFailed();
+  flag("timer");
+  const id = ++timerCount;
+  timers[id] = { __proto__: null, callback, values, due: clock.last + delay };
+  openTimers++;
+  report.timers = append(report.timers, `[${id},${delay}]`);
+  return id;
+};
+
+globalThis.clearTimeout = (id) => {
+  if (typeof id !== "number" || !timers[id]) return;
+  delete timers[id];
+  openTimers--;
+  report.cleared = append(report.cleared, `${id}`);
+};
+
+function call(quotedName, values = {}) {
+  probe?.sending(values);
+  const json = toJson(values) ?? "null";
+  stopIfFailed();
+  if (callCount >= limits.max_calls) breach("max_calls");
+  const line = currentLine();
+  const index = callCount++;
+  const promise = new RealPromise((resolve) => (calls[index] = { __proto__: null, resolve, line }));
+  openCalls++;
+  report.calls = append(report.calls, `[${quotedName},${quote(json)},${line}]`);
+  return probe ? probe.promise(promise, index, line) : promise;
+}
+
+function nearNames(name, names) {
+  const pairs = (text) => new Set(Array.from(text, (_, at) => ` ${text.toLowerCase()}`.substr(at, 2)));
+  const wanted = pairs(name);
+  const likeness = (other) => wanted.intersection(pairs(other)).size / wanted.union(pairs(other)).size;
+  return names.toSorted((a, b) => likeness(b) - likeness(a)).slice(0, 5);
+}
+
+function installTools(callable, refused) {
+  const functions = { __proto__: null };
+  for (const [name, tool] of Object.entries(callable)) {
+    const quotedName = quote(tool);
+    functions[name] = (values) => call(quotedName, values);
+  }
+  const reasons = { __proto__: null, ...refused };
+  const get = (_, name) => {
+    // `await` and JSON.stringify look for the last two on any object.
+    if (name in functions || typeof name === "symbol" || name === "then" || name === "toJSON") return functions[name];
+    const near = nearNames(name, Object.keys(functions));
+    const advice = near.length ? `Nearest tools: ${near.join(", ")}.` : "This program has no tools.";
+    throw new TypeError(`tools.${name} ${reasons[name] ?? "is an unknown tool"}. ${advice}`);
+  };
+  globalThis.tools = new Proxy(Object.freeze(functions), { __proto__: null, get });
+}
+
+async function watch(promise) {
+  unfinished++;
+  try {
+    await promise;
+  } catch (thrown) {
+    failWith(thrown);
+  }
+  unfinished--;
+}
+
+const watchIfPromise = (value) => value instanceof RealPromise && watch(value);
+
+// forEach drops what its callback returns, and with it any rejection of an async callback.
+function watchAsyncForEach() {
+  for (const { prototype } of [Array, Map, Set]) {
+    const forEach = unbound(prototype.forEach);
+    prototype.forEach = function (callback, self) {
+      if (!(callback instanceof AsyncFunction)) return forEach(this, callback, self);
+      return forEach(this, (...values) => watch(apply(callback, self, values)));
+    };
+  }
+}
+
+async function runTopLevel(program) {
+  const hooks = { __proto__: null, set watched(value) { watchIfPromise(value); } };
+  const returned = await program(hooks);
+  topLevelDone = true;
+  if (returned === hooks) return;
+  flag("return", () => lineOfTopLevelReturn(code));
+  if (returned !== undefined) emit("output", render(returned));
+}
+
+function start(setup) {
+  ({ limits, code } = setup);
+  ({ tape: clock.tape, virtual: clock.virtual, epoch_ms: clock.last, seed: randomState } = setup);
+  installTools(setup.callable, setup.refused);
+  if (/\.forEach\b/.test(code) && /\basync\b/.test(code)) watchAsyncForEach();
+  if (setup.probe) probe = globalEval(setup.probe)({ code, currentLine, sourceName: SOURCE_NAME });
+  let program;
+  try {
+    program = compile(code);
+  } catch (error) {
+    report.uncompiled = quote(uncompiled(code));
+    return fail("syntax", `${error.name}: ${error.message}`, null);
+  }
+  watch(runTopLevel(program));
+}
+
+function settle(results) {
+  for (let at = 0; at < results.length; at += 2) {
+    const index = results[at];
+    const { resolve } = calls[index];
+    delete calls[index];
+    openCalls--;
+    resolve(probe ? probe.result(results[at + 1], index) : results[at + 1]);
+  }
+}
+
+function fire(id) {
+  const { callback, values, due } = timers[id];
+  delete timers[id];
+  openTimers--;
+  if (clock.virtual && due > clock.last) moveClockTo(due);
+  watchIfPromise(apply(callback, undefined, values));
+}
+
+// `message` is the setup, a timer's number, or a flat list of call positions and results.
+async function advance(message) {
+  await null; // Leaves the setter first: V8 cannot survive stopping a program inside it.
+  try {
+    const input = parse(message);
+    if (message[0] === "{") start(input);
+    else if (message[0] === "[") settle(input);
+    else fire(input);
+  } catch (thrown) {
+    failWith(thrown);
+  }
+}
+
+function probeReport() {
+  try {
+    return stringify(probe.report());
+  } catch {
+    return "null";
+  }
+}
+
+function takeReport() {
+  const waiting = openCalls + openTimers > 0;
+  if (unfinished > 0 && !waiting) fail("stalled", "", null);
+  if (topLevelDone && openCalls > 0) for (const index in calls) flag("outstanding", () => calls[index].line);
+  const done = failure !== null || !waiting;
+  const taken = report;
+  report = emptyReport();
+  return (
+    `{${taken.uncompiled ? `"uncompiled":${taken.uncompiled},` : ""}"done":${done},"failure":${failure},` +
+    `"calls":[${taken.calls}],"timers":[${taken.timers}],"cleared":[${taken.cleared}],` +
+    `"output":[${taken.output}],"images":[${taken.images}],"flags":[${taken.flags}],` +
+    `"clock":[${takeClockLog()}],"probe":${done && probe ? probeReport() : null}}`
+  );
+}
+
+return {
+  __proto__: null,
+  set input(message) {
+    advance(message);
+  },
+  get output() {
+    return takeReport();
+  },
+  get outOfMemory() {
+    fail("limit", "memory_mb", null);
+    return takeReport();
+  },
+};

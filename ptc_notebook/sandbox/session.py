@@ -1,0 +1,174 @@
+"""One program in one isolate, from its start to its end."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import orjson
+
+from ptc_notebook.record.errors import Failure
+from ptc_notebook.record.events import Unportable
+from ptc_notebook.record.limits import Limits
+from ptc_notebook.record.setup import identifier
+from ptc_notebook.sandbox import framing, hints, pool
+from ptc_notebook.sandbox.process import Worker, WorkerDied
+
+_FENCE = re.compile(r"\A(\s*)(`{3,})[\w ]*(\r?\n.*?)\2\s*\Z", re.DOTALL)
+
+
+@dataclass(slots=True)
+class Step:
+    """What a program did before it next had to wait."""
+
+    done: bool
+    failure: Failure | None = None
+    calls: Sequence[tuple[str, str, int | None]] = ()
+    """The tool, the arguments as JSON and the line of each new call."""
+    timers: Sequence[tuple[int, int]] = ()
+    """The number and the delay in milliseconds of each new timer."""
+    cleared: Sequence[int] = ()
+    output: tuple[str, ...] = ()
+    images: tuple[str, ...] = ()
+    unportable: tuple[tuple[Unportable, int | None], ...] = ()
+    clock: tuple[tuple[int, int], ...] = ()
+    cpu_seconds: float = 0
+    probe: Any = None
+    """What the probe reported, on the last step."""
+
+
+@dataclass(frozen=True, slots=True)
+class Chance:
+    """All that a program could otherwise see differently on a second run."""
+
+    seed: int
+    epoch_ms: int
+    clock: Sequence[tuple[int, int]] = ()
+    """Readings to give first."""
+    virtual: bool = False
+    """Whether time then goes on from the last reading, instead of by the real clock."""
+
+
+class Sandbox:
+    """A context manager. Whatever the program or V8 does, each method returns a `Step`."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.deadline = time.monotonic() + limits.wall_seconds
+        self._worker: Worker | None = None
+        self._code = ""
+        self._tools: Collection[str] = ()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        worker, self._worker = self._worker, None
+        if worker is not None:
+            pool.release(worker)
+
+    async def start(
+        self,
+        code: str,
+        tools: Collection[str],
+        chance: Chance,
+        *,
+        refused: Mapping[str, str] | None = None,
+        probe: str | None = None,
+    ) -> Step:
+        """Runs the program up to its first wait.
+
+        Args:
+            code: The program.
+            tools: The names that it may call.
+            chance: Its clock and random numbers.
+            refused: For other names that exist, why it may not call them, as "is direct-only".
+            probe: JavaScript for a function that takes `{code, currentLine, sourceName}` and returns an
+                object with `sending(arguments)`, `promise(promise, position, line)`, `result(value,
+                position)`, `emitting(value)` and `report()`. The program gets what `promise` and `result`
+                return, and the last step holds what `report` returns.
+        """
+        if len(code.encode()) > self.limits.code_bytes:
+            return Step(True, self.limits.breach("code_bytes"))
+        fence = _FENCE.match(code)
+        self._code, self._tools = (fence[1] + fence[3] if fence else code), tools
+        if not self._code.strip():
+            return Step(True, hints.EMPTY)
+        setup = {
+            "code": self._code,
+            "callable": {alias: name for name in tools for alias in (name, identifier(name))},
+            "refused": {
+                alias: why for name, why in (refused or {}).items() for alias in (name, identifier(name))
+            },
+            "limits": self.limits,
+            "seed": chance.seed,
+            "epoch_ms": chance.epoch_ms,
+            "tape": chance.clock,
+            "virtual": chance.virtual,
+            "probe": probe,
+        }
+        self._worker = pool.acquire()
+        step = await self._step(framing.START + orjson.dumps(setup))
+        if fence:
+            step.unportable = (("fence", fence[1].count("\n") + 1), *step.unportable)
+        return step
+
+    async def settle(self, results: Iterable[tuple[int, bytes]]) -> Step:
+        """Resolves calls, each given by its position among the program's calls, with JSON."""
+        pairs = b",".join(b"%d,%b" % result for result in results)
+        return await self._step(b"%b[%b]" % (framing.SETTLE, pairs))
+
+    async def fire(self, timer: int) -> Step:
+        return await self._step(b"%b%d" % (framing.SETTLE, timer))
+
+    async def _step(self, message: bytes) -> Step:
+        worker = self._worker
+        assert worker is not None, "the program has ended"
+        remaining = self.deadline - time.monotonic()
+        if remaining <= 0:
+            return Step(True, self.limits.breach("wall_seconds"))
+        try:
+            reply = await worker.ask(message, remaining)
+        except BaseException as error:
+            self._worker = None
+            pool.discard(worker)
+            if isinstance(error, TimeoutError):
+                return Step(True, self.limits.breach("wall_seconds"))
+            if isinstance(error, WorkerDied):
+                return Step(True, self._cause_of_death(error))
+            raise
+        report = orjson.loads(memoryview(reply)[framing.CPU_SECONDS.size :])
+        return Step(
+            report["done"],
+            report["failure"] and hints.explain(report["failure"], self._code, self._tools, self.limits),
+            report["calls"],
+            report["timers"],
+            report["cleared"],
+            tuple(report["output"]),
+            tuple(report["images"]),
+            tuple(map(tuple, report["flags"])),
+            tuple(map(tuple, report["clock"])),
+            framing.CPU_SECONDS.unpack_from(reply)[0],
+            report["probe"],
+        )
+
+    def _cause_of_death(self, death: WorkerDied) -> Failure:
+        if death.code == framing.EXIT_CPU:
+            return self.limits.breach("cpu_seconds")
+        if death.code == framing.EXIT_MEMORY:
+            return self.limits.breach("memory_mb")
+        said = re.findall(r"^(?:# *)?(Fatal .*|\w+(?:Error|Exception)\b.*)", death.last_words, re.MULTILINE)
+        return Failure(
+            "crashed",
+            f"V8 stopped with exit code {death.code}{f' ({said[-1]})' if said else ''}. "
+            "Unless it was killed from "
+            "outside, the program most likely built a value too large for "
+            f"Limits.memory_mb={self.limits.memory_mb}. "
+            "Hold less data at once. The next program gets a new V8.",
+        )
