@@ -1,0 +1,166 @@
+"""A function's parameters as a schema, and a call's JSON as that function's arguments."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+import typing
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Protocol
+
+import orjson
+import pydantic
+from pydantic.fields import FieldInfo
+
+from ptc_notebook.record.errors import ConfigError, ToolError
+from ptc_notebook.record.setup import Schema
+from ptc_notebook.record.text import shorten
+from ptc_notebook.tools import schemas
+
+Bound = tuple[list[Any], dict[str, Any]]
+
+
+class Arguments(Protocol):
+    schema: Schema
+
+    def bind(self, arguments_json: bytes) -> Bound:
+        """The positional and keyword arguments for the function. Raises `ToolError` for bad ones."""
+
+    def identity(self, arguments_json: bytes) -> bytes:
+        """Equal for two calls that mean the same, so that a repeated write cannot pass as a new one."""
+
+
+def canonical(arguments_json: bytes) -> bytes:
+    return orjson.dumps(orjson.loads(arguments_json), option=orjson.OPT_SORT_KEYS)
+
+
+def underlying(function: Callable[..., Any]) -> Any:
+    """The `def` behind partials, decorators and callable objects."""
+    while True:
+        function = inspect.unwrap(function)
+        if not isinstance(function, functools.partial):
+            plain = inspect.isroutine(function) or inspect.isclass(function)
+            return function if plain else type(function).__call__
+        function = function.func
+
+
+def evaluate(annotation: Any, function: Callable[..., Any]) -> Any:
+    """An annotation with its quoted names looked up. Raises `NameError` if one cannot be."""
+    if annotation is inspect.Parameter.empty:
+        return Any
+    holder = type("Holder", (), {"__annotations__": {"value": annotation}})
+    scope = getattr(underlying(function), "__globals__", {})
+    try:
+        hints = typing.get_type_hints(holder, scope, {}, include_extras=True)
+    except NameError:
+        # A class defined inside a function is known only to a frame that is still running.
+        names: dict[str, Any] = {}
+        frame: Any = sys._getframe()
+        while frame := frame.f_back:
+            if frame.f_globals is scope:
+                names = {**frame.f_locals, **names}
+        hints = typing.get_type_hints(holder, scope, names, include_extras=True)
+    return schemas.acceptable(hints["value"])
+
+
+class SignatureArguments:
+    """Arguments validated and converted by the function's annotations."""
+
+    def __init__(self, function: Callable[..., Any], name: str, descriptions: Mapping[str, str]) -> None:
+        self._name = name
+        self._parameters: dict[str, inspect.Parameter] = {}
+        fields: dict[str, Any] = {}
+        extra: Any = "forbid"
+        # What a partial has bound is the user's choice, and not the model's to change.
+        bound = function.keywords if isinstance(function, functools.partial) else {}
+        for parameter in inspect.signature(function).parameters.values():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                extra = "allow"
+            elif parameter.kind is not parameter.VAR_POSITIONAL and parameter.name not in bound:
+                # Numbered, because pydantic keeps names such as `schema` and `_x` for itself.
+                key = f"p{len(fields)}"
+                if field := self._field(function, parameter, descriptions.get(parameter.name)):
+                    fields[key], self._parameters[key] = field, parameter
+        self._hidden = set(inspect.signature(function).parameters) - {
+            p.name for p in self._parameters.values()
+        }
+        self._model: type[pydantic.BaseModel] = pydantic.create_model(
+            name, __config__=pydantic.ConfigDict(extra=extra), **fields
+        )
+        self.schema = schemas.schema_of(pydantic.TypeAdapter(self._model), "validation")
+        schemas.close_objects(self.schema)
+        schemas.inline_described_references(self.schema)
+        self._names = set(self.schema["properties"])
+
+    def _field(
+        self, function: Callable[..., Any], parameter: inspect.Parameter, description: str | None
+    ) -> Any:
+        default = parameter.default
+        required = default is parameter.empty
+        try:
+            annotation = evaluate(parameter.annotation, function)
+            if default is None and annotation is not Any:
+                annotation = annotation | None
+            pydantic.TypeAdapter(annotation).json_schema()
+            if annotation is Any and not required and not isinstance(default, FieldInfo):
+                pydantic.TypeAdapter(type(default)).json_schema()
+        except schemas.UNDESCRIBABLE as error:
+            if not required:
+                return None  # Such as `db=connection`: the function keeps its default.
+            cause = f"is not defined ({error})" if isinstance(error, NameError) else "cannot be sent as JSON"
+            raise ConfigError(
+                f"The type of {self._name}'s parameter `{parameter.name}` {cause}. "
+                "Annotate it with a JSON type, "
+                "a dataclass or a pydantic model; or give it a default, which hides it from the model."
+            ) from None
+        annotation = _described(annotation, description)
+        if isinstance(default, FieldInfo):
+            return Annotated[annotation, default, pydantic.Field(alias=parameter.name)]
+        if required or isinstance(default, str | int | float | None):
+            return annotation, pydantic.Field(... if required else default, alias=parameter.name)
+        return annotation, pydantic.Field(default_factory=lambda: default, alias=parameter.name)
+
+    def _validate(self, arguments_json: bytes) -> pydantic.BaseModel:
+        given = orjson.loads(arguments_json)
+        if not isinstance(given, dict):
+            raise self._refuse(f"they must be one JSON object, not {shorten(arguments_json.decode(), 80)}")
+        if unknown := given.keys() & (self._hidden | self._parameters.keys() - self._names):
+            raise self._refuse(f"{min(unknown)} is not a known name")
+        try:
+            return self._model.model_validate_json(arguments_json)
+        except pydantic.ValidationError as error:
+            raise self._refuse(schemas.describe_errors(error)) from None
+
+    def _refuse(self, problem: str) -> ToolError:
+        names = ", ".join(self.schema["properties"])
+        return ToolError(f"Bad arguments: {problem}. Call it as {self._name}({{{names}}}).")
+
+    def bind(self, arguments_json: bytes) -> Bound:
+        values = self._validate(arguments_json)
+        positional, keywords = [], dict(values.model_extra or ())
+        for key, parameter in self._parameters.items():
+            if parameter.kind is parameter.POSITIONAL_ONLY:
+                positional.append(getattr(values, key))
+            else:
+                keywords[parameter.name] = getattr(values, key)
+        return positional, keywords
+
+    def identity(self, arguments_json: bytes) -> bytes:
+        try:
+            values = self._validate(arguments_json)
+        except ToolError:  # An earlier run's call, under an earlier signature.
+            return canonical(arguments_json)
+        meant = values.model_dump_json(
+            exclude_unset=True, exclude_defaults=True, warnings=False, fallback=repr
+        )
+        return canonical(meant.encode())
+
+
+def _described(annotation: Any, description: str | None) -> Any:
+    """Text in `Annotated` wins over the docstring's, and a `Field` wins over both."""
+    base, *extras = (
+        typing.get_args(annotation) if typing.get_origin(annotation) is Annotated else [annotation]
+    )
+    description = next((extra for extra in extras if isinstance(extra, str)), description)
+    return Annotated[base, pydantic.Field(description=description), *extras] if description else annotation

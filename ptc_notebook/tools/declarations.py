@@ -1,0 +1,100 @@
+"""TypeScript declarations of tools: how a model on the local route learns what its program can call."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from ptc_notebook.record.setup import Schema, ToolSpec, identifier
+from ptc_notebook.tools.schemas import resolve
+
+_PRIMITIVES = {
+    "string": "string",
+    "integer": "number",
+    "number": "number",
+    "boolean": "boolean",
+    "null": "null",
+}
+_NOTED = (
+    "format",
+    "default",
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "maxItems",
+    "pattern",
+)
+
+
+def declare(tools: Iterable[ToolSpec]) -> str:
+    """One `declare const tools` for all of them."""
+    members = "\n".join(map(_member, tools))
+    return f"declare const tools: {{\n{members}\n}};"
+
+
+def _member(tool: ToolSpec) -> str:
+    takes_nothing = tool.parameters.get("type") == "object" and tool.parameters.get("properties") == {}
+    if takes_nothing and not tool.parameters.get("additionalProperties"):
+        parameters = ""
+    else:
+        parameters = f"args: {_type(tool.parameters, tool.parameters)}"
+    result = _type(tool.output_schema, tool.output_schema) if tool.output_schema else "any"
+    description = tool.description + (" Has side effects." if tool.writes else "")
+    comment = f"  {_comment(description)}\n" if description.strip() else ""
+    return f"{comment}  {identifier(tool.full_name)}({parameters}): Promise<{result}>;"
+
+
+def _comment(text: str) -> str:
+    return "/** " + " ".join(text.split()).replace("*/", "*\\/") + " */"
+
+
+def _type(schema: Any, root: Schema, within: tuple[str, ...] = ()) -> str:
+    if not isinstance(schema, dict):
+        return "any"
+    if reference := schema.get("$ref"):
+        target = resolve(schema, root)
+        # A type that contains itself is written out once.
+        return "any" if reference in within or target is schema else _type(target, root, (*within, reference))
+    if "const" in schema or "enum" in schema:
+        values = [schema["const"]] if "const" in schema else schema["enum"]
+        return " | ".join(json.dumps(value, ensure_ascii=False) for value in values) or "never"
+    if options := schema.get("anyOf") or schema.get("oneOf"):
+        return " | ".join(dict.fromkeys(_type(option, root, within) for option in options))
+    if parts := schema.get("allOf"):
+        return " & ".join(f"({_type(part, root, within)})" for part in parts)
+    kind = schema.get("type", "object" if "properties" in schema else None)
+    if isinstance(kind, list):
+        return " | ".join(_type({**schema, "type": one}, root, within) for one in kind)
+    if kind == "array":
+        if "prefixItems" in schema:
+            return f"[{', '.join(_type(item, root, within) for item in schema['prefixItems'])}]"
+        item = _type(schema.get("items"), root, within)
+        return f"{item}[]" if item.isalpha() else f"Array<{item}>"
+    return _object(schema, root, within) if kind == "object" else _PRIMITIVES.get(str(kind), "any")
+
+
+def _object(schema: Schema, root: Schema, within: tuple[str, ...]) -> str:
+    if not schema.get("properties"):
+        return f"Record<string, {_type(schema.get('additionalProperties'), root, within)}>"
+    fields = []
+    for name, field in schema["properties"].items():
+        key = name if re.fullmatch(r"[A-Za-z_$][\w$]*", name, re.ASCII) else json.dumps(name)
+        optional = "" if name in schema.get("required", ()) else "?"
+        fields.append(f"{_notes(field)}{key}{optional}: {_type(field, root, within)}")
+    return f"{{ {'; '.join(fields)} }}"
+
+
+def _notes(field: Any) -> str:
+    if not isinstance(field, dict):
+        return ""
+    facts = [
+        f"{keyword} {json.dumps(part[keyword])}"
+        for part in (field, *field.get("anyOf", ()))
+        for keyword in _NOTED
+        if isinstance(part, dict) and part.get(keyword) is not None
+    ]
+    text = " ".join(filter(None, [field.get("description"), f"({', '.join(facts)})" if facts else None]))
+    return f"{_comment(text)} " if text else ""

@@ -1,0 +1,57 @@
+"""Runs one tool's function: where it should run, within its timeout, with its prints kept."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from typing import Any
+
+from ptc_notebook.tools.arguments import Bound
+from ptc_notebook.tools.capture import Capture
+from ptc_notebook.tools.definition import Tool
+from ptc_notebook.tools.threads import Home, awaited, run_here, run_on_new_thread
+
+
+class TimedOut(Exception):
+    """The tool's `timeout` passed. Not a TimeoutError, which the tool itself may raise."""
+
+
+def runs_at_home(tool: Tool) -> bool:
+    return not tool.is_async and "timeout" not in tool.options and "concurrency" not in tool.options
+
+
+async def execute(tool: Tool, bound: Bound, capture: Capture, home: Home) -> bytes:
+    """The tool's result as JSON."""
+    timeout = tool.options.get("timeout")
+    if timeout is None:
+        return await _execute(tool, bound, capture, home)
+    # A task and not asyncio.timeout, which would wait for a tool that ignores its cancellation.
+    task = asyncio.create_task(_execute(tool, bound, capture, home))
+    try:
+        finished, _ = await asyncio.wait([task], timeout=timeout)
+    finally:
+        task.cancel()
+    if not finished:
+        raise TimedOut
+    return task.result()
+
+
+async def _execute(tool: Tool, bound: Bound, capture: Capture, home: Home) -> bytes:
+    def call() -> Any:
+        with capture:
+            value = tool.function(*bound[0], **bound[1])
+            # Encoded on this thread, since a cursor or a generator may belong to it.
+            return (
+                value
+                if inspect.isawaitable(value) or inspect.isasyncgen(value)
+                else tool.results.to_json(value)
+            )
+
+    if tool.is_async:
+        value = run_here(call)
+    else:
+        value = await (home.run(call) if runs_at_home(tool) else run_on_new_thread(call))
+    if isinstance(value, bytes):
+        return value
+    with capture:
+        return tool.results.to_json(await awaited(value))

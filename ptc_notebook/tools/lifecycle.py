@@ -1,0 +1,296 @@
+"""The one path that every call takes, on every route and for every kind of tool.
+
+    caller check -> arguments -> input guardrails -> approval -> execution -> output guardrails -> record
+
+A call leaves the path finished, or `pending` a decision. A resumed call starts again from the top, so
+its guardrails judge the world as it is then. The caller's promise is never rejected: a call that does
+not succeed gives `{"error": ...}`, or gives nothing and ends the program with its `failure`.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from ptc_notebook.record.errors import Failure, ToolError, did_you_mean
+from ptc_notebook.record.events import (
+    CallDecided,
+    CallFinished,
+    CallHeld,
+    CallRunning,
+    CallStatus,
+    HoldReason,
+)
+from ptc_notebook.record.recorder import Recorder
+from ptc_notebook.record.state import Call
+from ptc_notebook.record.text import shorten, valid_unicode
+from ptc_notebook.tools import tracebacks
+from ptc_notebook.tools.arguments import Bound
+from ptc_notebook.tools.capture import Capture
+from ptc_notebook.tools.definition import Tool
+from ptc_notebook.tools.encoding import InvalidResult
+from ptc_notebook.tools.execution import TimedOut, execute, runs_at_home
+from ptc_notebook.tools.threads import Exited, Home, Interrupted
+from ptc_notebook.tools.toolbox import Toolbox
+
+_LONGEST_MESSAGE = 4000
+
+
+@dataclass(slots=True)
+class Outcome:
+    """How a call ended. The fields are those of `CallFinished`."""
+
+    status: CallStatus
+    result_json: bytes | None = None
+    failure: Failure | None = None
+    detail: str = ""
+    took_effect: bool = False
+    played: bool = False
+
+    @classmethod
+    def of_error(
+        cls, status: CallStatus, message: str, detail: str = "", took_effect: bool = False
+    ) -> Outcome:
+        result = orjson.dumps({"error": shorten(valid_unicode(message), _LONGEST_MESSAGE)})
+        return cls(status, result, None, detail, took_effect)
+
+    @classmethod
+    def as_recorded(cls, call: Call) -> Outcome:
+        return cls(call.status, call.result_json, call.failure, call.detail, call.took_effect, played=True)
+
+
+Approver = Callable[[Call], Any]
+Interceptor = Callable[[Call, Callable[[], Awaitable[Outcome]]], Awaitable[Outcome]]
+"""Stands round a tool's execution, past its gates. It answers the call, or awaits its second argument."""
+
+
+class CallPath:
+    def __init__(
+        self,
+        recorder: Recorder,
+        tools: Toolbox,
+        home: Home,
+        approver: Approver | None = None,
+        interceptor: Interceptor | None = None,
+    ) -> None:
+        self.tools = tools
+        self.cause: BaseException | None = None
+        """The exception behind the first call that ended the run."""
+        self.can_decide = approver is not None
+        self.has_held = bool(recorder.record.pending)
+        """Whether any call has had to wait for a decision."""
+        self._recorder = recorder
+        self._setup = recorder.record.setup
+        self._home = home
+        self._approver = approver
+        self._interceptor = interceptor
+        self._in_flight = asyncio.Semaphore(self._setup.limits.concurrency)
+        self._at_home = asyncio.Semaphore(1)
+        self._slots: dict[str, Any] = {}
+        # For each write, the calls that have made it or are about to. "" stands for those before this start.
+        self._claims: dict[tuple[str, bytes], set[str]] = {
+            (write.tool, tools[write.tool].arguments.identity(write.arguments_json)): {""}
+            for write in recorder.record.writes
+            if write.tool in tools
+        }
+
+    async def perform(self, call: Call) -> None:
+        """Takes a queued call as far as it can go."""
+        capture = Capture(call)
+        try:
+            outcome = await self._attempt(call, capture)
+        except (asyncio.CancelledError, Interrupted):
+            if call.status != "pending":
+                self.abandon(call, capture.printed)
+            raise
+        if outcome is not None:
+            self.finish(call, outcome, capture.printed)
+
+    def abandon(self, call: Call, printed: str = "") -> None:
+        """Closes a call that nobody is waiting for any longer."""
+        if call.status == "running":
+            detail = "Cut off while running: it may have completed."
+            self.finish(call, Outcome("unknown", detail=detail, took_effect=True), printed)
+        else:
+            self.finish(call, Outcome("rejected", detail="Not run: its program or run had ended."))
+
+    def finish(self, call: Call, outcome: Outcome, printed: str = "") -> None:
+        if not call.finished:
+            self._recorder.emit(
+                CallFinished(
+                    at=self._recorder.now(),
+                    call_id=call.id,
+                    tool=call.tool,
+                    status=outcome.status,
+                    result_json=outcome.result_json,
+                    failure=outcome.failure,
+                    detail=valid_unicode(outcome.detail),
+                    printed=printed,
+                    took_effect=outcome.took_effect,
+                    played=outcome.played,
+                )
+            )
+
+    def decide(self, call: Call, approved: bool) -> None:
+        self._recorder.emit(CallDecided(at=self._recorder.now(), call_id=call.id, approved=approved))
+
+    async def _attempt(self, call: Call, capture: Capture) -> Outcome | None:
+        try:
+            tool = self._tool_for(call)
+            bound = tool.arguments.bind(call.arguments_json)
+        except ToolError as error:
+            return Outcome.of_error("error", str(error))
+        except Exception as error:  # From a validator of the user's.
+            return Outcome.of_error(
+                "error", f"Bad arguments: {_summary(error)}", tracebacks.where_raised(error)
+            )
+        for guardrail in tool.options.get("tool_input_guardrails") or ():
+            if objection := await self._objection(call, "input guardrail", guardrail):
+                return objection
+        if not tool.spec.writes:
+            return await self._run(call, tool, bound, capture)
+        claims = self._claims.setdefault((call.tool, tool.arguments.identity(call.arguments_json)), set())
+        outcome = await self._seek_approval(call, tool, claims)
+        if outcome is None and call.status != "pending":
+            claims.add(call.id)
+            outcome = await self._run(call, tool, bound, capture)
+        if outcome is not None and not outcome.took_effect:
+            claims.discard(call.id)
+        return outcome
+
+    def _tool_for(self, call: Call) -> Tool:
+        tool = self.tools.get(call.tool)
+        if tool is None:
+            raise ToolError(f"{call.tool} is an unknown tool.{did_you_mean(call.tool, self.tools)}")
+        allowed = ("direct",) if self._setup.route == "direct" else tool.spec.allowed_callers
+        if call.caller not in allowed:
+            way = "from a program" if call.caller == "direct" else "directly, not from a program"
+            raise ToolError(f"{call.tool} is not allowed for this caller. It can only be called {way}.")
+        return tool
+
+    async def _seek_approval(self, call: Call, tool: Tool, claims: set[str]) -> Outcome | None:
+        """None when the call may run, or has been left pending."""
+        try:
+            if call.approved is None:
+                gate = tool.options.get("needs_approval", False)
+                asked = await self._home.callback(gate, call) if callable(gate) else gate
+                # Claimed even while it waits, so that its twin is shown as a repeat.
+                reason: HoldReason | None = "repeat" if claims - {call.id} else "approval" if asked else None
+                claims.add(call.id)
+                if reason is None:
+                    return None
+                self.has_held = True
+                self._recorder.emit(CallHeld(at=self._recorder.now(), call_id=call.id, reason=reason))
+                if self._approver is None:
+                    return None
+                self.decide(call, bool(await self._home.callback(self._approver, call)))
+        except Interrupted:
+            raise
+        except Exception as error:
+            return self._fatal(call, f"The approval check of {call.tool} raised", error)
+        if call.approved:
+            return None
+        again = " The same call had already been made." if call.reason == "repeat" else ""
+        return Outcome.of_error(
+            "rejected", f"The call to {call.tool} was not approved, and did not run.{again}"
+        )
+
+    async def _objection(
+        self, call: Call, role: str, guardrail: Callable[..., Any], *more: Any
+    ) -> Outcome | None:
+        try:
+            await self._home.callback(guardrail, call, *more)
+        except ToolError as error:
+            return Outcome.of_error("rejected", str(error), tracebacks.where_raised(error))
+        except Interrupted:
+            raise
+        except Exception as error:
+            return self._fatal(call, f"An {role} of {call.tool} raised", error)
+        return None
+
+    def _slot(self, tool: Tool) -> Any:
+        if runs_at_home(tool):
+            return self._at_home
+        name = tool.spec.full_name
+        if name not in self._slots:
+            # A timeout moves a plain def to a thread, but does not say that it is safe to run twice at once.
+            cap = tool.options.get("concurrency", None if tool.is_async else 1)
+            self._slots[name] = asyncio.Semaphore(cap) if cap else contextlib.nullcontext()
+        return self._slots[name]
+
+    async def _run(self, call: Call, tool: Tool, bound: Bound, capture: Capture) -> Outcome:
+        async with self._slot(tool), self._in_flight:
+            if self.cause is not None or call.finished:
+                return Outcome("rejected", detail="Not run: another call had ended the run.")
+            self._recorder.emit(CallRunning(at=self._recorder.now(), call_id=call.id))
+            if self._interceptor is None:
+                outcome = await self._execute(call, tool, bound, capture)
+            else:
+                outcome = await self._interceptor(call, lambda: self._execute(call, tool, bound, capture))
+        if len(outcome.result_json or b"") > self._setup.limits.result_bytes:
+            breach = self._setup.limits.breach("result_bytes", call.line)
+            outcome = Outcome.of_error("error", breach.message, took_effect=True)
+            outcome.failure = breach if call.caller == "programmatic" else None
+        elif outcome.status == "ok" and not outcome.played:
+            for guardrail in tool.options.get("tool_output_guardrails") or ():
+                result = orjson.loads(outcome.result_json or b"null")
+                if objection := await self._objection(call, "output guardrail", guardrail, result):
+                    objection.took_effect = True
+                    return objection
+        return outcome
+
+    async def _execute(self, call: Call, tool: Tool, bound: Bound, capture: Capture) -> Outcome:
+        try:
+            return Outcome("ok", await execute(tool, bound, capture, self._home), took_effect=True)
+        except ToolError as error:
+            return Outcome.of_error("error", str(error), tracebacks.where_raised(error))
+        except TimedOut:
+            message = f"{call.tool} timed out after {tool.options.get('timeout'):g} s. It may still complete."
+            return Outcome.of_error("unknown", message, took_effect=True)
+        except Interrupted:
+            raise
+        except Exception as error:
+            outcome = await self._recover(call, tool, _original(error))
+        outcome.took_effect = True
+        return outcome
+
+    async def _recover(self, call: Call, tool: Tool, error: BaseException) -> Outcome:
+        """What the caller receives after an exception or an invalid result."""
+        place = tracebacks.where_raised(error) or tracebacks.where_defined(tool.function)
+        if handler := tool.options.get("failure_error_function"):
+            try:
+                value = tool.results.to_json(await self._home.callback(handler, error))
+            except Interrupted:
+                raise
+            except Exception as second:
+                what = (
+                    f"{call.tool} raised {_summary(error)}, and then its failure_error_function failed with"
+                )
+                return self._fatal(call, what, second, place)
+            return Outcome("error", value, detail=f"{_summary(error)}\n{place}")
+        if call.caller == "programmatic" and "properties" in (tool.spec.output_schema or {}):
+            what = "returned an" if isinstance(error, InvalidResult) else "raised"
+            fix = "To let the program go on, raise ptc.ToolError or give the tool a failure_error_function."
+            return self._fatal(call, f"{call.tool} {what}", error, f"{place}\n{fix}")
+        return Outcome.of_error("error", _summary(error), place)
+
+    def _fatal(self, call: Call, what: str, error: BaseException, place: str = "") -> Outcome:
+        error = _original(error)
+        self.cause = self.cause or error
+        message = valid_unicode(
+            f"{what} {_summary(error)}\n{place or tracebacks.where_raised(error)}".strip()
+        )
+        return Outcome("error", failure=Failure("tool", message, call.line), detail=message)
+
+
+def _original(error: BaseException) -> BaseException:
+    return error.__cause__ if isinstance(error, Exited) and error.__cause__ else error
+
+
+def _summary(error: BaseException) -> str:
+    return shorten(f"{type(error).__name__}: {error}", _LONGEST_MESSAGE)

@@ -1,0 +1,74 @@
+"""The options of a tool, and the checks on them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypedDict
+
+from ptc_notebook.record.errors import ConfigError, did_you_mean
+from ptc_notebook.record.setup import Caller, Schema
+from ptc_notebook.record.state import Call
+
+CALLERS: tuple[Caller, ...] = ("direct", "programmatic")
+
+
+class ToolOptions(TypedDict, total=False):
+    name: str
+    description: str
+    allowed_callers: Sequence[Caller] | None
+    output_type: Any
+    output_json_schema: Schema | None
+    failure_error_function: Callable[[BaseException], Any] | None
+    needs_approval: bool | Callable[[Call], Any]
+    writes: bool
+    timeout: float | None
+    concurrency: int | None
+    tool_input_guardrails: Sequence[Callable[[Call], Any]] | None
+    tool_output_guardrails: Sequence[Callable[[Call, Any], Any]] | None
+    namespace: str | None
+    defer_loading: bool
+
+
+def check_options(name: str, options: Mapping[str, Any]) -> None:
+    known = ToolOptions.__annotations__
+    for option in options.keys() - known:
+        raise ConfigError(f"{name}: a tool has no option `{option}`.{did_you_mean(option, known)}")
+    if name == "<lambda>":
+        raise ConfigError('A lambda has no name for the model to call. Use ptc.tool(f, name="...") or a def.')
+    for label in (name, options.get("namespace")):
+        if label is not None and not (isinstance(label, str) and re.fullmatch(r"[^\x00-\x1f]+", label)):
+            raise ConfigError(
+                f"{label!r} cannot name a tool or a namespace. Use letters, digits and underscores."
+            )
+    if "output_type" in options and "output_json_schema" in options:
+        raise ConfigError(f"{name} has both output_type and output_json_schema. Keep one of them.")
+    if "allowed_callers" in options:
+        _check_callers(name, options["allowed_callers"])
+    for option, kinds, wanted in (
+        ("timeout", (int, float), "number of seconds"),
+        ("concurrency", int, "whole number"),
+    ):
+        value = options.get(option, 1)
+        if isinstance(value, bool) or not isinstance(value, kinds) or not value > 0:
+            raise ConfigError(f"{name}: {option} must be a {wanted} above zero, not {value!r}.")
+    for option in ("tool_input_guardrails", "tool_output_guardrails"):
+        value = options.get(option, ())
+        if not isinstance(value, Sequence) or not all(map(callable, value)):
+            raise ConfigError(f"{name}: {option} must be a list of functions.")
+    gate = options.get("needs_approval", False)
+    if not (isinstance(gate, bool) or callable(gate)):
+        raise ConfigError(
+            f"{name}: needs_approval must be True, False or a function of the call, not {gate!r}."
+        )
+    if not callable(options.get("failure_error_function", str)):
+        raise ConfigError(f"{name}: failure_error_function must be a function of the error.")
+
+
+def _check_callers(name: str, callers: Any) -> None:
+    valid = isinstance(callers, list | tuple) and all(caller in CALLERS for caller in callers)
+    if not valid or not callers or len(set(callers)) < len(callers):
+        raise ConfigError(
+            f'{name}: allowed_callers must be ["direct"], ["programmatic"] or ["direct", "programmatic"], '
+            f"not {callers!r}."
+        )

@@ -1,0 +1,48 @@
+"""Short tracebacks that show only the user's own lines."""
+
+from __future__ import annotations
+
+import sysconfig
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ptc_notebook.tools.arguments import underlying
+
+_PACKAGE = str(Path(__file__).parents[1])
+_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_MOST_FRAMES = 4
+
+_labellers: list[Callable[[str], str | None]] = []
+
+
+def label_files_with(label: Callable[[str], str | None]) -> None:
+    """Lets a notebook show `Cell In[3]` where Python has the name of a temporary file."""
+    _labellers[:] = [label]
+
+
+def _place(filename: str, line: int | None, function: str) -> str:
+    name = next(filter(None, (label(filename) for label in _labellers)), None) or Path(filename).name
+    return f"{name}, line {line}, in {function}"
+
+
+def where_raised(error: BaseException) -> str:
+    """The user's frames with their source, innermost last; empty if none of the frames is theirs."""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith(_PACKAGE)
+    ]
+    own = [frame for frame in frames if not frame.filename.startswith((*_LIBRARIES, "<frozen"))]
+    return "\n".join(
+        _place(frame.filename, frame.lineno, frame.name) + (f"\n    {frame.line}" if frame.line else "")
+        for frame in own[-_MOST_FRAMES:]
+    )
+
+
+def where_defined(function: Callable[..., Any]) -> str:
+    code = getattr(underlying(function), "__code__", None)
+    if code is None or code.co_filename.startswith(_PACKAGE):
+        return ""
+    return _place(code.co_filename, code.co_firstlineno, code.co_name)
