@@ -1,0 +1,1 @@
+"""A request goes in and Responses items come out, whichever API or script is behind it."""
