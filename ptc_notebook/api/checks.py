@@ -1,0 +1,148 @@
+"""The rules of a set-up. Each raises `ConfigError`, before anything is sent or run."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from ptc_notebook.engine.routes import PROGRAMMATIC, for_model, for_programs
+from ptc_notebook.models.base import TRANSPORT_SETTINGS, Model
+from ptc_notebook.models.openai_model import OpenAIModel
+from ptc_notebook.record.errors import ConfigError, did_you_mean
+from ptc_notebook.record.items import PROGRAM_TOOL
+from ptc_notebook.record.limits import Limits
+from ptc_notebook.record.setup import Setup
+from ptc_notebook.record.text import valid_json, valid_unicode
+
+ROUTES = ("local", "hosted", "direct")
+_OWNED = {
+    "tools": "Pass tools=.",
+    "tool_choice": "Pass tool_choice=.",
+    "model": "Pass model=.",
+    "instructions": "Pass instructions=.",
+    "store": "Pass store=.",
+    "stream": "Use OpenAIModel(stream=...).",
+    **dict.fromkeys(["input", "messages"], "Pass a prompt, and after= to continue a run."),
+    **dict.fromkeys(["previous_response_id", "conversation"], "Pass after= to continue a run."),
+    "background": "A run waits for each response.",
+}
+
+
+def model_from(model: Model | str | None) -> Model:
+    if model is None:
+        raise ConfigError(
+            'No model was given. Pass model="gpt-5.6", a ptc.OpenAIModel, or a ptc.ScriptedModel, '
+            "which needs "
+            "no key. In a notebook, set %config PTC.model."
+        )
+    if not isinstance(model, Model | str):
+        raise ConfigError(
+            f"model must be a name, a ptc.OpenAIModel or a ptc.ScriptedModel, not {model!r:.80}."
+        )
+    return OpenAIModel(model) if isinstance(model, str) else model
+
+
+def limits_from(limits: Limits | None) -> Limits:
+    if not isinstance(limits, Limits | None):
+        raise ConfigError(
+            f"limits must be a ptc.Limits, such as ptc.Limits(cpu_seconds=5), not {limits!r:.80}."
+        )
+    return limits or Limits()
+
+
+def text_from(text: object, what: str) -> str:
+    if not isinstance(text, str):
+        raise ConfigError(f"The {what} must be a string, not {text!r:.80}.")
+    return valid_unicode(text)
+
+
+def split_settings(settings: Mapping[str, Any] | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those for the body of a request, and those for the client."""
+    if not isinstance(settings, Mapping | None):
+        raise ConfigError(f'settings must be a dict, such as {{"temperature": 0}}, not {settings!r:.80}.')
+    body = dict(settings or {})
+    transport = {name: body.pop(name) for name in TRANSPORT_SETTINGS & body.keys()}
+    for name in [*body, *(body.get("extra_body") or ())]:
+        if name in _OWNED:
+            raise ConfigError(f"settings cannot hold `{name}`, which the run sets itself. {_OWNED[name]}")
+    return _plain(body, "settings"), transport
+
+
+def tool_choice_from(choice: str | Mapping[str, Any] | None) -> str | dict[str, Any] | None:
+    """A dict that only names the program or a function becomes that name."""
+    if isinstance(choice, str | None):
+        return choice
+    if not isinstance(choice, Mapping) or "type" not in choice:
+        raise ConfigError(
+            f'tool_choice must be "{PROGRAMMATIC}", "auto", "required", "none" or a tool\'s name.'
+        )
+    if choice["type"] == PROGRAMMATIC:
+        return PROGRAMMATIC
+    named = choice["type"] in ("function", "custom")
+    return (
+        str(choice.get(choice["type"], choice).get("name")) if named else _plain(dict(choice), "tool_choice")
+    )
+
+
+def _plain(value: dict[str, Any], what: str) -> dict[str, Any]:
+    try:
+        return dict(valid_json(value))
+    except (TypeError, ValueError, json.JSONDecodeError) as error:
+        raise ConfigError(f"{what} must hold only JSON values: {error}.") from None
+
+
+def check_setup(setup: Setup) -> None:
+    if setup.route not in ROUTES:
+        near = did_you_mean(str(setup.route), ROUTES)
+        raise ConfigError(f'route must be "local", "hosted" or "direct", not {setup.route!r}.{near}')
+    if not (setup.prompt or "").strip():
+        raise ConfigError("The prompt is empty. Write the question that the model should answer.")
+    if setup.route == "hosted" and setup.model and setup.model.api == "chat":
+        raise ConfigError(
+            "The hosted route needs the Responses API, and this model uses Chat Completions. "
+            'Use route="local".'
+        )
+    if setup.route == "local" and any(tool.full_name == PROGRAM_TOOL for tool in for_model(setup)):
+        raise ConfigError(f"The local route has its own tool called {PROGRAM_TOOL}. Give yours another name.")
+    stored_prompt = setup.route == "hosted" and "prompt" in setup.settings
+    if setup.route != "direct" and not for_programs(setup.tools) and not stored_prompt:
+        raise ConfigError(
+            "No tool can be called from a program. "
+            'Mark one with @ptc.tool(allowed_callers=["programmatic"]), '
+            'or define it under %%ptc_tool; or use route="direct".'
+        )
+    _check_tool_choice(setup)
+
+
+def _check_tool_choice(setup: Setup) -> None:
+    choice = setup.tool_choice
+    direct = [tool.full_name for tool in for_model(setup)]
+    if not isinstance(choice, str) or choice in ("auto", "none", *direct):
+        return
+    if choice in (PROGRAMMATIC, "required"):
+        if setup.route == "direct" and (choice == PROGRAMMATIC or not direct):
+            lacks = "runs no program" if choice == PROGRAMMATIC else "has no tools"
+            raise ConfigError(f'tool_choice="{choice}" cannot be met: this direct run {lacks}. Leave it out.')
+    elif any(tool.full_name == choice for tool in setup.tools):
+        raise ConfigError(
+            f'tool_choice="{choice}" cannot be met: only a program can call that tool. '
+            f'Use tool_choice="{PROGRAMMATIC}", or add "direct" to its allowed_callers.'
+        )
+    else:
+        near = did_you_mean(choice, [PROGRAMMATIC, "auto", "none", "required", *direct])
+        raise ConfigError(
+            f'tool_choice="{choice}" is not a tool, "{PROGRAMMATIC}", "auto", "required" or "none".{near}'
+        )
+
+
+def warn_of_unverified_outputs(setup: Setup) -> None:
+    loose = [t.full_name for t in for_programs(setup.tools) if t.output_schema and not t.strict_output]
+    if loose and setup.route == "hosted":
+        warnings.warn(
+            f"The output schema of {', '.join(loose)} is not a strict object, "
+            "the only shape known to work on "
+            "the hosted runtime. Return a pydantic model, a dataclass or a TypedDict to be sure.",
+            stacklevel=4,
+        )

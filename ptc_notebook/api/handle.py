@@ -1,0 +1,219 @@
+"""`Run`: the user's handle on a record."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ptc_notebook.api import checks, files, resuming
+from ptc_notebook.api.launch import Launch, Launcher
+from ptc_notebook.engine.context import Context
+from ptc_notebook.engine.replaying import plan_replay
+from ptc_notebook.models.base import Model
+from ptc_notebook.record.errors import ConfigError, Failure, RunError
+from ptc_notebook.record.events import RunStatus
+from ptc_notebook.record.recorder import Listener
+from ptc_notebook.record.setup import Route
+from ptc_notebook.record.state import Call, Program, Record
+from ptc_notebook.record.usage import Usage
+from ptc_notebook.tools.lifecycle import Approver
+from ptc_notebook.tools.toolbox import Toolbox, Tools
+
+
+class Run:
+    """All that one run did. It never changes: resuming or replaying it gives another `Run`."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self._context = Context()
+        self._copies = files.Copies(record)
+        self._cause: BaseException | None = None
+        self._cassette: Path | None = None
+        self._sources: tuple[Record, ...] = ()
+
+    @classmethod
+    def _of(cls, launch: Launch) -> Run:
+        run = cls(launch.record)
+        run._context, run._cause = launch.context, launch.cause
+        run._cassette, run._sources = launch.cassette, launch.sources
+        return run
+
+    @property
+    def status(self) -> RunStatus:
+        """`completed`, `failed`, `paused` or `interrupted`."""
+        return self.record.status
+
+    @property
+    def answer(self) -> str | None:
+        """The model's final message."""
+        return self.record.answer
+
+    @property
+    def output(self) -> str:
+        """What the last program emitted."""
+        return self.record.output
+
+    @property
+    def programs(self) -> list[Program]:
+        return list(self.record.programs)
+
+    @property
+    def calls(self) -> list[Call]:
+        """In the order issued."""
+        return list(self.record.calls)
+
+    @property
+    def pending(self) -> list[Call]:
+        """The calls that wait for a decision."""
+        return self.record.pending
+
+    @property
+    def usage(self) -> Usage:
+        return self.record.usage
+
+    @property
+    def error(self) -> Failure | None:
+        return self.record.error
+
+    @property
+    def route(self) -> Route:
+        return self.record.setup.route
+
+    def raise_for_status(self) -> None:
+        """Raises `RunError` if the run failed, caused by the original exception."""
+        if self.status == "failed":
+            raise RunError(str(self.error), self) from self._cause
+
+    def save(self, path: files.StrPath) -> None:
+        """Writes one JSON file, which holds the tools' results but no key. `ptc.load` opens it."""
+        self._copies.save(files.locate(path))
+
+    def resume(
+        self,
+        decisions: resuming.Decisions = None,
+        *,
+        tools: Tools | None = None,
+        model: Model | str | None = None,
+        approver: Approver | None = None,
+        on_event: Listener | None = None,
+    ) -> Run:
+        """Continues a run that is paused, or that failed on a model request. It can be done once.
+
+        Args:
+            decisions: True or False for all pending calls, or `{call.id: bool}`. Any left out stay pending.
+            tools: The run's tools, which a loaded run needs.
+            model: The run's model, which a loaded run needs unless its name alone will do.
+            approver: Decides on the calls that `decisions` leaves, and on later ones.
+            on_event: Gets the events from here on.
+        """
+        return LAUNCHER.block(self._resumption(decisions, tools, model, approver, on_event))
+
+    async def aresume(
+        self,
+        decisions: resuming.Decisions = None,
+        *,
+        tools: Tools | None = None,
+        model: Model | str | None = None,
+        approver: Approver | None = None,
+        on_event: Listener | None = None,
+    ) -> Run:
+        """`resume`, on the caller's event loop."""
+        return await LAUNCHER.wait(self._resumption(decisions, tools, model, approver, on_event))
+
+    def _resumption(
+        self,
+        decisions: resuming.Decisions,
+        tools: Tools | None,
+        model: Model | str | None,
+        approver: Approver | None,
+        on_event: Listener | None,
+    ) -> Launch:
+        record, setup = self.record, self.record.setup
+        resuming.check_resumable(record)
+        self._copies.check_unclaimed()
+        approver = approver or self._context.approver
+        decided = resuming.decisions_from(decisions, record, approver is not None)
+        toolbox = self._tools(tools)
+        model = resuming.model_to_resume_with(
+            record, self._context, checks.model_from(model) if model else None
+        )
+        context = dataclasses.replace(self._context, tools=toolbox, model=model, approver=approver)
+        going_on = record.copy()
+        if model is not None and not record.response_spans:
+            going_on = record.with_setup(dataclasses.replace(setup, model=model.info))
+            checks.check_setup(going_on.setup)
+        recording = setup.cassette if not setup.played else None
+        cassette = self._cassette or (files.locate(recording) if recording else None)
+        launch = Launch(
+            going_on, context, on_event, decisions=decided, cassette=cassette, sources=self._sources
+        )
+        self._copies.claim()  # Last, so that a mistake in the arguments does not use up the run.
+        return launch
+
+    def _tools(self, given: Tools | None = None) -> Toolbox:
+        """The run's own tools, out of those given or else those that it was started with."""
+        return resuming.same_tools(
+            self.record, self._context.tools if given is None else self._toolbox(given)
+        )
+
+    def _toolbox(self, tools: Tools) -> Toolbox:
+        return Toolbox.of(tools, programs_call_plain=self.record.setup.mode != "run")
+
+    def replay(
+        self,
+        code: str | None = None,
+        *,
+        program: int = -1,
+        overrides: Mapping[str, Any] | None = None,
+        live: bool = False,
+        tools: Tools | None = None,
+        approver: Approver | None = None,
+        on_event: Listener | None = None,
+    ) -> Run:
+        """Runs a program again on the recorded results, with no model and no tool.
+
+        Args:
+            code: A program to run in its place.
+            program: Which of the run's programs.
+            overrides: `{call.id: value}`, to give a call another result.
+            live: Runs the tool for a call that was not recorded. Writes still pass their gates.
+            tools: For `live`; by default the run's own.
+            approver: For `live`.
+            on_event: Gets the replay's events.
+        """
+        toolbox = Toolbox(self._context.tools | Toolbox.of(tools, programs_call_plain=True))
+        if live and not toolbox:
+            raise ConfigError(
+                "A live replay runs tools, and a loaded run has none. Pass them in tools=[...]."
+            )
+        sources = (self.record, *self._sources[-1:])
+        specs = toolbox.specs if live else ()
+        record, opening, tape = plan_replay(
+            sources, code, program=program, overrides=overrides, live=live, tools=specs
+        )
+        context = Context(tools=toolbox, approver=approver, tape=tape)
+        return LAUNCHER.block(Launch(record, context, on_event, opening, sources=sources))
+
+    def __repr__(self) -> str:
+        from ptc_notebook.views.text import account
+
+        return account(self.record)
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
+        from ptc_notebook.views.run_view import run_html
+
+        return {"text/plain": repr(self), "text/html": run_html(self.record)}
+
+
+LAUNCHER = Launcher(Run._of)
+
+
+def load(path: files.StrPath) -> Run:
+    """Opens a run that `Run.save` wrote. Loading runs no code."""
+    place = files.locate(path)
+    saved = files.read(place)
+    run = Run(saved.record)
+    run._copies = files.Copies(saved.record, saved.resumed, place)
+    return run

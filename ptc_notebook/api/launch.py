@@ -1,0 +1,99 @@
+"""A run that has passed its checks and is ready to go, from plain code or from a coroutine."""
+
+from __future__ import annotations
+
+import asyncio
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from ptc_notebook.api import files
+from ptc_notebook.api.blocking import wait_for
+from ptc_notebook.engine.context import Context
+from ptc_notebook.engine.loop import Engine
+from ptc_notebook.record.errors import ConfigError
+from ptc_notebook.record.events import ProgramStarted, RunStarted
+from ptc_notebook.record.recorder import Listener, Watcher
+from ptc_notebook.record.saved import Saved, encode
+from ptc_notebook.record.state import Record
+from ptc_notebook.tools.threads import Home, Interrupted
+
+Handle = TypeVar("Handle")
+
+
+@dataclass
+class Launch:
+    record: Record
+    context: Context
+    on_event: Listener | None = None
+    program: ProgramStarted | None = None
+    decisions: Mapping[str, bool] = field(default_factory=dict)
+    cassette: Path | None = None
+    """The cassette that is being recorded."""
+    sources: tuple[Record, ...] = ()
+    """The runs that a replay draws on."""
+    cause: BaseException | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.on_event is None or callable(self.on_event) or isinstance(self.on_event, Watcher)):
+            raise ConfigError(f"on_event must be a function of the event, not {self.on_event!r:.80}.")
+        if not (self.context.approver is None or callable(self.context.approver)):
+            raise ConfigError("approver must be a function of the call, such as lambda call: True.")
+
+    async def go(self, home: Home) -> None:
+        engine = Engine(self.record, self.context, home, self.on_event)
+        try:
+            await engine.run(self.program, self.decisions)
+        finally:
+            self.cause = engine.cause
+            self._keep_cassette()
+
+    def close_copy(self) -> None:
+        """Leaves the record to an engine that has not stopped, and goes on with a closed copy."""
+        self.record = self.record.copy()
+        if not self.record.events:
+            self.record.apply(RunStarted(at=0, setup=self.record.setup))
+        Engine(self.record, Context(), Home()).interrupt()
+
+    def _keep_cassette(self) -> None:
+        if self.cassette is None or not self.record.response_spans:
+            return
+        try:
+            # Marked as resumed, or a paused run could be resumed once more from its cassette.
+            files.write_atomically(self.cassette, encode(Saved(self.record, resumed=True)))
+        except OSError as error:
+            message = (
+                f"The cassette was not written ({error}). Keep the run with run.save(path), which plays too."
+            )
+            warnings.warn(message, stacklevel=1)
+
+
+@dataclass(frozen=True)
+class Launcher(Generic[Handle]):
+    """Runs a launch, and gives back the handle that `wrap` makes of it."""
+
+    wrap: Callable[[Launch], Handle]
+
+    def block(self, launch: Launch) -> Handle:
+        try:
+            wait_for(launch.go)
+        except (KeyboardInterrupt, Interrupted):
+            raise self._interruption(launch, KeyboardInterrupt()) from None
+        return self.wrap(launch)
+
+    async def wait(self, launch: Launch) -> Handle:
+        try:
+            await launch.go(Home())
+        except (KeyboardInterrupt, Interrupted):
+            raise self._interruption(launch, KeyboardInterrupt()) from None
+        except asyncio.CancelledError as cancellation:
+            raise self._interruption(launch, cancellation) from None
+        return self.wrap(launch)
+
+    def _interruption(self, launch: Launch, error: BaseException) -> BaseException:
+        if launch.record.status == "running":
+            launch.close_copy()
+        vars(error)["run"] = self.wrap(launch)
+        return error

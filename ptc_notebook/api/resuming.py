@@ -1,0 +1,92 @@
+"""What must hold before a run goes on: its decisions, its tools and its model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ptc_notebook.api import files
+from ptc_notebook.engine.cassette import Cassette
+from ptc_notebook.engine.context import Context
+from ptc_notebook.models.base import Model
+from ptc_notebook.models.openai_model import OpenAIModel
+from ptc_notebook.record.errors import ConfigError
+from ptc_notebook.record.setup import tool_changes
+from ptc_notebook.record.state import Record
+from ptc_notebook.tools.toolbox import Toolbox
+
+Decisions = bool | Mapping[str, bool] | None
+
+
+def check_resumable(record: Record) -> None:
+    if not record.resumable:
+        raise ConfigError(
+            f"This run has the status {record.status}, and only one that is paused, "
+            "or that failed on a model "
+            "request, can be resumed. Continue its conversation with after=, or start a new run."
+        )
+
+
+def decisions_from(decisions: Decisions, record: Record, has_approver: bool) -> dict[str, bool]:
+    pending = {call.id: call for call in record.pending}
+    if isinstance(decisions, bool):
+        return dict.fromkeys(pending, decisions)
+    if pending and not decisions and not has_approver:
+        raise ConfigError(
+            "This run waits for a decision. Pass True to approve its pending calls, False to reject them, "
+            "or {call.id: True or False} for each of run.pending."
+        )
+    if not isinstance(decisions, Mapping | None):
+        raise ConfigError(
+            f"decisions must be True, False or {{call.id: True or False}}, not {decisions!r:.80}."
+        )
+    for call_id, approved in (decisions or {}).items():
+        if call_id not in pending:
+            raise ConfigError(
+                f"{call_id!r} is not the id of a pending call. Those are: {', '.join(pending)}."
+            )
+        if not isinstance(approved, bool):
+            raise ConfigError(f"The decision on {call_id} must be True or False, not {approved!r}.")
+    return dict(decisions or {})
+
+
+def same_tools(record: Record, given: Toolbox) -> Toolbox:
+    """The run's own tools out of those given. Their descriptions may have changed, and nothing else."""
+    names = [tool.full_name for tool in record.setup.tools]
+    tools = Toolbox({name: given[name] for name in names if name in given})
+    if changes := list(tool_changes(record.setup.tools, tools.specs, ignore=("description",))):
+        raise ConfigError(
+            f"The run cannot go on: {'; '.join(changes)}. Pass its tools, as they were, in tools=[...]."
+        )
+    return tools
+
+
+def model_to_go_on_with(record: Record, context: Context) -> Model | None:
+    """The model of an earlier run. Of a loaded one only the name is known, which may not be enough."""
+    info = record.setup.model
+    if context.model is not None and not isinstance(context.model, Cassette):
+        return context.model
+    if info is None:
+        return None
+    if info.scripted or info.own_endpoint:
+        what = "A script" if info.scripted else f"The address, key or client of {info.name}"
+        raise ConfigError(f"{what} is not saved with a run. Pass the model again, in model=.")
+    return OpenAIModel(info.name, api=info.api, programs=info.programs)
+
+
+def model_to_resume_with(record: Record, context: Context, given: Model | None) -> Model | None:
+    setup = record.setup
+    if setup.model is None:
+        return None
+    if setup.played and setup.cassette:  # It began without the model, and must not reach it now.
+        return context.model or Cassette(files.read(files.locate(setup.cassette)).record, setup.cassette)
+    model = given or model_to_go_on_with(record, context)
+    assert model is not None
+    kinds = [(info.name, info.api, info.programs) for info in (setup.model, model.info)]
+    # Until a model has answered, any will do: the first request may have failed on a misspelt name.
+    if kinds[0] != kinds[1] and record.response_spans:
+        raise ConfigError(
+            f"This run began on {' / '.join(kinds[0])} and cannot go on with {' / '.join(kinds[1])}. "
+            "Pass that model, or start a new run."
+        )
+    model.check()
+    return model

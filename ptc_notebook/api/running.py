@@ -1,0 +1,53 @@
+"""`run` and `execute`, and their async forms."""
+
+from __future__ import annotations
+
+from typing import Unpack
+
+from ptc_notebook.api.handle import LAUNCHER, Run
+from ptc_notebook.api.preparing import ExecuteOptions, RunOptions, prepare_execute, prepare_run
+
+
+def run(prompt: str, **options: Unpack[RunOptions]) -> Run:
+    """Has a model answer `prompt` with the tools. A mistake in the set-up raises `ConfigError`.
+
+    Args:
+        prompt: The question, sent as it is.
+        tools: Functions, plain or made with `ptc.tool`.
+        model: A name, a `ptc.OpenAIModel` or a `ptc.ScriptedModel`.
+        route: "local" (the default) runs programs in V8 here, "hosted" at OpenAI, and "direct" has none.
+        instructions: A system prompt.
+        tool_choice: "programmatic_tool_calling", "required" or a tool's name, for the first turn; or
+            "auto" or "none".
+        store: Has the provider keep the responses, so that a request holds only what is new.
+        after: A run to continue. Its model, tools, route and instructions hold unless others are given.
+        cassette: A file. The first run records the responses and writes in it, and later runs play them.
+        settings: Further parameters of the API, such as `{"temperature": 0}`.
+        limits: A `ptc.Limits`.
+        approver: `f(call) -> bool`, to decide on approvals instead of pausing.
+        on_event: `f(event)`, called on the run's event loop as things happen.
+    """
+    return LAUNCHER.block(prepare_run(prompt, **options))
+
+
+async def arun(prompt: str, **options: Unpack[RunOptions]) -> Run:
+    """`run`, on the caller's event loop. A plain `def` tool blocks that loop while it runs."""
+    return await LAUNCHER.wait(prepare_run(prompt, **options))
+
+
+def execute(code: str, **options: Unpack[ExecuteOptions]) -> Run:
+    """Runs a JavaScript program in local V8, with no model.
+
+    Args:
+        code: The program. It calls `await tools.name({...})`, and emits with `text(value)`.
+        tools: Functions, plain or made with `ptc.tool`. The program may call a plain one.
+        limits: A `ptc.Limits`.
+        approver: `f(call) -> bool`, to decide on approvals instead of pausing.
+        on_event: `f(event)`, called on the run's event loop as things happen.
+    """
+    return LAUNCHER.block(prepare_execute(code, **options))
+
+
+async def aexecute(code: str, **options: Unpack[ExecuteOptions]) -> Run:
+    """`execute`, on the caller's event loop. A plain `def` tool blocks that loop while it runs."""
+    return await LAUNCHER.wait(prepare_execute(code, **options))

@@ -1,0 +1,199 @@
+"""Acts on one response: runs its calls and programs, and writes the items that answer them.
+
+Calls and programs are found again by the position of their item, so after a pause this starts from the
+top and does only what is left.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Container
+
+from ptc_notebook.engine import prompts
+from ptc_notebook.engine.cassette import Cassette
+from ptc_notebook.engine.context import Context
+from ptc_notebook.engine.emulator import chance_of, fresh_chance
+from ptc_notebook.engine.flight import Flight
+from ptc_notebook.engine.program import LocalProgram
+from ptc_notebook.engine.routes import code_in, for_programs, programs_in_text
+from ptc_notebook.engine.screening import program_block
+from ptc_notebook.record.errors import Failure
+from ptc_notebook.record.events import CallStarted, ProgramFinished, ProgramStarted
+from ptc_notebook.record.items import PROGRAM_TOOL, program_of
+from ptc_notebook.record.recorder import Recorder
+from ptc_notebook.record.setup import Item
+from ptc_notebook.record.state import Call, Program
+from ptc_notebook.tools import wire
+from ptc_notebook.tools.lifecycle import CallPath, Outcome
+
+_HOSTED_FAILURE = Failure(
+    "exception", "The program did not complete. Its output is all that the runtime said."
+)
+
+
+class Answerer:
+    def __init__(self, recorder: Recorder, path: CallPath, context: Context) -> None:
+        self._recorder, self._path = recorder, path
+        self._record = record = recorder.record
+        self._setup = record.setup
+        self._cassette = context.model if isinstance(context.model, Cassette) else None
+        self._tools = {wire.api_name(tool.full_name): tool for tool in record.setup.tools}
+        self._calls = {call.item: call for call in record.calls if call.item is not None}
+        self._programs = {program.item: program for program in record.programs}
+
+    def take_in(self, span: range) -> None:
+        """Records the calls and programs that the items in `span` ask for."""
+        items = self._record.items
+        for position in span:
+            item, kind = items[position], items[position].get("type")
+            if position in self._calls or position in self._programs:
+                continue
+            if kind == "program" and self._setup.route == "hosted":
+                self._start_hosted_program(position, item)
+            elif kind == "program_output":
+                self._end_hosted_program(item)
+            elif self._asks_for_program(item):
+                if (code := code_in(item)) is not None:
+                    self._start_program(position, item.get("call_id"), code)
+            elif kind in wire.CALL_ITEMS:
+                self._start_call(position, item)
+        found = programs_in_text(self._setup) and program_block(items[span.start : span.stop])
+        if found and (position := span.start + found[0]) not in self._programs:
+            self._start_program(position, None, found[1].code)
+
+    async def work(self, span: range) -> Failure | None:
+        """Runs them all together, as far as they can go. Returns what ends the run, if anything does."""
+        calls = [self._calls[position] for position in span if position in self._calls]
+        programs = [self._programs[position] for position in span if position in self._programs]
+        for hosted in {self._record.programs_by_id[call.program_id].id for call in calls if call.program_id}:
+            if len(self._record.programs_by_id[hosted].calls) > self._setup.limits.max_calls:
+                return self._setup.limits.breach("max_calls")
+        local = [program for program in programs if not program.hosted and not program.finished]
+        tasks = [asyncio.create_task(work) for work in (self._perform(calls), *map(self._run, local))]
+        try:
+            failure, *_ = await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+        # A model can repair its program, but neither a tool nor a cassette.
+        failures = (call.failure for program in local for call in program.calls if call.failure)
+        return failure or next((found for found in failures if found.kind != "limit"), None)
+
+    def answers(self, span: range) -> list[Item]:
+        """The items that tell the model how it all went. Messages come last, as Chat Completions needs."""
+        outputs, messages = [], []
+        writers = {tool.full_name for tool in self._setup.tools if tool.writes}
+        for position in span:
+            item, program = self._record.items[position], self._programs.get(position)
+            if call := self._calls.get(position):
+                tool = self._tools.get(wire.api_name(call.tool))
+                as_json = self._setup.route == "hosted" and tool is not None and wire.declares_output(tool)
+                outputs.append(wire.output_item(item, call, as_json=as_json))
+            elif self._asks_for_program(item):
+                output = prompts.report(program, writers, as_text=False) if program else prompts.NOT_A_PROGRAM
+                outputs.append(
+                    {"type": "function_call_output", "call_id": item.get("call_id"), "output": output}
+                )
+            elif program and not program.hosted:
+                messages.append({"role": "user", "content": prompts.report(program, writers, as_text=True)})
+        return outputs + messages
+
+    def _asks_for_program(self, item: Item) -> bool:
+        is_call = item.get("type") == "function_call" and item.get("name") == PROGRAM_TOOL
+        return is_call and self._setup.route == "local"
+
+    def _start_hosted_program(self, position: int, item: Item) -> None:
+        if not self._open_hosted_program(item.get("call_id")):
+            self._start_program(position, item.get("call_id"), str(item.get("code") or ""))
+
+    def _open_hosted_program(self, call_id: str | None) -> Program | None:
+        programs = (
+            program for program in self._record.programs[::-1] if program.hosted and not program.finished
+        )
+        return next((p for p in programs if self._record.items[p.item or 0].get("call_id") == call_id), None)
+
+    def _start_program(self, position: int, call_id: str | None, code: str) -> None:
+        recorded = self._cassette.program_at(position) if self._cassette else None
+        chance = recorded or chance_of(self._record.items[position]) or fresh_chance()
+        self._recorder.emit(
+            ProgramStarted(
+                at=self._recorder.now(),
+                program_id=self._unique(call_id, position, self._record.programs_by_id),
+                code=code,
+                hosted=self._setup.route == "hosted",
+                tools=tuple(tool.full_name for tool in for_programs(self._setup.tools)),
+                seed=chance.seed,
+                epoch_ms=chance.epoch_ms,
+                item=position,
+            )
+        )
+        self._programs[position] = self._record.programs[-1]
+
+    def _end_hosted_program(self, item: Item) -> None:
+        if program := self._open_hosted_program(item.get("call_id")):
+            completed = item.get("status", "completed") == "completed"
+            self._recorder.emit(
+                ProgramFinished(
+                    at=self._recorder.now(),
+                    program_id=program.id,
+                    status="completed" if completed else "incomplete",
+                    output=str(item.get("result") or ""),
+                    error=None if completed else _HOSTED_FAILURE,
+                )
+            )
+
+    def _start_call(self, position: int, item: Item) -> None:
+        called = wire.called_name(item)
+        tool = self._tools[called].full_name if called in self._tools else called
+        arguments = wire.called_with(item)
+        direct = (item.get("caller") or {}).get("type", "direct") == "direct"
+        program = None if direct else self._open_hosted_program(program_of(item))
+        earlier = self._record.calls_by_id.get(item.get("call_id", "")) if program else None
+        if (
+            earlier
+            and (earlier.tool, earlier.arguments_json) == (tool, arguments)
+            and earlier.program_id == (program and program.id)
+        ):
+            self._calls[position] = earlier  # Asked for again, it is answered again and not run again.
+            return
+        self._recorder.emit(
+            CallStarted(
+                at=self._recorder.now(),
+                call_id=self._unique(item.get("call_id"), position, self._record.calls_by_id),
+                tool=tool,
+                arguments_json=arguments,
+                caller="direct" if direct else "programmatic",
+                program_id=program.id if program else None,
+                item=position,
+            )
+        )
+        call = self._calls[position] = self._record.calls[-1]
+        if not direct and program is None:
+            self._path.finish(
+                call, Outcome.of_error("error", "Not run: its caller is not a running program.")
+            )
+
+    def _unique(self, call_id: str | None, position: int, taken: Container[str]) -> str:
+        """Some servers number their calls afresh in each response."""
+        return call_id if call_id and call_id not in taken else f"{call_id or self._setup.id}_at_{position}"
+
+    async def _run(self, program: Program) -> None:
+        recorded = self._cassette.program_at(program.item) if self._cassette else None
+        await LocalProgram(
+            self._recorder, self._path, program, clock=recorded.clock if recorded else ()
+        ).run()
+
+    async def _perform(self, calls: list[Call]) -> Failure | None:
+        deadline = time.monotonic() + self._setup.limits.wall_seconds
+        with Flight(self._path) as flight:
+            for call in {call.id: call for call in calls}.values():
+                flight.launch(call)
+            while flight.busy:
+                failure = next((call.failure for call in await flight.landed(deadline) if call.failure), None)
+                if failure is None and flight.busy and time.monotonic() >= deadline:
+                    failure = self._setup.limits.breach("wall_seconds")
+                if failure is not None:
+                    await flight.wind_down(calls, deadline)
+                    return failure
+        return None

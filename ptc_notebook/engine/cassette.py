@@ -1,0 +1,119 @@
+"""A cassette is a saved run. Playing it gives its responses and the results of its writes again.
+
+Reads and programs run for real, and must give the model what they gave it then. That is judged by
+results and outputs, never by this package's wording round them, so a cassette outlives a release.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+
+from ptc_notebook.engine.tape import RecordedCalls
+from ptc_notebook.models.base import Model, Request, Respond, Response
+from ptc_notebook.models.drafts import Drafts
+from ptc_notebook.record.errors import ConfigError, Failure
+from ptc_notebook.record.setup import ModelInfo, Setup, tool_changes
+from ptc_notebook.record.state import Call, Program, Record
+from ptc_notebook.record.text import shorten
+from ptc_notebook.tools.lifecycle import Interceptor, Outcome
+
+
+class Cassette(Model):
+    def __init__(self, recorded: Record, name: str) -> None:
+        self.info = recorded.setup.model or ModelInfo(name="not recorded")
+        self._recorded = recorded
+        self._name = name
+        self._turns = [turn for turn in recorded.turns if turn.error is None]
+        self._calls = {call.item: call for call in recorded.calls}
+        self._programs = {program.item: program for program in recorded.programs}
+
+    def check_setup(self, setup: Setup) -> None:
+        if changes := list(_setup_changes(self._recorded.setup, setup)):
+            raise ConfigError(self._mismatch("; ".join(changes)))
+
+    def program_at(self, item: int | None) -> Program | None:
+        return self._programs.get(item)
+
+    def writes(self, record: Record) -> Interceptor:
+        """Answers the writes of `record` from the cassette, and lets other calls through."""
+        writers = {tool.full_name for tool in record.setup.tools if tool.writes}
+        recorded = RecordedCalls(
+            c for c in self._recorded.calls if c.tool in writers and c.started is not None
+        )
+        for call in record.calls:
+            if call.played:  # Before a pause.
+                recorded.take(call.tool, call.arguments_json)
+
+        async def intercept(call: Call, execute: Callable[[], Awaitable[Outcome]]) -> Outcome:
+            if call.tool not in writers:
+                return await execute()
+            if earlier := recorded.take(call.tool, call.arguments_json):
+                return Outcome.as_recorded(earlier)
+            message = self._mismatch(f"the write {call.label} is not in it, and did not run")
+            return Outcome("rejected", failure=Failure("replay", message, call.line), detail=message)
+
+        return intercept
+
+    @contextlib.asynccontextmanager
+    async def connect(self, record: Record) -> AsyncIterator[Respond]:
+        async def respond(request: Request, drafts: Drafts) -> Response:
+            position = len(record.response_spans)
+            change = next(self._result_changes(record), None) if position else None
+            if change is None and position >= len(self._turns):
+                change = f"it ends here, as the recorded run had the status {self._recorded.status}"
+            if change is not None:
+                return Response(error=Failure("replay", self._mismatch(change)))
+            turn = self._turns[position]
+            return Response(id=turn.response_id, items=list(turn.items), tokens=turn.tokens)
+
+        yield respond
+
+    def _result_changes(self, record: Record) -> Iterator[str]:
+        span = record.response_spans[-1]
+        for call in record.calls:
+            if call.item in span and (then := self._calls.get(call.item)):
+                yield from _call_change(then, call)
+        for program in record.programs:
+            before = self._programs.get(program.item) if program.item in span and not program.hosted else None
+            if before and (before.status, before.output) != (program.status, program.output):
+                recorded = RecordedCalls(before.calls)
+                for call in program.calls:
+                    if then := recorded.take(call.tool, call.arguments_json):
+                        yield from _call_change(then, call)
+                yield _changed("the program's output", *(p.error or p.output for p in (before, program)))
+
+    def _mismatch(self, what: str) -> str:
+        return (
+            f"The cassette {self._name} no longer matches: {what}. Nothing was sent to the model. "
+            "To record it again, delete the file and run with a model."
+        )
+
+
+def _call_change(then: Call, now: Call) -> Iterator[str]:
+    if then.result_json != now.result_json and not (then.failed and then.status == now.status):
+        yield _changed(f"the result of {now.label}", *((c.result_json or b"").decode() for c in (then, now)))
+
+
+def _setup_changes(then: Setup, now: Setup) -> Iterator[str]:
+    for name in ("prompt", "instructions", "route", "tool_choice", "settings"):
+        if getattr(then, name) != getattr(now, name):
+            yield _changed(f"the {name}", getattr(then, name), getattr(now, name))
+    models = [setup.model and dataclasses.replace(setup.model, own_endpoint=False) for setup in (then, now)]
+    if models[0] != models[1]:
+        yield _changed(
+            "the model", *(model and f"{model.name}, {model.api}, {model.programs}" for model in models)
+        )
+    said = [[item["content"] for item in s.history if item.get("role") == "user"][:1] for s in (then, now)]
+    if len(then.history) != len(now.history) or said[0] != said[1]:
+        yield "the conversation before it changed"
+    yield from tool_changes(then.tools, now.tools)
+
+
+def _changed(what: str, then: object, now: object) -> str:
+    before, after = str(then), str(now)
+    same = next((n for n, pair in enumerate(zip(before, after, strict=False)) if pair[0] != pair[1]), None)
+    start = max(0, (min(len(before), len(after)) if same is None else same) - 60)
+    before, after = (("…" if start else "") + shorten(text[start:], 160) for text in (before, after))
+    return f"{what} changed from `{before}` to `{after}`"

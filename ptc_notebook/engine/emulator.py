@@ -1,0 +1,131 @@
+"""Local V8 behind the items of the hosted protocol, for scripted models and the Agents SDK.
+
+As on the hosted runtime, a program is rebuilt from the conversation alone: its fingerprint holds its
+seed and its clock. This follows what is known of that runtime, and is not it.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import secrets
+import time
+from collections.abc import Sequence
+
+import orjson
+
+from ptc_notebook.engine.routes import for_programs
+from ptc_notebook.engine.timers import Timers
+from ptc_notebook.record.items import program_of, text_of
+from ptc_notebook.record.limits import Limits
+from ptc_notebook.record.setup import Item, ToolSpec
+from ptc_notebook.sandbox.session import Chance, Sandbox, Step
+from ptc_notebook.tools import wire
+from ptc_notebook.tools.arguments import canonical
+
+
+def fresh_chance() -> Chance:
+    return Chance(secrets.randbits(31), int(time.time() * 1000))
+
+
+def program_item(code: str, call_id: str) -> Item:
+    chance = fresh_chance()
+    fingerprint = f"local-v8:{chance.seed}:{chance.epoch_ms}"
+    return {
+        "type": "program",
+        "id": f"cm_{call_id}",
+        "call_id": call_id,
+        "code": code,
+        "fingerprint": fingerprint,
+    }
+
+
+def chance_of(program: Item) -> Chance | None:
+    """None unless the item came from `program_item`."""
+    found = re.fullmatch(r"local-v8:(\d+):(\d+)", str(program.get("fingerprint")))
+    return Chance(int(found[1]), int(found[2]), virtual=True) if found else None
+
+
+def open_program(items: Sequence[Item]) -> Item | None:
+    """The first emulated program that has no output yet."""
+    ended = {item.get("call_id") for item in items if item.get("type") == "program_output"}
+    programs = (item for item in items if item.get("type") == "program" and chance_of(item))
+    return next((program for program in programs if program["call_id"] not in ended), None)
+
+
+class Emulator:
+    """Steps one `program` item. It keeps its isolate between steps, so `close` it."""
+
+    def __init__(self, program: Item, tools: Sequence[ToolSpec], limits: Limits) -> None:
+        self.program = program
+        self._tools = {tool.full_name: tool for tool in for_programs(tools)}
+        self._refused = {
+            tool.full_name: "is direct-only" for tool in tools if tool.full_name not in self._tools
+        }
+        self._sandbox = Sandbox(limits)
+        self._step: Step | None = None
+        self._timers, self._now = Timers(), 0.0
+        self._issued = 0
+        self._waiting: list[tuple[int, Item]] = []
+        self._output: list[str] = []
+
+    def close(self) -> None:
+        self._sandbox.close()
+
+    async def advance(self, conversation: Sequence[Item]) -> list[Item]:
+        """The calls that the program now waits for, or its `program_output`."""
+        own = (item for item in conversation if program_of(item) == self.program["call_id"])
+        answers = {item["call_id"]: item for item in own if item["type"].endswith("_output")}
+        if self._step is None:
+            chance = chance_of(self.program)
+            assert chance is not None
+            code = self.program["code"]
+            self._step = self._take(
+                await self._sandbox.start(code, self._tools, chance, refused=self._refused)
+            )
+        while not self._step.done:
+            if unanswered := [call for _, call in self._waiting if call["call_id"] not in answers]:
+                return unanswered
+            self._step = self._take(await self._next_step(answers))
+        self.close()
+        return [self._program_output(self._step)]
+
+    async def _next_step(self, answers: dict[str, Item]) -> Step:
+        await asyncio.sleep(0)
+        if self._waiting:
+            waiting, self._waiting = self._waiting, []
+            return await self._sandbox.settle((n, _result(answers[call["call_id"]])) for n, call in waiting)
+        first = self._timers.first()
+        assert first is not None
+        self._now, timer = first
+        del self._timers.open[timer]
+        return await self._sandbox.fire(timer)
+
+    def _take(self, step: Step) -> Step:
+        self._output += step.output
+        self._timers.follow(step, self._now)
+        caller = {"type": "program", "caller_id": self.program["call_id"]}
+        for tool, arguments, _ in step.calls:
+            call_id = f"{self.program['call_id']}_{self._issued + 1}"
+            item = wire.call_item(self._tools[tool], call_id, arguments)
+            self._waiting.append((self._issued, {**item, "caller": caller}))
+            self._issued += 1
+        return step
+
+    def _program_output(self, last: Step) -> Item:
+        call_id = self.program["call_id"]
+        return {
+            "type": "program_output",
+            "id": f"cmo_{call_id}",
+            "call_id": call_id,
+            "result": "\n".join([*self._output, str(last.failure)] if last.failure else self._output),
+            "status": "incomplete" if last.failure else "completed",
+        }
+
+
+def _result(answer: Item) -> bytes:
+    text = text_of(answer.get("output"))
+    try:
+        return canonical(text.encode())
+    except ValueError:
+        return orjson.dumps(text)

@@ -1,0 +1,93 @@
+"""Calls that are under way together."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Collection
+from typing import Self
+
+from ptc_notebook.record.state import Call
+from ptc_notebook.tools.lifecycle import CallPath
+
+# After a failure, a read is waited for only this long: its result is for the record, and nothing needs it.
+_GRACE_SECONDS = 2.0
+
+
+class Flight:
+    """A context manager, which cancels whatever is still under way. Times are `time.monotonic()`."""
+
+    def __init__(self, path: CallPath) -> None:
+        self._path = path
+        self._loop = asyncio.get_running_loop()
+        self._tasks: dict[str, tuple[Call, asyncio.Task[None]]] = {}
+        self._landed: list[Call] = []
+        self._raised: Exception | None = None
+        self._waiter: asyncio.Future[None] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for _call, task in self._tasks.values():
+            task.cancel()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._tasks or self._landed or self._raised)
+
+    def launch(self, call: Call) -> None:
+        if call.finished:
+            self._landed.append(call)
+        elif call.status != "pending" or self._path.can_decide:
+            self._tasks[call.id] = call, self._loop.create_task(self._perform(call))
+
+    async def landed(self, until: float) -> list[Call]:
+        """The calls that have finished since the last time, in order. It may return early with none."""
+        if not self._landed and self._raised is None:
+            self._waiter = self._loop.create_future()
+            alarm = self._loop.call_later(until - time.monotonic(), self._wake)
+            try:
+                await self._waiter
+            finally:
+                alarm.cancel()
+        if self._raised is not None:
+            raise self._raised
+        landed, self._landed = self._landed, []
+        return landed
+
+    async def wind_down(self, calls: Collection[Call], deadline: float) -> None:
+        """Starts no more of `calls`, and waits for those running: for a write, until `deadline`."""
+        for call, task in list(self._tasks.values()):
+            if call.status != "running":
+                task.cancel()
+                del self._tasks[call.id]
+        for call in calls:
+            if call.status in ("queued", "pending"):
+                self._path.abandon(call)
+        grace = min(deadline, time.monotonic() + _GRACE_SECONDS)
+        while self._tasks:
+            writing = any(self._path.tools[call.tool].spec.writes for call, _ in self._tasks.values())
+            until = deadline if writing else grace
+            if time.monotonic() >= until:
+                break
+            await self.landed(until)
+        self.__exit__()
+        await asyncio.sleep(0)  # A cancelled call closes itself, with what it had printed.
+        for call in calls:
+            self._path.abandon(call)
+
+    async def _perform(self, call: Call) -> None:
+        try:
+            await self._path.perform(call)
+        except Exception as error:
+            self._raised = error
+        finally:
+            self._tasks.pop(call.id, None)
+        if call.finished:
+            self._landed.append(call)
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._waiter is not None and not self._waiter.done():
+            self._waiter.set_result(None)

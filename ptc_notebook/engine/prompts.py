@@ -1,0 +1,97 @@
+"""All that the local route says to a model: how to write a program, and how its program went."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from ptc_notebook.record.setup import ToolSpec
+from ptc_notebook.record.state import Call, Program
+from ptc_notebook.record.text import count, shorten
+from ptc_notebook.tools.declarations import declare
+
+_AS_TOOL = """\
+Runs a JavaScript program that calls the tools declared below, and returns only what it passes to text(). \
+Use it to fetch, join, filter and total data, and emit a small result that holds the evidence for your answer.
+
+- Plain JavaScript with top-level await: no types, imports, Node, network or files. Nothing is kept between \
+programs.
+- `await tools.name({{...}})` gives the parsed result. Run independent calls together with Promise.all.
+- A call that fails does not throw: it gives {{error: string}}. Check for that, and report it in the output.
+- text(value) emits a string as it is, and any other value as JSON.
+
+{declarations}"""
+
+_AS_TEXT = """\
+You answer questions by writing a JavaScript program that calls tools. These tools are already defined:
+
+{declarations}
+
+To run a program, reply with one ```js code block and nothing else. You will be sent what it passed to text().
+
+Rules for the program:
+- Write plain JavaScript, without types. Do not define or copy the tools.
+- Await each call in a statement of its own: `let result = await tools.name({{ argument: value }});`
+- Use `let` and plain `for (let item of list)` loops.
+- Get all data from the tools. Never make it up.
+- A call that fails gives `{{ error: "..." }}`.
+- End with `text(value);` to send yourself the result.
+
+When you have been sent the result, reply with the answer in a short sentence, without code."""
+
+_OUTPUT_AS_TEXT = "The program's output:\n{output}\n\nNow answer the question from this output, without code."
+
+MUST_WRITE_PROGRAM = "Your first reply must be a program."
+NOT_A_PROGRAM = (
+    'Nothing ran. The arguments must be one JSON object with the program as a string: {"code": "..."}.'
+)
+CODE_PARAMETER = "The JavaScript program, without a Markdown fence."
+
+_MOST_LISTED = 20
+
+
+def program_tool_description(tools: Sequence[ToolSpec]) -> str:
+    return _AS_TOOL.format(declarations=declare(tools))
+
+
+def text_instructions(tools: Sequence[ToolSpec]) -> str:
+    return _AS_TEXT.format(declarations=declare(tools))
+
+
+def report(program: Program, writers: Collection[str], *, as_text: bool) -> str:
+    """What the model is told of a finished program. `as_text` if that goes in a user message."""
+    if program.error is None and program.output:
+        if not as_text:
+            return program.output  # Exactly what the hosted runtime would give it.
+        return _OUTPUT_AS_TEXT.format(output=program.output)
+    parts = [_what_went_wrong(program)]
+    if program.output:
+        parts.append(f"Its output before that:\n{program.output}")
+    if failed := [call for call in program.calls if call.failed and call.result_json]:
+        example = shorten((failed[0].result_json or b"").decode(), 400)
+        parts.append(f"{count(len(failed), 'call')} failed. The first, {failed[0].label}, gave {example}")
+    writes = [call for call in program.calls if call.took_effect and call.tool in writers]
+    parts += _listed("These writes completed", [call for call in writes if call.status == "ok"])
+    parts += _listed("These writes may have completed", [call for call in writes if call.status != "ok"])
+    if program.error or as_text:
+        parts.append(
+            "Write the whole program again, corrected" + (", in one ```js block." if as_text else ".")
+        )
+    return "\n\n".join(parts)
+
+
+def _what_went_wrong(program: Program) -> str:
+    if program.error is None:
+        return "The program ran, but emitted no text. Only what it passes to text() comes back."
+    line = program.error.line
+    if line is None:
+        return f"The program failed: {program.error.message}"
+    source = "".join(program.code.split("\n")[line - 1 : line]).strip()
+    return (
+        f"The program failed on line {line}: {program.error.message}\nLine {line} is: {shorten(source, 200)}"
+    )
+
+
+def _listed(heading: str, calls: list[Call]) -> list[str]:
+    lines = [f"- {call.label}" for call in calls[:_MOST_LISTED]]
+    more = [f"- and {len(calls) - _MOST_LISTED} more"] if len(calls) > _MOST_LISTED else []
+    return ["\n".join([f"{heading}; do not repeat them:", *lines, *more])] if calls else []

@@ -1,0 +1,92 @@
+"""Sets up a replay: a run of its own, with no model, whose program gets recorded results."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ptc_notebook.engine.emulator import fresh_chance
+from ptc_notebook.engine.routes import for_programs
+from ptc_notebook.engine.tape import Tape
+from ptc_notebook.record.errors import ConfigError
+from ptc_notebook.record.events import ProgramStarted
+from ptc_notebook.record.setup import Setup, ToolSpec
+from ptc_notebook.record.state import Program, Record
+from ptc_notebook.record.text import count, valid_unicode
+from ptc_notebook.tools.encoding import InvalidResult, encode
+
+
+def opening(setup: Setup, code: str, tools: Sequence[str], like: Program | None = None) -> ProgramStarted:
+    """The event that starts the one program of a run with no model, with the seed and clock of `like`."""
+    if not isinstance(code, str):
+        raise ConfigError(f"A program must be JavaScript in a string, not {code!r:.80}.")
+    chance = like or fresh_chance()
+    return ProgramStarted(
+        at=0,
+        program_id=f"program_{setup.id}",
+        code=valid_unicode(code),
+        tools=tuple(tools),
+        seed=chance.seed,
+        epoch_ms=chance.epoch_ms,
+    )
+
+
+def plan_replay(
+    sources: Sequence[Record],
+    code: str | None = None,
+    *,
+    program: int = -1,
+    overrides: Mapping[str, Any] | None = None,
+    live: bool = False,
+    tools: Sequence[ToolSpec] = (),
+) -> tuple[Record, ProgramStarted, Tape]:
+    """`sources` is the run to replay, then those that it replayed. `tools` are those at hand now."""
+    source = sources[0]
+    original = _chosen(source, program, needed=code is None or program != -1)
+    code = original.code if code is None and original else code
+    assert code is not None
+    recorded = {tool.full_name: tool for tool in source.setup.tools}
+    if source.setup.route == "direct":  # Its calls are there to try a program on.
+        recorded = {
+            name: dataclasses.replace(t, allowed_callers=("programmatic",)) for name, t in recorded.items()
+        }
+    specs = tuple((recorded | {tool.full_name: tool for tool in tools}).values())
+    names = [
+        *(original.tools if original else (tool.full_name for tool in for_programs([*recorded.values()])))
+    ]
+    names += [tool.full_name for tool in for_programs(tools) if live]
+    setup = Setup.new(
+        mode="replay",
+        tools=specs,
+        limits=source.setup.limits,
+        earlier_writes=tuple(source.writes),
+        live=live,
+    )
+    edited = original is None or code.rstrip() != original.code.rstrip()
+    tape = Tape(sources, original, edited=edited, overrides=_encoded(overrides or {}, sources), live=live)
+    return Record(setup), opening(setup, code, list(dict.fromkeys(names)), original), tape
+
+
+def _chosen(record: Record, index: int, needed: bool) -> Program | None:
+    total = len(record.programs)
+    if isinstance(index, int) and -total <= index < total:
+        return record.programs[index]
+    if not needed:
+        return None
+    fix = f"Choose from 0 to {total - 1}." if total else "Pass code to try on its recorded calls."
+    raise ConfigError(f"This run has {count(total, 'program')}, so there is none at {index!r}. {fix}")
+
+
+def _encoded(overrides: Mapping[str, Any], sources: Sequence[Record]) -> dict[str, bytes]:
+    if not isinstance(overrides, Mapping):
+        raise ConfigError("overrides must map the ids of calls to results: {run.calls[0].id: value}.")
+    encoded = {}
+    for call_id, value in overrides.items():
+        if not any(call_id in record.calls_by_id for record in sources):
+            raise ConfigError(f"This run has no call with the id {call_id!r}. Take one from run.calls[n].id.")
+        try:
+            encoded[call_id] = encode(value)
+        except InvalidResult as error:
+            raise ConfigError(f"The override of {call_id} cannot be used: {error}") from None
+    return encoded

@@ -1,0 +1,59 @@
+"""Decides whether a response may be acted on. One that may not fails the run, which can be resumed."""
+
+from __future__ import annotations
+
+from ptc_notebook.engine.routes import PROGRAMMATIC, programs_in_text
+from ptc_notebook.models.base import Response, model_failure
+from ptc_notebook.models.fences import Block, first_block
+from ptc_notebook.record.errors import Failure
+from ptc_notebook.record.items import assistant_message, final_answer, is_reply, refusal_in, text_of
+from ptc_notebook.record.setup import Item
+from ptc_notebook.record.state import Record
+from ptc_notebook.tools.wire import CALL_ITEMS
+
+
+def program_block(items: list[Item]) -> tuple[int, Block] | None:
+    """The position of the first reply with a fenced program, and that program."""
+    blocks = (
+        (n, first_block(text_of(item.get("content")))) for n, item in enumerate(items) if is_reply(item)
+    )
+    return next(((position, block) for position, block in blocks if block), None)
+
+
+def screen(response: Response, record: Record) -> None:
+    response.error = response.error or _fault(response.items, record)
+    if response.error is None and programs_in_text(record.setup):
+        response.error = _screen_text(response.items, record)
+
+
+def _fault(items: list[Item], record: Record) -> Failure | None:
+    if refusal := refusal_in(items):
+        return model_failure(f"The model refused: {refusal}")
+    calls = [item for item in items if item.get("type") in CALL_ITEMS]
+    if any(item.get("status") == "incomplete" for item in calls):
+        return model_failure("The model's reply was cut off in the middle of a call, so nothing of it ran.")
+    answer = final_answer(items)
+    said_nothing = not items and record.setup.route != "hosted" if answer is None else not answer.strip()
+    if said_nothing and not calls:
+        return model_failure("The model's reply is empty. Resume the run to ask again.")
+    return None
+
+
+def _screen_text(items: list[Item], record: Record) -> Failure | None:
+    found = program_block(items)
+    if found is None:
+        must = record.setup.tool_choice == PROGRAMMATIC and not record.response_spans
+        return (
+            model_failure("tool_choice asks for a program, and the reply has no js block.") if must else None
+        )
+    position, block = found
+    if block.end is None:
+        return model_failure(
+            "The model's reply was cut off inside its js block, so nothing of it ran. "
+            "Raise the limit on output tokens in `settings`, or ask for less."
+        )
+    # What follows a program was written before it ran. Kept, an invented result would pass for a real one.
+    text = text_of(items[position].get("content"))
+    if text[block.end :].strip():
+        items[position] = {**items[position], "content": assistant_message(text[: block.end])["content"]}
+    return None

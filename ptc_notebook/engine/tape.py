@@ -1,0 +1,159 @@
+"""Recorded results, given to a program in the order in which the recorded one got them.
+
+Each recorded result has a rank: the step in which it settled. An unedited program gets its results and
+timers by rank alone, and so repeats the original exactly. An edited one may set other timers, so those
+race the results on a virtual clock, on which each call takes as long as it took when recorded.
+"""
+
+from __future__ import annotations
+
+import bisect
+import difflib
+import heapq
+import math
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import orjson
+
+from ptc_notebook.engine.timers import Timers
+from ptc_notebook.record.errors import Failure
+from ptc_notebook.record.state import Call, Program, Record
+from ptc_notebook.record.text import count
+from ptc_notebook.tools.arguments import canonical
+from ptc_notebook.tools.lifecycle import Outcome
+
+# After every result that the original got: first what ended it, then what has no result, then the rest.
+_FATAL, _MISSING, _UNRANKED = 1e15, 2e15, 3e15
+_MOST_COMPARED = 500
+
+
+class RecordedCalls:
+    """The nth call with the same tool and arguments gets the nth recorded one."""
+
+    def __init__(self, calls: Iterable[Call]) -> None:
+        self.calls = list(calls)
+        self._unused: dict[tuple[str, bytes], deque[Call]] = defaultdict(deque)
+        for call in self.calls:
+            self._unused[call.tool, canonical(call.arguments_json)].append(call)
+
+    def take(self, tool: str, arguments_json: bytes) -> Call | None:
+        unused = self._unused.get((tool, canonical(arguments_json)))
+        return unused.popleft() if unused else None
+
+    def why_missing(self, call: Call) -> str:
+        """A sentence on the recorded call that comes nearest."""
+        wanted = canonical(call.arguments_json)
+        of_tool = [known for known in self.calls if known.tool == call.tool]
+        if same := [known for known in of_tool if canonical(known.arguments_json) == wanted]:
+            answered = sum(known.result_json is not None for known in same)
+            return f"It has {count(answered, 'recorded result')}, and each is given once."
+        labels = {known.label for known in (of_tool or self.calls)[:_MOST_COMPARED]}
+        nearest = difflib.get_close_matches(call.label, labels, n=1, cutoff=0)
+        return f"The nearest recorded call is {nearest[0]}." if nearest else "No call was recorded."
+
+
+@dataclass(order=True, slots=True)
+class _Due:
+    rank: tuple[float, int]
+    sequence: int
+    at: float = field(compare=False)
+    call: Call = field(compare=False)
+    outcome: Outcome | None = field(compare=False)
+
+
+class Tape:
+    """Serves one replay of `program`, or of other code, from the calls of `sources`."""
+
+    def __init__(
+        self,
+        sources: Sequence[Record],
+        program: Program | None,
+        *,
+        edited: bool,
+        overrides: Mapping[str, bytes],
+        live: bool,
+    ) -> None:
+        self.program = program
+        self.live = live
+        self.now = 0.0
+        self._edited = edited
+        self._overrides = overrides
+        # A replay keeps the ids of the calls that it was given, so each id is one recorded call.
+        calls: dict[str, Call] = {}
+        for call in [*(program.calls if program else ()), *(c for record in sources for c in record.calls)]:
+            if call.id not in calls or (calls[call.id].result_json is None and call.result_json is not None):
+                calls[call.id] = call
+        self._recorded = RecordedCalls(
+            c for c in calls.values() if c.id in overrides or c.result_json or c.failure
+        )
+        self._ranks = _ranks(sources[0], program) if program else {}
+        steps = program.steps if program and not edited else ()
+        self._timer_ranks = deque(
+            (rank, step.timer) for rank, step in enumerate(steps) if step.timer is not None
+        )
+        self._due: list[_Due] = []
+        self._expected = 0
+
+    def match(self, tool: str, arguments_json: bytes) -> Call | None:
+        return self._recorded.take(tool, arguments_json)
+
+    def outcome_of(self, recorded: Call) -> Outcome:
+        if recorded.id not in self._overrides:
+            return Outcome.as_recorded(recorded)
+        value = orjson.loads(result := self._overrides[recorded.id])
+        is_error = isinstance(value, dict) and value.keys() == {"error"}
+        return Outcome("error" if is_error else "ok", result, detail="Overridden.", played=True)
+
+    def expect(self, call: Call, recorded: Call | None) -> None:
+        """Schedules the answer to `call`, or the failure for having none."""
+        outcome = self.outcome_of(recorded) if recorded else None
+        if recorded is None or outcome is None:
+            rank, at = (_MISSING, 0), self.now
+        else:
+            rank = (_FATAL, 0) if outcome.failure else self._ranks.get(recorded.id, (_UNRANKED, 0))
+            at = self.now + (recorded.duration or 0)
+        self._expected += 1
+        heapq.heappush(self._due, _Due(rank, self._expected, at, call, outcome))
+
+    def next(self, timers: Timers) -> int | list[tuple[Call, Outcome]] | None:
+        """A timer to fire, or calls that finish together; None if the tape has nothing to give now."""
+        step = self._due[0].rank[0] if self._due else math.inf
+        while self._timer_ranks and self._timer_ranks[0][0] < step:
+            _, timer = self._timer_ranks.popleft()
+            if timer in timers.open:
+                return timer
+        first = None if self.live else timers.first()
+        settled_in_original = step <= _FATAL and not self._edited
+        if first and not settled_in_original and (not self._due or first[0] < self._due[0].at):
+            self.now = max(self.now, first[0])
+            return first[1]
+        batch: list[tuple[Call, Outcome]] = []
+        while self._due and self._due[0].rank[0] == step and not (batch and step == _MISSING):
+            due = heapq.heappop(self._due)
+            self.now = max(self.now, due.at)
+            batch.append((due.call, due.outcome or self._missing(due.call)))
+        return batch or None
+
+    def leftovers(self) -> list[tuple[Call, Outcome]]:
+        """Recorded calls that the program did not live to receive."""
+        return [(due.call, due.outcome) for due in sorted(self._due) if due.outcome]
+
+    def _missing(self, call: Call) -> Outcome:
+        message = (
+            f"{call.label} was not recorded. {self._recorded.why_missing(call)} "
+            "To run the tool for it, replay with live=True (--live)."
+        )
+        return Outcome("rejected", failure=Failure("replay", message, call.line), detail=message)
+
+
+def _ranks(record: Record, program: Program) -> dict[str, tuple[float, int]]:
+    if program.hosted:  # The calls of one response are answered in one request.
+        starts = [span.start for span in record.response_spans]
+        return {call.id: (bisect.bisect(starts, call.item or 0), n) for n, call in enumerate(program.calls)}
+    return {
+        program.calls[position].id: (rank, n)
+        for rank, step in enumerate(program.steps)
+        for n, position in enumerate(step.settled)
+    }
