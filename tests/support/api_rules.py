@@ -1,4 +1,4 @@
-"""What OpenAI's API is known to refuse, written apart from the package so that it can catch the package out."""
+"""What OpenAI's API is known to refuse. Written apart from the package, so that it can catch it out."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""A loopback server for the real `openai` client. Its replies, token counts too, are scripted by each test."""
+"""A loopback server for the real `openai` client. Each test scripts its replies and token counts."""
 
 import itertools
 import json
