@@ -6,6 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ptc_notebook import interop as interop
     from ptc_notebook.api.handle import Run as Run
     from ptc_notebook.api.handle import load as load
     from ptc_notebook.api.running import aexecute as aexecute
@@ -44,6 +45,8 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "interop":
+        return importlib.import_module(f"{__name__}.interop")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
@@ -51,7 +54,7 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "interop"]
 
 
 def load_ipython_extension(shell: Any) -> None:
