@@ -1,0 +1,79 @@
+"""Whether a value appears in a text, and which text a model was given."""
+
+from __future__ import annotations
+
+import json
+import re
+from functools import lru_cache
+
+from ptc_notebook.record.items import outputs_seen
+from ptc_notebook.record.state import Record
+
+# Chinese, Japanese and Thai put no space between words, and Korean none before a particle.
+_WORD = r"[^\W\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af]"
+_NUMBER = re.compile(r"(-?)([1-9]\d{0,2}(?:,\d{3})+|[1-9]\d*|0)(?:\.(\d+))?")
+_ESCAPE = re.compile(r'\\[nrt"\\/]|(?:\\u[0-9a-fA-F]{4})+')
+# In `[5,100]` a comma parts two numbers, and in "5,100 units" it does not.
+_LIST_OF_NUMBERS = re.compile(r"\[[^\[\]\"\s]*\]")
+
+
+def contains(text: str, value: object) -> bool:
+    """Whether `value` is in `text` as whole tokens, in either case: 22 is not in 1220 or in 22.5.
+
+    A number is found however it is written: 1220 is in "1,220.00". Text is found inside JSON too.
+    """
+    wanted = as_text(value).strip()
+    if not wanted:
+        return False
+    pattern = _pattern(wanted)
+    return bool(pattern.search(readable(text)) or ("\\" in wanted and pattern.search(text)))
+
+
+def as_text(value: object) -> str:
+    """A value as a program would emit it."""
+    if value is None or isinstance(value, bool | list | dict):
+        return json.dumps(value, separators=(",", ":"), ensure_ascii=False, default=str)
+    return str(value)
+
+
+@lru_cache(maxsize=4)  # Many values are looked for in one text.
+def readable(text: str) -> str:
+    """`text` with JSON's escapes undone, and the numbers of a list set apart."""
+    text = _ESCAPE.sub(lambda escape: json.loads(f'"{escape[0]}"'), text)
+    return _LIST_OF_NUMBERS.sub(lambda numbers: numbers[0].replace(",", ", "), text)
+
+
+@lru_cache(maxsize=1024)
+def _pattern(wanted: str) -> re.Pattern[str]:
+    if number := _NUMBER.fullmatch(wanted):
+        sign, whole, fraction = number[1], number[2].replace(",", ""), (number[3] or "").rstrip("0")
+        grouped = re.sub(r"(?<=\d)(?=(\d{3})+$)", ",?", whole)
+        body = ("[-−]" if sign else "") + grouped + (rf"\.{fraction}0*" if fraction else r"(?:\.0+)?")
+        inside_group = r"(?<!\d,)" if len(whole) == 3 else ""
+        return re.compile(rf"(?<!{_WORD})(?<!\d\.){inside_group}{body}(?!{_WORD}|\.\d|,\d{{3}}(?!\d))")
+    body = r"\s+".join(re.escape(part) for part in readable(wanted).split())
+    if "\\" in wanted:
+        body = f"(?:{body}|{re.escape(wanted)})"
+    before = f"(?<!{_WORD})" if re.match(_WORD, wanted[0]) else ""
+    after = f"(?!{_WORD})" if re.match(_WORD, wanted[-1]) else ""
+    return re.compile(before + body + after + (r"(?!\.\d)" if wanted[-1].isdigit() else ""), re.IGNORECASE)
+
+
+def seen_by_model(record: Record) -> str:
+    """All that programs and direct calls gave the model, in the runs that this one continues too.
+
+    For a run with no model, it is what a model would have been given.
+    """
+    if record.setup.mode in ("execute", "replay"):
+        return record.output
+    sent = record.response_spans[-1].stop if record.response_spans else 0
+    outputs = outputs_seen(record.items[:sent])
+    # A program that was written as text is answered in a user message, which has no output item.
+    as_messages = [
+        program.output
+        for program in record.programs
+        if program.item is not None
+        and record.items[program.item].get("type", "message") == "message"
+        and any(span.start > program.item for span in record.response_spans)
+    ]
+    return "\n".join([*outputs, *as_messages])
