@@ -18,6 +18,8 @@ Decisions = bool | Mapping[str, bool] | None
 
 
 def check_resumable(record: Record) -> None:
+    if record.setup.mode == "import":
+        raise ConfigError("An imported run can be resumed only where it ran. Here, replay() its program.")
     if not record.resumable:
         raise ConfigError(
             f"This run has the status {record.status}, and only one that is paused, "

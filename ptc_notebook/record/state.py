@@ -177,13 +177,15 @@ class Record:
     def writes(self) -> list[Write]:
         """The side effects that this run, and those that it follows, made or may have made."""
         writers = {tool.full_name for tool in self.setup.tools if tool.writes}
+        if self.setup.mode == "import":  # A log does not say which tools write.
+            writers = {call.tool for call in self.calls}
         own = [Write(c.tool, c.arguments_json) for c in self.calls if c.took_effect and c.tool in writers]
         return [*self.setup.earlier_writes, *own]
 
     @property
     def resumable(self) -> bool:
         failed_on_request = self.status == "failed" and bool(self.turns) and self.turns[-1].error is not None
-        return self.status == "paused" or failed_on_request
+        return self.setup.mode != "import" and (self.status == "paused" or failed_on_request)
 
     def apply(self, event: ev.Event) -> None:
         if isinstance(event, ev.Delta):
