@@ -7,18 +7,26 @@ import time
 from collections.abc import Collection
 from typing import Self
 
+from ptc_notebook.record.errors import Failure
+from ptc_notebook.record.limits import Limits
 from ptc_notebook.record.state import Call
 from ptc_notebook.tools.lifecycle import CallPath
 
 # After a failure, a read is waited for only this long: its result is for the record, and nothing needs it.
 _GRACE_SECONDS = 2.0
+# A program can drop a result once it has used it, but the record keeps them all, in the kernel.
+_KEPT_PER_MEMORY = 4
 
 
 class Flight:
     """A context manager, which cancels whatever is still under way. Times are `time.monotonic()`."""
 
-    def __init__(self, path: CallPath) -> None:
+    def __init__(self, path: CallPath, limits: Limits | None = None) -> None:
+        self.overload: Failure | None = None
+        """Set once the calls have carried more than `limits` allow. No more are started then."""
         self._path = path
+        self._limits = limits
+        self._kept = 0
         self._loop = asyncio.get_running_loop()
         self._tasks: dict[str, tuple[Call, asyncio.Task[None]]] = {}
         self._landed: list[Call] = []
@@ -37,6 +45,7 @@ class Flight:
         return bool(self._tasks or self._landed or self._raised)
 
     def launch(self, call: Call) -> None:
+        self._keep(call, call.arguments_json)
         if call.finished:
             self._landed.append(call)
         elif call.status != "pending" or self._path.can_decide:
@@ -79,14 +88,27 @@ class Flight:
 
     async def _perform(self, call: Call) -> None:
         try:
-            await self._path.perform(call)
+            if self.overload is None:
+                await self._path.perform(call)
         except Exception as error:
             self._raised = error
         finally:
             self._tasks.pop(call.id, None)
         if call.finished:
+            self._keep(call, call.result_json or b"")
             self._landed.append(call)
         self._wake()
+
+    def _keep(self, call: Call, data: bytes) -> None:
+        self._kept += len(data)
+        if self._limits is not None and self._kept > (self._limits.memory_mb * _KEPT_PER_MEMORY) << 20:
+            self.overload = self.overload or Failure(
+                "limit",
+                f"The arguments and results of the program's calls, which the run keeps, came to more than "
+                f"{_KEPT_PER_MEMORY} times Limits.memory_mb={self._limits.memory_mb}. "
+                "Have the tools take and return less, or raise the limit.",
+                call.line,
+            )
 
     def _wake(self) -> None:
         if self._waiter is not None and not self._waiter.done():

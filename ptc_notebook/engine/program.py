@@ -55,7 +55,7 @@ class LocalProgram:
         read = program.clock
         self._clock = [*read, *_after(clock, sum(times for _, times in read))]
         self._sandbox = Sandbox(self._record.setup.limits)
-        self._flight = Flight(path)
+        self._flight = Flight(path, self._record.setup.limits)
         self._timers = Timers()
         self._positions = {call.id: position for position, call in enumerate(program.calls)}
 
@@ -123,7 +123,10 @@ class LocalProgram:
             if not self._flight.busy and self._awaits_decision():
                 return None
             due, timer = self._timers.first() or (self._sandbox.deadline, None)
-            if landed := await self._flight.landed(min(due, self._sandbox.deadline)):
+            landed = await self._flight.landed(min(due, self._sandbox.deadline))
+            if self._flight.overload:
+                return Step(True, self._flight.overload)
+            if landed:
                 return await self._settle(landed)
             if (now := time.monotonic()) >= self._sandbox.deadline:
                 return Step(True, self._record.setup.limits.breach("wall_seconds"))

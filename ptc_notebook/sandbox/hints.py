@@ -19,7 +19,7 @@ _STALLED = (
 )
 _FAILED_ALLOCATION = re.compile(
     r"RangeError: (Array buffer allocation failed|Invalid (string|typed array|array buffer) length"
-    r"|\w+ maximum size exceeded)"
+    r"|\w+ maximum size exceeded|.*Out of memory)"
 )
 _TYPESCRIPT = (
     r"^\s*(declare|interface|enum|type \w+ =)"

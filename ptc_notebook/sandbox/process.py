@@ -26,6 +26,7 @@ _LOCALE = {"TZ": "UTC", "LC_ALL": "en_US.UTF-8"}
 # Most steps take well under this, and waiting in place is far cheaper than waking a thread.
 _QUICK_SECONDS = 0.002
 _QUICK_BYTES = 4096
+_LONGEST_WAIT = 2e6  # A socket counts its timeout in milliseconds, in 32 bits.
 
 
 class WorkerDied(Exception):
@@ -85,7 +86,7 @@ class Worker:
 
         def wait() -> None:
             try:
-                self._channel.connection.settimeout(max(timeout, _QUICK_SECONDS))
+                self._channel.connection.settimeout(min(max(timeout, _QUICK_SECONDS), _LONGEST_WAIT))
                 if message is not None:
                     self._channel.send(message)
                 received = self._channel.receive()

@@ -1,7 +1,8 @@
 // What a program sees, and the bridge that steps it. The worker joins this file to the other two.
 //
 // Once a program has started, no built-in can be trusted. So reports are built by joining strings,
-// and the bridge is a value that only the worker holds, never a global.
+// and the bridge is a value that only the worker holds, never a global. Any function call can overflow
+// the stack, so a call or a timer is counted only after the last of them.
 
 const { parse, stringify } = JSON;
 const { captureStackTrace } = Error;
@@ -13,12 +14,21 @@ const indexOf = unbound(String.prototype.indexOf);
 const slice = unbound(String.prototype.slice);
 const charCodeAt = unbound(String.prototype.charCodeAt);
 const wellFormed = unbound(String.prototype.toWellFormed);
+const search = unbound(RegExp.prototype.exec);
+const replace = unbound(RegExp.prototype[Symbol.replace]);
+const withResolvers = unbound(Promise.withResolvers);
 const toInteger = parseInt;
 const quote = (text) => stringify(wellFormed(text));
 const append = (list, entry) => (list ? `${list},${entry}` : entry);
 
 const LONGEST_MESSAGE = 2000;
 const MOST_SWALLOWED_STOPS = 100;
+const DEEPEST_ARGUMENTS = 200;
+// The kernel keeps every timer in the record, so each counts as a kilobyte of memory.
+const TIMERS_PER_MB = 1024;
+
+// It would let a program run its own code in the middle of the bridge's.
+defineProperty(RealError, "prepareStackTrace", { get() {}, set(_) {} });
 
 let limits;
 let code;
@@ -38,10 +48,13 @@ const flagged = { __proto__: null };
 const emptyReport = () => ({ __proto__: null, calls: "", timers: "", cleared: "", output: "", images: "", flags: "" });
 let report = emptyReport();
 
+// A program can write its own stack traces.
+const checkedLine = (line) => (typeof line === "number" && line >= 1 && line <= code.length ? floor(line) : null);
+
 function lineIn(stack) {
   if (typeof stack !== "string") return null;
   const at = indexOf(stack, `${SOURCE_NAME}:`, indexOf(stack, "\n    at "));
-  return (at >= 0 && toInteger(slice(stack, at + SOURCE_NAME.length + 1, at + 24))) || null;
+  return at < 0 ? null : checkedLine(toInteger(slice(stack, at + SOURCE_NAME.length + 1, at + 24)));
 }
 
 function currentLine() {
@@ -53,7 +66,8 @@ function currentLine() {
 function flag(feature, line = currentLine) {
   if (flagged[feature]) return;
   flagged[feature] = true;
-  report.flags = append(report.flags, `["${feature}",${line()}]`);
+  const entry = `["${feature}",${checkedLine(line())}]`;
+  report.flags = append(report.flags, entry);
 }
 
 function fail(kind, message, line) {
@@ -87,7 +101,7 @@ const stopIfFailed = () => failure === null || stop();
 function toJson(value) {
   const json = stringify(value);
   if (json === undefined || indexOf(json, "\\ud") < 0) return json;
-  return json.replace(/\\\\|\\ud[89a-f][0-9a-f]{2}/g, (escape) => (escape.length > 2 ? "\ufffd" : escape));
+  return replace(/\\\\|\\ud[89a-f][0-9a-f]{2}/g, json, (escape) => (escape.length > 2 ? "\ufffd" : escape));
 }
 
 function render(value) {
@@ -105,6 +119,7 @@ function utf8Length(text) {
 }
 
 function emit(list, text) {
+  text = RealString(text);
   stopIfFailed();
   outputBytes += 1 + (text.length > limits.output_bytes ? text.length : utf8Length(wellFormed(text)));
   if (outputBytes > limits.output_bytes) breach("output_bytes");
@@ -114,7 +129,7 @@ function emit(list, text) {
 globalThis.text = (value) => emit("output", render(value));
 
 globalThis.image = (url) => {
-  if (typeof url !== "string" || !/^data:image\/[\w.+-]+;base64,[A-Za-z0-9+/]*={0,2}$/.test(url)) {
+  if (typeof url !== "string" || !search(/^data:image\/[\w.+-]+;base64,[A-Za-z0-9+/]*={0,2}$/, url)) {
     throw new TypeError('image() takes a data URL, such as "data:image/png;base64,..."');
   }
   emit("images", url);
@@ -136,30 +151,46 @@ globalThis.setTimeout = (callback, delay = 0, ...values) => {
   delay = delay > 0 && delay < 2 ** 31 ? floor(delay) : 0;
   stopIfFailed();
   flag("timer");
+  if (timerCount >= limits.memory_mb * TIMERS_PER_MB) breach("memory_mb");
+  report.timers = append(report.timers, `[${timerCount + 1},${delay}]`);
   const id = ++timerCount;
   timers[id] = { __proto__: null, callback, values, due: clock.last + delay };
   openTimers++;
-  report.timers = append(report.timers, `[${id},${delay}]`);
   return id;
 };
 
 globalThis.clearTimeout = (id) => {
   if (typeof id !== "number" || !timers[id]) return;
+  report.cleared = append(report.cleared, `${id}`);
   delete timers[id];
   openTimers--;
-  report.cleared = append(report.cleared, `${id}`);
 };
+
+function isTooDeep(json) {
+  for (let at = 0, depth = 0, quoted = false; at < json.length; at++) {
+    const character = json[at];
+    if (character === '"') quoted = !quoted;
+    else if (quoted) at += character === "\\" ? 1 : 0;
+    else if (character === "]" || character === "}") depth--;
+    else if ((character === "[" || character === "{") && ++depth > DEEPEST_ARGUMENTS) return true;
+  }
+  return false;
+}
 
 function call(quotedName, values = {}) {
   probe?.sending(values);
   const json = toJson(values) ?? "null";
+  if (json.length > 2 * DEEPEST_ARGUMENTS && isTooDeep(json)) {
+    throw new RangeError(`The arguments are nested over ${DEEPEST_ARGUMENTS} deep. Pass a flatter value`);
+  }
   stopIfFailed();
   if (callCount >= limits.max_calls) breach("max_calls");
   const line = currentLine();
-  const index = callCount++;
-  const promise = new RealPromise((resolve) => (calls[index] = { __proto__: null, resolve, line }));
-  openCalls++;
+  const { promise, resolve } = withResolvers(RealPromise);
   report.calls = append(report.calls, `[${quotedName},${quote(json)},${line}]`);
+  const index = callCount++;
+  calls[index] = { __proto__: null, resolve, line };
+  openCalls++;
   return probe ? probe.promise(promise, index, line) : promise;
 }
 
@@ -295,10 +326,6 @@ return {
     advance(message);
   },
   get output() {
-    return takeReport();
-  },
-  get outOfMemory() {
-    fail("limit", "memory_mb", null);
     return takeReport();
   },
 };

@@ -27,6 +27,7 @@ _RUNTIME = "(() => {{'use strict';\n{}\n}})()".format(
 )
 _WATCH_INTERVAL = 0.05
 _MB = 1 << 20
+_MOST_MB = 1 << 30  # More would overflow the system's own limit.
 # V8 checks its heap limit only after a collection, and needs room to get that far.
 _HEADROOM_FACTOR, _HEADROOM = 1.5, 96 * _MB
 
@@ -44,7 +45,7 @@ class Isolate:
     def start(self, message: str) -> str:
         limits = json.loads(message)["limits"]
         Isolate.cpu_deadline = time.process_time() + limits["cpu_seconds"]
-        memory = limits["memory_mb"] * _MB
+        memory = min(limits["memory_mb"], _MOST_MB) * _MB
         self._v8.set_hard_memory_limit(memory)
         _limit_data_size(self._baseline + int(memory * _HEADROOM_FACTOR) + _HEADROOM)
         step = self.step(message)
@@ -52,12 +53,9 @@ class Isolate:
 
     def step(self, message: str) -> str:
         self._bridge["input"] = message
-        if self._v8.was_hard_memory_limit_reached():
-            # V8 dropped the program without a trace, so the step would look idle.
-            self._v8.set_hard_memory_limit(0)
-            _limit_data_size(None)
-            return str(self._bridge["outOfMemory"])
-        return str(self._bridge["output"])
+        step = str(self._bridge["output"])
+        # Asked last: the program runs after the input is set, and only reading the output waits for it.
+        return _out_of_memory(step) if self._v8.was_hard_memory_limit_reached() else step
 
     def _place_syntax_error(self, step: str) -> str:
         """JavaScript is not told where a syntax error is, but the embedder is."""
@@ -74,6 +72,14 @@ class Isolate:
         _limit_data_size(None)
         del self._bridge
         self._v8.close()
+
+
+def _out_of_memory(step: str) -> str:
+    """V8 drops such a program without a trace, so that it looks finished or stalled."""
+    report = json.loads(step)
+    if report["failure"] is None or report["failure"]["kind"] == "stalled":
+        report["failure"] = {"kind": "limit", "message": "memory_mb", "line": None}
+    return json.dumps(report | {"done": True})
 
 
 def _data_size() -> int:
