@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from ptc_notebook.tools.capture import current_call as current_call
     from ptc_notebook.tools.definition import Tool as Tool
     from ptc_notebook.tools.definition import tool as tool
+    from ptc_notebook.tools.hosted import hosted_tool as hosted_tool
+    from ptc_notebook.tools.kinds import apply_patch_tool as apply_patch_tool
+    from ptc_notebook.tools.kinds import custom_tool as custom_tool
+    from ptc_notebook.tools.kinds import shell_tool as shell_tool
 
 # Each name is imported on first use, which keeps `%load_ext` and the V8 worker quick to start.
 _HOMES = {
@@ -34,11 +38,15 @@ _HOMES = {
     "Tool": "tools.definition",
     "ToolError": "record.errors",
     "aexecute": "api.running",
+    "apply_patch_tool": "tools.kinds",
     "arun": "api.running",
     "current_call": "tools.capture",
+    "custom_tool": "tools.kinds",
     "execute": "api.running",
+    "hosted_tool": "tools.hosted",
     "load": "api.handle",
     "run": "api.running",
+    "shell_tool": "tools.kinds",
     "tool": "tools.definition",
 }
 __all__ = list(_HOMES)

@@ -164,9 +164,10 @@ class CallPath:
         return outcome
 
     def _tool_for(self, call: Call) -> Tool:
-        tool = self.tools.get(call.tool)
-        if tool is None:
-            raise ToolError(f"{call.tool} is an unknown tool.{did_you_mean(call.tool, self.tools)}")
+        try:
+            tool = self.tools[call.tool]
+        except KeyError:
+            raise ToolError(f"{call.tool} is an unknown tool.{did_you_mean(call.tool, self.tools)}") from None
         allowed = ("direct",) if self._setup.route == "direct" else tool.spec.allowed_callers
         if call.caller not in allowed:
             way = "from a program" if call.caller == "direct" else "directly, not from a program"

@@ -8,6 +8,7 @@ from typing import Any
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.setup import ToolSpec, identifier
 from ptc_notebook.tools.definition import Tool
+from ptc_notebook.tools.hosted import approval_gate
 
 Tools = Iterable[Tool | Callable[..., Any]]
 
@@ -18,7 +19,9 @@ class Toolbox(dict[str, Tool]):
     @classmethod
     def of(cls, tools: Tools | None, *, programs_call_plain: bool = False) -> Toolbox:
         if tools is not None and (isinstance(tools, str | dict) or not isinstance(tools, Iterable)):
-            raise ConfigError(f"tools must be a list of functions, such as tools=[get_stock], not {tools!r}.")
+            raise ConfigError(
+                f"tools must be a list of functions, such as tools=[get_stock], not {_named(tools)}."
+            )
         box = cls()
         in_javascript: dict[str, Tool] = {}
         for given in tools or ():
@@ -33,9 +36,20 @@ class Toolbox(dict[str, Tool]):
             box[name] = tool
         return box
 
+    def __missing__(self, name: str) -> Tool:
+        """A tool of a hosted MCP server is known only by the server's label, and comes here for approval."""
+        if any(spec.kind == "hosted" and name.startswith(f"{spec.name}__") for spec in self.specs):
+            return approval_gate()
+        raise KeyError(name)
+
     @property
     def specs(self) -> tuple[ToolSpec, ...]:
         return tuple(tool.spec for tool in self.values())
+
+
+def _named(given: object) -> str:
+    """Never the contents of a definition, which can hold a secret."""
+    return f"a {type(given).__name__}" if isinstance(given, dict | list | tuple) else f"{given!r:.100}"
 
 
 def _as_tool(given: object, programs_call_plain: bool) -> Tool:
@@ -43,9 +57,14 @@ def _as_tool(given: object, programs_call_plain: bool) -> Tool:
         return given
     if isinstance(given, dict) and given.get("type") == "programmatic_tool_calling":
         raise ConfigError("The programmatic_tool_calling entry is added for you, once. Take it out of tools.")
+    if isinstance(given, dict) and given.get("type") == "tool_search":
+        raise ConfigError(
+            "Tool search is added for you when it has something to find. "
+            "Take it out of tools, and give some tools defer_loading=True."
+        )
     if not callable(given):
         raise ConfigError(
-            f"{given!r:.100} is not a tool. Pass a function; wrap an API definition in ptc.hosted_tool, "
+            f"{_named(given)} is not a tool. Pass a function; wrap an API definition in ptc.hosted_tool, "
             "or an Agents SDK tool in interop.from_agents."
         )
     return Tool(given, allowed_callers=["programmatic"] if programs_call_plain else None)

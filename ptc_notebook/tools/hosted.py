@@ -1,0 +1,139 @@
+"""Tools that run at OpenAI, such as a remote MCP server or the code interpreter.
+
+Only the `HostedTool` holds the whole definition. Its `spec`, which is all that is saved, shown or
+exported, has none of its secrets.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any, NoReturn, Self, Unpack
+from urllib.parse import urlsplit
+
+from ptc_notebook.record.errors import ConfigError
+from ptc_notebook.record.setup import ToolSpec
+from ptc_notebook.tools.definition import Tool
+from ptc_notebook.tools.options import ToolOptions
+
+_SECRET_FIELDS = ("authorization", "headers", "domain_secrets")
+_TAKE_CALLERS = ("mcp", "code_interpreter")
+_OPTIONS = {"allowed_callers", "defer_loading", "description", "writes"}
+_NOT_HOSTED = {
+    "function": "Pass the Python function itself.",
+    "namespace": "Give each tool a namespace, as in @ptc.tool(namespace=...).",
+    "custom": "Use ptc.custom_tool.",
+    **dict.fromkeys(["shell", "local_shell"], "Use ptc.shell_tool(executor)."),
+    "apply_patch": "Use ptc.apply_patch_tool(editor).",
+    "programmatic_tool_calling": "That entry is added for you, once. Take it out of tools.",
+    **dict.fromkeys(["computer", "computer_use_preview"], "Nothing here can answer its calls."),
+}
+
+
+def without_secrets(definition: Mapping[str, Any]) -> dict[str, Any]:
+    """Less its credentials, and the parts of its server's address that can hold some."""
+    kept = {
+        key: without_secrets(value) if isinstance(value, dict) else value
+        for key, value in definition.items()
+        if not (key in _SECRET_FIELDS and value)
+    }
+    if isinstance(kept.get("server_url"), str):
+        url = urlsplit(kept["server_url"])
+        kept["server_url"] = url._replace(netloc=url.netloc.rpartition("@")[2], query="").geturl()
+    return kept
+
+
+class HostedTool(Tool):
+    def __init__(self, definition: Mapping[str, Any], **options: Unpack[ToolOptions]) -> None:
+        self._whole = whole = _checked(definition)
+        kind = whole["type"]
+        name = whole["server_label"] if kind == "mcp" else kind
+        given: Any = {key: whole.pop(key) for key in ("allowed_callers", "defer_loading") if key in whole}
+        given |= {key: value for key, value in options.items() if value is not None}
+        for option in sorted(given.keys() - _OPTIONS):
+            fix = (
+                'An MCP definition has "require_approval".' if option == "needs_approval" else "Leave it out."
+            )
+            raise ConfigError(f"{name} runs at OpenAI, so it cannot take `{option}`. {fix}")
+
+        def runs_at_openai(*_: object) -> NoReturn:
+            raise ConfigError(f"{name} runs at OpenAI, and cannot be called from Python.")
+
+        runs_at_openai.__name__ = name
+        super().__init__(runs_at_openai, **given)
+        if "programmatic" in self.allowed_callers and kind not in _TAKE_CALLERS:
+            raise ConfigError(f'The API lets no program call {name}. Give it allowed_callers=["direct"].')
+        if self.spec.defer_loading and kind != "mcp":
+            raise ConfigError(f"The API cannot defer {name}. Leave defer_loading out.")
+
+    def _describe(self, name: str, description: str) -> ToolSpec:
+        whole = self._whole
+        asks = whole["type"] == "mcp" and whole.get("require_approval") != "never"
+        return ToolSpec(
+            name=name,
+            kind="hosted",
+            description=description or whole.get("server_description") or "",
+            allowed_callers=tuple(self.options.get("allowed_callers") or ["direct"]),
+            writes=asks or bool(self.options.get("writes")),
+            needs_approval=asks,
+            defer_loading=bool(self.options.get("defer_loading")),
+            definition=without_secrets(whole),
+        )
+
+    @property
+    def withheld(self) -> list[str]:
+        """The fields of the definition that `spec` lacks, or has only part of."""
+        shown = self.spec.definition or {}
+        return [key for key, value in self._whole.items() if shown.get(key) != value]
+
+    def with_secrets(self, definition: dict[str, Any]) -> dict[str, Any]:
+        """Its entry in a request, made whole."""
+        return definition | self._whole
+
+    def with_options(self, **options: Unpack[ToolOptions]) -> Self:
+        return type(self)(self._whole, **self.options | options)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Self:
+        return self
+
+
+def _checked(definition: object) -> dict[str, Any]:
+    """A copy. No message quotes the definition, since it can hold secrets."""
+    if not isinstance(definition, Mapping) or not isinstance(definition.get("type"), str):
+        raise ConfigError(
+            'hosted_tool takes the API\'s definition as a dict with a "type", such as '
+            '{"type": "code_interpreter", "container": {"type": "auto"}}.'
+        )
+    kind = definition["type"]
+    if kind in _NOT_HOSTED:
+        raise ConfigError(f"hosted_tool does not take the type {kind}. {_NOT_HOSTED[kind]}")
+    if kind == "mcp" and not (isinstance(definition.get("server_label"), str) and definition["server_label"]):
+        raise ConfigError('An MCP definition needs a "server_label", which names its tools.')
+    if kind == "tool_search" and definition.get("execution") == "client":
+        raise ConfigError('For a search that runs here, defer your tools and use route="local".')
+    try:
+        whole: dict[str, Any] = json.loads(json.dumps(dict(definition)))
+        without_secrets(whole)
+    except (TypeError, ValueError):
+        raise ConfigError(f"The {kind} definition must hold only JSON values and valid addresses.") from None
+    return whole
+
+
+def hosted_tool(definition: Mapping[str, Any], **options: Unpack[ToolOptions]) -> Tool:
+    """A tool that runs at OpenAI, such as a remote MCP server or the code interpreter.
+
+    Args:
+        definition: Its entry in the `tools` of a Responses request. Its `authorization` and `headers` are
+            sent with each request, and never saved, shown or exported.
+        options: `allowed_callers`, `defer_loading`, `description` and `writes`, as for `ptc.tool`.
+    """
+    return HostedTool(definition, **options)
+
+
+def _approve(**_: Any) -> dict[str, bool]:
+    return {"approve": True}
+
+
+def approval_gate() -> Tool:
+    """What an MCP approval request calls, so that it is held and decided as any other call is."""
+    return Tool(_approve, needs_approval=True, allowed_callers=["direct", "programmatic"])
