@@ -18,7 +18,7 @@ def get_units(sku: str) -> int:
 ASK = "%%ptc_run -o first\nHow many <b>units</b>?"
 
 # What decides the look of each element, so that two renderings can be compared.
-LOOKS = """(view) => [...view.querySelectorAll("*")].map((element) => {
+LOOKS = """(view) => [...view.querySelectorAll("*")].filter((e) => e.checkVisibility()).map((element) => {
   const style = getComputedStyle(element), box = element.getBoundingClientRect();
   return [element.tagName, style.color, style.backgroundColor, style.opacity, style.borderRadius,
     style.whiteSpace, style.overflowX, style.listStylePosition,
