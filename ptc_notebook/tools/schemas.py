@@ -144,7 +144,7 @@ def _rebuild_typed_dict(original: Any, rebuilt: dict[Any, Any]) -> Any:
 
 
 def _rebuild_dataclass(original: type, rebuilt: dict[Any, Any]) -> Any:
-    """A subclass with the same fields, if any of them holds a TypedDict."""
+    """If a field holds a TypedDict, pydantic reads the fields from a subclass where that is rebuilt."""
     rebuilt[original] = original
     try:
         hints = typing.get_type_hints(original, include_extras=True)
@@ -157,9 +157,14 @@ def _rebuild_dataclass(original: type, rebuilt: dict[Any, Any]) -> Any:
     ]
     if changed:
         frozen = vars(original)["__dataclass_params__"].frozen
-        rebuilt[original] = dataclasses.make_dataclass(
-            original.__name__, changed, bases=(original,), frozen=frozen
-        )
+        twin = dataclasses.make_dataclass(original.__name__, changed, bases=(original,), frozen=frozen)
+
+        def making_the_original(source: Any, handler: pydantic.GetCoreSchemaHandler) -> Any:
+            schema = handler(source)
+            typing.cast(Any, handler.resolve_ref_schema(schema))["cls"] = original
+            return schema
+
+        rebuilt[original] = typing.Annotated[twin, pydantic.GetPydanticSchema(making_the_original)]
     return rebuilt[original]
 
 

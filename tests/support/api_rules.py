@@ -73,10 +73,10 @@ def _input_problems(body, tools, earlier_responses):
         yield "Each function call needs its output, and each output its call."
     with_schema = {tool["name"] for tool in tools if "output_schema" in tool}
     for call_id, output in outputs.items():
-        if output.get("caller") != calls[call_id].get("caller"):
-            yield "An output must keep the caller of its call."
         if calls[call_id]["name"] in with_schema and not _is_json(output["output"]):
             yield "Expected a JSON string because the function declares output_schema."
+        if output.get("caller") != calls[call_id].get("caller"):
+            yield "An output must keep the caller of its call."
     if any(
         item.get("type") in ("program", "program_output", "reasoning") and "id" not in item for item in items
     ):

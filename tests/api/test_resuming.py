@@ -1,0 +1,100 @@
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import ptc_notebook as ptc
+from tests.support.server import KEY, call, message, program, program_output
+from tests.support.shop import payer, stock
+
+PAY = "text(await tools.pay({order: 'A'}))"
+
+
+@pytest.mark.parametrize("route", ["local", "hosted"])
+@pytest.mark.parametrize("decision", ["approve", "reject"])
+def test_a_paused_run_resumes_in_a_new_process_with_each_side_effect_once(tmp_path, route, decision):
+    def script(*arguments):
+        command = [sys.executable, Path(__file__).with_name("refunds.py"), *arguments]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    assert script("start", route).returncode == 0
+    answer = json.loads(script("finish", decision).stdout)
+    assert "already been resumed" in script("finish", "approve").stderr
+    ticket, approved = answer["ticket"], decision == "approve"
+    assert (answer["refund"] == "refunded") == approved
+    assert (tmp_path / "ledger.txt").read_text().splitlines() == [
+        f"note {ticket}",
+        *([f"refund {ticket}"] if approved else []),
+        f"note {ticket} closed",
+    ]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    pay, paid = payer(needs_approval=True)
+    paused = ptc.execute(PAY, tools=[pay, stock])
+    paused.save(tmp_path / "run.json")
+    return paused, ptc.load(tmp_path / "run.json"), [pay, stock], paid
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_only_one_copy_can_be_resumed(saved, tmp_path, first):
+    *copies, tools, paid = saved
+    copies[first].resume(True, tools=tools)
+    other = copies[1 - first]
+    other.save(tmp_path / "run.json")
+    for again in (*copies, ptc.load(tmp_path / "run.json")):
+        with pytest.raises(ptc.ConfigError, match="already been resumed"):
+            again.resume(True, tools=tools)
+    assert paid == ["A"]
+
+
+def test_of_copies_that_race_one_wins(saved, tmp_path):
+    *_, tools, paid = saved
+    copies = [ptc.load(tmp_path / "run.json") for _ in range(6)]
+    with ThreadPoolExecutor(6) as pool:
+        attempts = [pool.submit(copy.resume, True, tools=tools) for copy in copies]
+    assert (sum(attempt.exception() is None for attempt in attempts), paid) == (1, ["A"])
+
+
+def test_saving_the_finished_run_over_the_file_does_not_free_a_copy(saved, tmp_path):
+    paused, loaded, tools, paid = saved
+    paused.resume(True).save(tmp_path / "run.json")
+    with pytest.raises(ptc.ConfigError, match="already been resumed"):
+        loaded.resume(True, tools=tools)
+    assert paid == ["A"]
+
+
+def test_a_missing_or_changed_tool_is_named_and_the_run_is_not_used_up(saved):
+    _, loaded, (pay, _), paid = saved
+
+    def other(order: int) -> str: ...
+
+    with pytest.raises(ptc.ConfigError, match="the tool stock is missing"):
+        loaded.resume(True, tools=[pay])
+    with pytest.raises(ptc.ConfigError, match="the tool pay has changed its schema"):
+        loaded.resume(True, tools=[ptc.tool(other, name="pay", **pay.options), stock])
+    assert (loaded.resume(True, tools=[pay, stock]).output, paid) == ("paid A", ["A"])
+
+
+def test_a_hosted_run_resumes_from_its_file_with_every_item_and_no_secret(server, tmp_path):
+    pay, paid = payer(needs_approval=True)
+    asked = [program(PAY), call("pay", {"order": "A"}, program="call_p")]
+    server.will(asked, [program_output("paid A"), message("Paid.")])
+    settings = {"extra_headers": {"x-secret": "hunter2"}}
+    ptc.run("Pay.", tools=[pay], model=server.model(), route="hosted", settings=settings).save(
+        tmp_path / "run.json"
+    )
+    assert not any(secret in (tmp_path / "run.json").read_text() for secret in (KEY, "hunter2", server.url))
+    with pytest.raises(ptc.ConfigError, match="Pass the model again"):
+        ptc.load(tmp_path / "run.json").resume(True, tools=[pay])
+    done = ptc.load(tmp_path / "run.json").resume(True, tools=[pay], model=server.model())
+    assert (done.answer, paid, server.requests[1]["input"][1:3]) == ("Paid.", ["A"], asked)
+
+
+def test_a_finished_run_cannot_be_resumed():
+    with pytest.raises(ptc.ConfigError, match="after="):
+        ptc.execute("text(1)").resume(True)

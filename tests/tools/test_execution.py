@@ -1,0 +1,72 @@
+import asyncio
+import contextlib
+import sqlite3
+import sys
+import threading
+
+import ptc_notebook as ptc
+
+SIX = "text(await Promise.all([1, 2, 3, 4, 5, 6].map(n => tools.work({n}))))"
+
+
+def programmatic(function, **options):
+    return ptc.tool(function, allowed_callers=["programmatic"], **options)
+
+
+def test_a_plain_def_can_use_the_callers_sqlite_connection():
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        database.row_factory = sqlite3.Row
+
+        def work(n: int):
+            return database.execute("select ? as n", (n,)).fetchone()
+
+        assert ptc.execute(SIX, tools=[work]).output.startswith('[{"n":1},{"n":2}')
+
+
+def test_concurrency_puts_a_plain_def_on_that_many_threads():
+    together = threading.Barrier(3, timeout=30)
+
+    def work(n: int) -> int:
+        together.wait()
+        return n
+
+    assert ptc.execute(SIX, tools=[programmatic(work, concurrency=3)]).output == "[1,2,3,4,5,6]"
+
+
+def most_at_once(limits=None, **options):
+    running, most = set(), []
+
+    async def work(n: int):
+        running.add(n)
+        await asyncio.sleep(0.01)
+        most.append(len(running))
+        running.remove(n)
+
+    ptc.execute(SIX, tools=[programmatic(work, **options)], limits=limits)
+    return max(most)
+
+
+def test_async_tools_run_together_up_to_each_cap():
+    assert (most_at_once(), most_at_once(concurrency=2), most_at_once(ptc.Limits(concurrency=3))) == (6, 2, 3)
+
+
+def test_prints_stay_with_their_own_call(capsys):
+    async def work(n: int):
+        print("start", n)
+        await asyncio.sleep(0)
+        print("end", n, file=sys.stderr)
+
+    run = ptc.execute(SIX, tools=[work])
+    assert [call.printed for call in run.calls] == [f"start {n}\nend {n}\n" for n in range(1, 7)]
+    print("mine")
+    assert capsys.readouterr() == ("mine\n", "")
+
+
+def test_a_running_tool_knows_its_call():
+    def work(n: int) -> str:
+        return ptc.current_call().id
+
+    for tool in (work, programmatic(work, concurrency=2)):
+        run = ptc.execute(SIX, tools=[tool])
+        assert [call.result for call in run.calls] == [call.id for call in run.calls]
+        assert len({call.id for call in run.calls}) == 6
