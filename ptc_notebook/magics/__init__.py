@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from ptc_notebook.magics.mcp_servers import McpMagics
 from ptc_notebook.magics.running import RunMagics
 from ptc_notebook.magics.tool_cells import ToolMagics
 from ptc_notebook.magics.workbench import Workbench
@@ -20,5 +21,6 @@ def register(shell: InteractiveShell) -> None:
     for magics in (
         ToolMagics,
         RunMagics,
+        McpMagics,
     ):
         shell.register_magics(magics(bench))

@@ -20,7 +20,7 @@ from ptc_notebook.record.errors import ConfigError, ShortError
 if TYPE_CHECKING:
     from ptc_notebook.tools.options import ToolOptions
 
-_CALLERS = {"programmatic": ["programmatic"], "direct": ["direct"], "both": ["direct", "programmatic"]}
+CALLERS = {"programmatic": ["programmatic"], "direct": ["direct"], "both": ["direct", "programmatic"]}
 
 
 @magics_class
@@ -28,7 +28,7 @@ class ToolMagics(BenchMagics):
     @magic_arguments()
     @argument(
         "--callers",
-        choices=_CALLERS,
+        choices=CALLERS,
         help="Who may call them. By default programmatic; with --writes or --approve, direct.",
     )
     @argument(
@@ -108,7 +108,7 @@ class ToolMagics(BenchMagics):
 def _options(flags: argparse.Namespace) -> ToolOptions:
     callers = flags.callers or ("direct" if flags.writes or flags.approve else "programmatic")
     options: Any = {
-        "allowed_callers": _CALLERS[callers],
+        "allowed_callers": CALLERS[callers],
         "writes": flags.writes or flags.approve or None,
         "needs_approval": flags.approve or None,
         "timeout": flags.timeout,

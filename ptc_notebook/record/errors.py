@@ -48,6 +48,18 @@ class ToolError(Exception):
     """
 
 
+class MayHaveActed(Exception):
+    """Like `ToolError`, for a tool brought from elsewhere that failed and may have changed something."""
+
+    def __init__(self, message: str, status: Literal["error", "unknown"], detail: str = "") -> None:
+        super().__init__(message)
+        self.status, self.detail = status, detail
+
+
+class EndsRun(Exception):
+    """Carries, as its `__cause__`, an exception that its tool says must stop the run, whoever called."""
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence with the names nearest to `name`, led by a space; empty when none is near."""
     near = difflib.get_close_matches(name, list(known), n=3)

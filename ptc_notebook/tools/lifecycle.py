@@ -17,7 +17,7 @@ from typing import Any
 
 import orjson
 
-from ptc_notebook.record.errors import Failure, ToolError, did_you_mean
+from ptc_notebook.record.errors import EndsRun, Failure, MayHaveActed, ToolError, did_you_mean
 from ptc_notebook.record.events import (
     CallDecided,
     CallFinished,
@@ -250,6 +250,10 @@ class CallPath:
             return Outcome("ok", await execute(tool, bound, capture, self._home), took_effect=True)
         except ToolError as error:
             return Outcome.of_error("error", str(error), tracebacks.where_raised(error))
+        except MayHaveActed as error:
+            outcome = Outcome.of_error(error.status, str(error), error.detail)
+        except EndsRun as error:
+            outcome = self._fatal(call, f"{call.tool} raised", error.__cause__ or error)
         except TimedOut:
             message = f"{call.tool} timed out after {tool.options.get('timeout'):g} s. It may still complete."
             return Outcome.of_error("unknown", message, took_effect=True)

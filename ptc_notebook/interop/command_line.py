@@ -1,0 +1,20 @@
+"""Reading the command or URL of a server. It needs no extra, so a magic can read its line without one."""
+
+from __future__ import annotations
+
+import os
+import shlex
+
+from ptc_notebook.record.errors import ConfigError
+
+
+def is_url(text: str) -> bool:
+    return text.lower().startswith(("http://", "https://"))
+
+
+def words_of(line: str) -> list[str]:
+    """Split and unquoted as a shell would, except that Windows keeps its backslashes."""
+    try:
+        return shlex.split(line.replace("\\", "\\\\") if os.name == "nt" else line)
+    except ValueError as error:
+        raise ConfigError(f"The server's command cannot be split into words: {error}.") from None

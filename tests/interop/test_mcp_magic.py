@@ -1,0 +1,65 @@
+import shlex
+
+import psutil
+import pytest
+
+from tests.magics.conftest import notebook as notebook
+from tests.support.mcp_servers import BY_HAND, PATIENCE, WAREHOUSE, over_http
+
+MAGIC = f"%ptc_mcp --connect-timeout {PATIENCE}"
+FACTS = "%%ptc_js -o facts\ntext(await tools.server_facts())"
+
+
+def test_a_connection_lasts_across_cells_and_its_line_can_be_run_again(notebook, monkeypatch):
+    monkeypatch.setenv("REGION", "north")
+    line = f"{MAGIC} --env REGION {shlex.join(WAREHOUSE)} --timeout 'a b' --callers both"
+    assert "get-stock" in notebook.run(line).text
+    notebook.run("%%ptc_tool\ndef get_demand(sku: str) -> int:\n    return 10")
+    notebook.run(
+        "%%ptc_js -o joined\nconst sku = 'dock';\n"
+        "text(await tools.order({sku, units: await tools.get_demand({sku}) - (await tools.get_stock({sku})).units}))"
+    )
+    assert notebook["joined.output"] == '{"sku":"dock","units":7}'
+    notebook.run(FACTS)
+    first = notebook["facts.calls[0].result"]
+    assert (first["orders"], first["argv"], first["env"]["REGION"]) == (
+        ["dock"],
+        ["--timeout", "a b"],
+        "north",
+    )
+    notebook.run(line)
+    notebook.run(FACTS)
+    assert notebook["facts.calls[0].result['orders']"] == []
+    assert not psutil.pid_exists(first["pid"])
+
+
+def test_a_url_takes_flags_on_either_side_and_variables(notebook):
+    with over_http("guarded") as url:
+        notebook.run(f"url, token = {url!r}, 'sesame'")
+        notebook.run(f'{MAGIC} --header "Authorization: Bearer $token" $url --namespace shop')
+        notebook.run("%%ptc_js -o run\ntext((await tools.shop__get_stock({sku: 'dock'})).units)")
+    assert notebook["run.output"] == "3"
+
+
+def test_a_server_with_no_read_only_tool_says_how_to_open_it_to_programs(notebook):
+    assert "--callers both" in notebook.run(f'{MAGIC} "{shlex.join(BY_HAND)}"').printed
+
+
+def test_a_server_never_takes_the_place_of_a_notebook_tool(notebook):
+    notebook.run("%%ptc_tool\ndef first() -> str:\n    return 'mine'")
+    assert "already a tool first" in str(notebook.attempt(f"{MAGIC} {shlex.join(BY_HAND)}").error)
+    notebook.run("%%ptc_js -o run\ntext(await tools.first())")
+    assert notebook["run.output"] == "mine"
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("", "Give the command"),
+        ("--callers all server", "invalid choice"),
+        ("--env NOT_SET_ANYWHERE server", "no such variable"),
+        ("--header Bearer server", "Write a header in quotes"),
+    ],
+)
+def test_a_mistake_in_the_line_names_its_fix(notebook, line, said):
+    assert said in str(notebook.attempt(f"%ptc_mcp {line}").error)
