@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ptc_notebook.engine.flight import Flight
+from ptc_notebook.engine.routes import why_refused
 from ptc_notebook.engine.tape import Tape
 from ptc_notebook.engine.timers import Timers
 from ptc_notebook.record.errors import Failure
@@ -35,7 +36,7 @@ class LocalProgram:
     """Args:
     clock: Readings to give the program first, as a replay or a cassette does.
     tape: Recorded results, for a replay.
-    probe: See `Sandbox.start`. What it reported is `probe_report` afterwards.
+    probe: See `Sandbox.start`. What it reported at each step is in `probe_reports`.
     """
 
     def __init__(
@@ -48,7 +49,7 @@ class LocalProgram:
         tape: Tape | None = None,
         probe: str | None = None,
     ) -> None:
-        self.probe_report: Any = None
+        self.probe_reports: list[Any] = []
         self._recorder, self._record = recorder, recorder.record
         self._path, self._program, self._tape, self._probe = path, program, tape, probe
         self._virtual = tape is not None and not tape.live
@@ -72,7 +73,7 @@ class LocalProgram:
     async def _start(self) -> Step:
         program = self._program
         others = (tool for tool in self._record.setup.tools if tool.full_name not in program.tools)
-        refused = {tool.full_name: "is direct-only, so a program cannot call it" for tool in others}
+        refused = {tool.full_name: why_refused(tool) for tool in others}
         chance = Chance(program.seed, program.epoch_ms, self._clock, self._virtual)
         return await self._sandbox.start(
             program.code, program.tools, chance, refused=refused, probe=self._probe
@@ -169,6 +170,8 @@ class LocalProgram:
                 cpu_seconds=step.cpu_seconds,
             )
         )
+        if step.probe:
+            self.probe_reports.append(step.probe)
         self._timers.follow(step, self._now())
         for tool, arguments, line in step.calls:
             self._issue(tool, wire.arguments_json(arguments), line, wanted=not step.done)
@@ -197,7 +200,6 @@ class LocalProgram:
             self._flight.launch(call)
 
     async def _finish(self, step: Step) -> None:
-        self.probe_report = step.probe
         self._sandbox.close()
         if step.failure:
             for call, outcome in self._tape.leftovers() if self._tape is not None else ():

@@ -191,7 +191,7 @@ function call(quotedName, values = {}) {
   const index = callCount++;
   calls[index] = { __proto__: null, resolve, line };
   openCalls++;
-  return probe ? probe.promise(promise, index, line) : promise;
+  return probe ? probe.promise(promise, index, line, quotedName) : promise;
 }
 
 function nearNames(name, names) {
@@ -255,7 +255,7 @@ function start(setup) {
   ({ tape: clock.tape, virtual: clock.virtual, epoch_ms: clock.last, seed: randomState } = setup);
   installTools(setup.callable, setup.refused);
   if (/\.forEach\b/.test(code) && /\basync\b/.test(code)) watchAsyncForEach();
-  if (setup.probe) probe = globalEval(setup.probe)({ code, currentLine, sourceName: SOURCE_NAME });
+  if (setup.probe) probe = globalEval(setup.probe)({ code, sourceName: SOURCE_NAME });
   let program;
   try {
     program = compile(code);
@@ -263,6 +263,7 @@ function start(setup) {
     report.uncompiled = quote(uncompiled(code));
     return fail("syntax", `${error.name}: ${error.message}`, null);
   }
+  probe?.compiled(program);
   watch(runTopLevel(program));
 }
 
@@ -316,7 +317,7 @@ function takeReport() {
     `{${taken.uncompiled ? `"uncompiled":${taken.uncompiled},` : ""}"done":${done},"failure":${failure},` +
     `"calls":[${taken.calls}],"timers":[${taken.timers}],"cleared":[${taken.cleared}],` +
     `"output":[${taken.output}],"images":[${taken.images}],"flags":[${taken.flags}],` +
-    `"clock":[${takeClockLog()}],"probe":${done && probe ? probeReport() : null}}`
+    `"clock":[${takeClockLog()}],"probe":${probe ? probeReport() : null}}`
   );
 }
 

@@ -37,7 +37,7 @@ class Step:
     clock: tuple[tuple[int, int], ...] = ()
     cpu_seconds: float = 0
     probe: Any = None
-    """What the probe reported, on the last step."""
+    """What the probe reported."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,10 +89,10 @@ class Sandbox:
             tools: The names that it may call.
             chance: Its clock and random numbers.
             refused: For other names that exist, why it may not call them, as "is direct-only".
-            probe: JavaScript for a function that takes `{code, currentLine, sourceName}` and returns an
-                object with `sending(arguments)`, `promise(promise, position, line)`, `result(value,
-                position)`, `emitting(value)` and `report()`. The program gets what `promise` and `result`
-                return, and the last step holds what `report` returns.
+            probe: JavaScript for a function that takes `{code, sourceName}` and returns an object with
+                `compiled(program)`, `sending(arguments)`, `promise(promise, position, line, quotedName)`,
+                `result(value, position)`, `emitting(value)` and `report()`. The program gets what `promise`
+                and `result` return, and each step holds what `report` returns.
         """
         if len(code.encode()) > self.limits.code_bytes:
             return Step(True, self.limits.breach("code_bytes"))
