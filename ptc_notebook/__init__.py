@@ -7,12 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ptc_notebook import interop as interop
+    from ptc_notebook.api.comparing import acompare as acompare
+    from ptc_notebook.api.comparing import compare as compare
     from ptc_notebook.api.handle import Run as Run
     from ptc_notebook.api.handle import load as load
+    from ptc_notebook.api.report import Report as Report
     from ptc_notebook.api.running import aexecute as aexecute
     from ptc_notebook.api.running import arun as arun
     from ptc_notebook.api.running import execute as execute
     from ptc_notebook.api.running import run as run
+    from ptc_notebook.comparison.cases import Case as Case
+    from ptc_notebook.comparison.faults import Fault as Fault
     from ptc_notebook.models.openai_model import OpenAIModel as OpenAIModel
     from ptc_notebook.models.scripted import ScriptedModel as ScriptedModel
     from ptc_notebook.record.errors import ConfigError as ConfigError
@@ -29,17 +34,22 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, which keeps `%load_ext` and the V8 worker quick to start.
 _HOMES = {
+    "Case": "comparison.cases",
     "ConfigError": "record.errors",
+    "Fault": "comparison.faults",
     "Limits": "record.limits",
     "OpenAIModel": "models.openai_model",
+    "Report": "api.report",
     "Run": "api.handle",
     "RunError": "record.errors",
     "ScriptedModel": "models.scripted",
     "Tool": "tools.definition",
     "ToolError": "record.errors",
+    "acompare": "api.comparing",
     "aexecute": "api.running",
     "apply_patch_tool": "tools.kinds",
     "arun": "api.running",
+    "compare": "api.comparing",
     "current_call": "tools.capture",
     "custom_tool": "tools.kinds",
     "execute": "api.running",

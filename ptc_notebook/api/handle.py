@@ -210,9 +210,14 @@ class Run:
 LAUNCHER = Launcher(Run._of)
 
 
-def load(path: files.StrPath) -> Run:
-    """Opens a run that `Run.save` wrote. Loading runs no code."""
+def load(path: files.StrPath) -> Run | Any:
+    """Opens a run that `Run.save` wrote, or a study's folder as a `Report`. Loading runs no code."""
     place = files.locate(path)
+    if place.is_dir():
+        from ptc_notebook.api.report import Report
+        from ptc_notebook.api.study_folder import StudyFolder
+
+        return Report(StudyFolder(path).load())
     saved = files.read(place)
     run = Run(saved.record)
     run._copies = files.Copies(saved.record, saved.resumed, place)

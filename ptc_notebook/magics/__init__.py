@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from ptc_notebook.magics.comparing import CompareMagics
 from ptc_notebook.magics.mcp_servers import McpMagics
 from ptc_notebook.magics.running import RunMagics
 from ptc_notebook.magics.tool_cells import ToolMagics
@@ -21,6 +22,7 @@ def register(shell: InteractiveShell) -> None:
     for magics in (
         ToolMagics,
         RunMagics,
+        CompareMagics,
         McpMagics,
     ):
         shell.register_magics(magics(bench))
