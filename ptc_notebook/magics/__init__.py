@@ -8,6 +8,7 @@ from __future__ import annotations
 from IPython.core.interactiveshell import InteractiveShell
 
 from ptc_notebook.magics.comparing import CompareMagics
+from ptc_notebook.magics.exporting import ExportMagics
 from ptc_notebook.magics.mcp_servers import McpMagics
 from ptc_notebook.magics.running import RunMagics
 from ptc_notebook.magics.tool_cells import ToolMagics
@@ -24,5 +25,6 @@ def register(shell: InteractiveShell) -> None:
         RunMagics,
         CompareMagics,
         McpMagics,
+        ExportMagics,
     ):
         shell.register_magics(magics(bench))

@@ -52,6 +52,7 @@ class _Item(TypedDict, total=False):
     code: str | None
     namespace: str | None
     content: str | list[_Part] | None
+    output: str | list[_Part] | dict[str, Any] | None
     tools: list[_Tool] | None
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,7 +24,6 @@ from ptc_notebook.record.setup import Item, ModelInfo, Setup, ToolSpec
 from ptc_notebook.record.state import Call, Program, Record
 from ptc_notebook.record.usage import Tokens
 from ptc_notebook.tools import wire
-from ptc_notebook.tools.arguments import canonical
 from ptc_notebook.tools.options import CALLERS
 
 _HOSTED_FAILURE = Failure("exception", "The program did not complete. Its output is all that the log holds.")
@@ -101,10 +101,12 @@ def _model(log: Log) -> ModelInfo | None:
 def _tools(log: Log, items: Sequence[Item]) -> tuple[ToolSpec, ...]:
     """Those that were defined or found by a search, and any other that was called."""
     found = [d for item in items if item.get("type") == "tool_search_output" for d in item.get("tools") or ()]
-    tools = {tool.full_name: tool for tool in specs_of([*log.definitions, *found])}
+    specs = specs_of([*log.definitions, *found])
+    # The API lists a deferred function again, once it is loaded, in a namespace of its own name.
+    tools = {tool.full_name: tool for tool in specs if tool.namespace != tool.name}
     for item in items:
         if item.get("type") in wire.CALL_ITEMS:
-            name = _called(item, tools)
+            name = wire.called_name(item, tools)
             tool = tools.get(name) or _known_by(item)
             callers = {*tool.allowed_callers, "programmatic" if program_of(item) else "direct"}
             tools[name] = dataclasses.replace(tool, allowed_callers=tuple(c for c in CALLERS if c in callers))
@@ -113,20 +115,16 @@ def _tools(log: Log, items: Sequence[Item]) -> tuple[ToolSpec, ...]:
 
 def _known_by(call: Item) -> ToolSpec:
     kind = call["type"].removesuffix("_call").removesuffix("_tool")
-    bare = next(specs_of([{"type": kind, "name": call.get("name")}], call.get("namespace")))
+    namespace = None if call.get("namespace") == call.get("name") else call.get("namespace")
+    definition = {"type": kind, "name": kind if kind in ("shell", "apply_patch") else str(call.get("name"))}
+    bare = next(specs_of([definition], namespace))
     return dataclasses.replace(bare, allowed_callers=())
-
-
-def _called(item: Item, tools: dict[str, ToolSpec]) -> str:
-    """The API gives a deferred function a namespace of its own name."""
-    alone = item.get("namespace") and item["namespace"] == item.get("name") and item["name"] in tools
-    return str(item["name"]) if alone else wire.called_name(item)
 
 
 class _Builder:
     def __init__(self, setup: Setup) -> None:
         self._record = Record(setup, [ev.RunStarted(at=0, setup=setup)])
-        self._tools = {tool.full_name: tool for tool in setup.tools}
+        self._tools = {tool.full_name for tool in setup.tools}
         self._programs: dict[str | None, Program] = {}
         self._calls: dict[str | None, Call] = {}
 
@@ -195,7 +193,7 @@ class _Builder:
 
     def _start_call(self, item: Item, position: int) -> None:
         record, caller_id = self._record, program_of(item)
-        tool, arguments = _called(item, self._tools), wire.called_with(item)
+        tool, arguments = wire.called_name(item, self._tools), wire.called_with(item)
         earlier = self._calls.get(item.get("call_id"))
         if earlier and caller_id and (earlier.tool, earlier.arguments_json) == (tool, arguments):
             return  # A program asks again for a call that was left unanswered.
@@ -216,7 +214,8 @@ class _Builder:
     def _end_call(self, item: Item) -> None:
         call = self._calls.get(item.get("call_id"))
         if call and not call.finished and str(item.get("type")).endswith("_call_output"):
-            result = _result(item, self._tools[call.tool])
+            parsed = isinstance(item.get("output"), dict)  # By a logger, or as a screenshot is.
+            result = wire.result_of(item | {"output": json.dumps(item["output"])} if parsed else item)
             value = orjson.loads(result)
             failed = isinstance(value, dict) and value.keys() == {"error"}
             self._finish_call(call, "error" if failed else "ok", result)
@@ -268,15 +267,3 @@ class _Builder:
 def _unique(item: Item, position: int, taken: dict[str, Any]) -> str:
     call_id: str | None = item.get("call_id")
     return call_id if call_id and call_id not in taken else f"{call_id or 'call'}_at_{position}"
-
-
-def _result(answer: Item, tool: ToolSpec) -> bytes:
-    """What the caller received: parsed, with its keys sorted, where the output is JSON."""
-    output = answer.get("output")
-    if isinstance(output, list) and output and all(_is_text(part) for part in output):
-        output = text_of(output)
-    return canonical(wire.arguments_json(output))
-
-
-def _is_text(part: object) -> bool:
-    return isinstance(part, dict) and part.get("type") == "input_text"

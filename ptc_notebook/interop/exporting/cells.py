@@ -1,0 +1,170 @@
+"""Where a name was defined: the top-level statements of a notebook's cells, or of a module's file."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import inspect
+import linecache
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Statement:
+    node: ast.stmt
+    cell: str
+    in_tool_cell: bool = False
+
+    @property
+    def text(self) -> str:
+        node = self.node
+        if node.col_offset:  # Taking its indent off would change the strings in it.
+            return ast.unparse(node)
+        first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+        above = self.cell.split("\n")[first - 1 : node.lineno - 1]
+        return "\n".join([*above, ast.get_source_segment(self.cell, node) or ""])
+
+    @property
+    def binds(self) -> set[str]:
+        return set(_bound_by(self.node))
+
+    @property
+    def changes(self) -> set[str]:
+        return set(_changed_by(self.node))
+
+    @property
+    def reads(self) -> set[str]:
+        names = (node for node in ast.walk(self.node) if isinstance(node, ast.Name))
+        return {name.id for name in names if isinstance(name.ctx, ast.Load)}
+
+
+class Cells:
+    """The statements that filled `namespace`, oldest first."""
+
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self.namespace = namespace
+        self.statements = [statement for cell in _cells_of(namespace) for statement in _statements(cell)]
+        self._bound = [statement.binds for statement in self.statements]
+
+    def binding(self, name: str) -> list[Statement]:
+        """Those that bind `name`, newest first."""
+        return [s for s, names in zip(self.statements, self._bound, strict=True) if name in names][::-1]
+
+    def after(self, statement: Statement) -> list[Statement]:
+        """Those that ran later, less imports and definitions."""
+        later = self.statements[self.statements.index(statement) + 1 :]
+        return [s for s in later if not isinstance(s.node, (*_DEFINITIONS, ast.Import, ast.ImportFrom))]
+
+    def class_statement(self, kind: type) -> Statement | None:
+        """The newest that matches the class, since a later cell that failed may have another."""
+        candidates = self.binding(kind.__name__)
+        if "<locals>" in kind.__qualname__ or not candidates:
+            with contextlib.suppress(OSError, TypeError):
+                lines, start = inspect.findsource(kind)
+                nested = _all_nodes("".join(lines))
+                candidates = [s for s in nested if isinstance(s.node, ast.ClassDef) and s.node.lineno > start]
+        return next((statement for statement in candidates if _defines(statement.node, kind)), None)
+
+
+def _cells_of(namespace: dict[str, Any]) -> list[str]:
+    if not isinstance(history := namespace.get("_ih"), list):
+        return ["".join(linecache.getlines(namespace.get("__file__") or "", namespace))]
+    # IPython keeps each cell that it compiles, with no file behind it; only its history has them in order.
+    kept = [entry[2] for entry in list(linecache.cache.values()) if len(entry) == 4 and entry[1] is None]
+    return history if any(history) else ["".join(lines) for lines in kept]
+
+
+def _statements(cell: str, in_tool_cell: bool = False) -> Iterator[Statement]:
+    try:
+        module = ast.parse(cell)
+    except (SyntaxError, ValueError):  # A cell that did not run.
+        return
+    for node in module.body:
+        match node:
+            case ast.Expr(
+                ast.Call(
+                    ast.Attribute(attr="run_cell_magic"),
+                    [ast.Constant("ptc_tool" | "time" | "capture" as magic), _, ast.Constant(str(body))],
+                )
+            ):
+                # A line magic or a shell command would keep the rest from being read.
+                yield from _statements(re.sub(r"(?m)^[%!](?=\w)", "#", body), magic == "ptc_tool")
+            case _:
+                yield Statement(node, cell, in_tool_cell)
+
+
+def _run_at_once(node: ast.AST) -> Iterator[ast.AST]:
+    """The nodes of a statement, less those that are in a scope of their own."""
+    yield node
+    if not isinstance(node, (*_DEFINITIONS, ast.Lambda, ast.comprehension)):
+        for child in ast.iter_child_nodes(node):
+            yield from _run_at_once(child)
+
+
+def _bound_by(statement: ast.stmt) -> Iterator[str]:
+    for node in _run_at_once(statement):
+        if isinstance(node, _DEFINITIONS):
+            yield node.name
+        elif isinstance(node, ast.alias):
+            yield node.asname or node.name.partition(".")[0]
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            yield node.id
+
+
+def _changed_by(statement: ast.stmt) -> Iterator[str]:
+    """The names that it may change in place, as `rows.append(row)`, `rows[0] = row` or `fill(rows)` do."""
+    for node in _run_at_once(statement):
+        changed: list[ast.expr] = []
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            shown = isinstance(node.value.func, ast.Name) and node.value.func.id in (
+                "print",
+                "display",
+                "len",
+            )
+            changed = [] if shown else [node.value.func, *node.value.args]
+        elif isinstance(node, ast.Subscript | ast.Attribute) and not isinstance(node.ctx, ast.Load):
+            changed = [node]
+        for part in changed:
+            while isinstance(part, ast.Subscript | ast.Attribute):
+                part = part.value
+            if isinstance(part, ast.Name):
+                yield part.id
+
+
+def _defines(node: ast.stmt, kind: type) -> bool:
+    if not isinstance(node, ast.ClassDef) or node.name != kind.__name__:
+        return False
+    fields = {ast.unparse(part.target) for part in node.body if isinstance(part, ast.AnnAssign)}
+    known = inspect.get_annotations(kind).keys()
+    # A TypedDict has the fields of its bases among its own.
+    return fields <= known if issubclass(kind, dict) else fields == known
+
+
+def _all_nodes(cell: str) -> Iterator[Statement]:
+    nodes = (node for node in ast.walk(ast.parse(cell)) if isinstance(node, ast.stmt))
+    return (Statement(node, cell) for node in sorted(nodes, key=lambda node: node.lineno))
+
+
+def function_statement(function: Callable[..., Any]) -> Statement | None:
+    """The `def` of a function, or a `lambda` as an expression. None if its source is gone."""
+    code = function.__code__
+    cell = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    try:
+        nodes = list(ast.walk(ast.parse(cell)))
+    except SyntaxError:
+        return None
+    starts = {(line, column) for line, _, column, _ in code.co_positions()}
+    for node in nodes:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == code.co_name:
+            if min(part.lineno for part in (node, *node.decorator_list)) == code.co_firstlineno:
+                return Statement(node, cell)
+        elif isinstance(node, ast.Lambda) and code.co_name == "<lambda>":
+            inside = (part for part in ast.walk(node.body) if isinstance(part, ast.expr))
+            if node.lineno == code.co_firstlineno and starts & {(p.lineno, p.col_offset) for p in inside}:
+                return Statement(ast.Expr(node, col_offset=1), cell)
+    return None

@@ -1,0 +1,59 @@
+"""`%ptc_export`."""
+
+from __future__ import annotations
+
+from IPython.core.magic import line_magic, magics_class, no_var_expand
+from IPython.core.magic_arguments import argument, magic_arguments
+
+from ptc_notebook.magics.arguments import parse, tools_flag, unquoted
+from ptc_notebook.magics.workbench import BenchMagics
+from ptc_notebook.record.errors import ConfigError
+
+
+@magics_class
+class ExportMagics(BenchMagics):
+    @magic_arguments()
+    @argument(
+        "file", nargs="?", type=unquoted, metavar="FILE", help="Write here. Without it, the text is printed."
+    )
+    @argument(
+        "--format",
+        help="json, typescript, python, javascript, notebook or pytest. By default, from FILE's name.",
+    )
+    @argument(
+        "--run",
+        metavar="RUN",
+        help="Export this run, or its tools. For notebook and pytest, by default the latest.",
+    )
+    @tools_flag
+    @argument("--overwrite", action="store_true", help="Replace FILE if it exists.")
+    @no_var_expand
+    @line_magic
+    def ptc_export(self, line: str) -> None:
+        """Write the tools, or a run, out for production. It names each thing that it could not carry.
+
+        Examples::
+
+            %ptc_export shop_agent.py
+
+            %ptc_export --format json --tools get_inventory
+
+            %ptc_export test_stock.py --run fixed
+        """
+        from ptc_notebook.interop.exporting import format_for, write
+
+        bench, flags = self.bench, parse(self.ptc_export, line)
+        if flags.file and flags.file.isidentifier():
+            raise ConfigError(
+                f"{flags.file} has no suffix. Name a file such as tools.py; a run goes after --run, "
+                "tools after --tools and a format after --format."
+            )
+        format = format_for(flags.format or (None if flags.file else "python"), flags.file)
+        of_run = flags.run or format in ("notebook", "pytest")
+        if of_run and flags.tools:
+            raise ConfigError("A run is exported with its own tools. Leave --tools out.")
+        subject = bench.run(flags.run) if of_run else bench.tools(flags.tools)
+        text, notes = write(subject, format, flags.file, flags.overwrite)
+        print(f"Wrote {flags.file} ({format})." if flags.file else text.rstrip())
+        for note in notes:
+            print(f"To do: {note}")
