@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from functools import lru_cache
+from itertools import pairwise
 
 from ptc_notebook.record.items import outputs_seen
 from ptc_notebook.record.state import Record
@@ -12,6 +13,7 @@ from ptc_notebook.record.state import Record
 # Chinese, Japanese and Thai put no space between words, and Korean none before a particle.
 _WORD = r"[^\W\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af]"
 _NUMBER = re.compile(r"(-?)([1-9]\d{0,2}(?:,\d{3})+|[1-9]\d*|0)(?:\.(\d+))?")
+_TOKEN = re.compile(rf"((?:\d{{1,3}}(?:,\d{{3}})+|\d+)(?:\.\d+)?(?!{_WORD}))|({_WORD}+|\w)")
 _ESCAPE = re.compile(r'\\[nrt"\\/]|(?:\\u[0-9a-fA-F]{4})+')
 # In `[5,100]` a comma parts two numbers, and in "5,100 units" it does not.
 _LIST_OF_NUMBERS = re.compile(r"\[[^\[\]\"\s]*\]")
@@ -77,3 +79,25 @@ def seen_by_model(record: Record) -> str:
         and any(span.start > program.item for span in record.response_spans)
     ]
     return "\n".join([*outputs, *as_messages])
+
+
+class Haystack:
+    """A text in which to look for thousands of values. It matches tokens, and ignores what parts them."""
+
+    def __init__(self, text: str) -> None:
+        tokens = _tokens(readable(text))
+        self._known = {*tokens, *pairwise(tokens)}
+
+    def has(self, value: object) -> bool:
+        tokens = _tokens(as_text(value))
+        return bool(tokens) and tokens[0] in self._known and self._known.issuperset(pairwise(tokens))
+
+
+def _tokens(text: str) -> list[str]:
+    found = _TOKEN.findall(text.lower())
+    return [_plain(number) if number else word for number, word in found]
+
+
+def _plain(number: str) -> str:
+    number = number.replace(",", "")
+    return number.rstrip("0").rstrip(".") if "." in number else number

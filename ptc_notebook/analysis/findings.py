@@ -1,0 +1,138 @@
+"""The faults of a run's programs, worked out from its record by replaying each one."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ptc_notebook.analysis import twin
+from ptc_notebook.analysis.checks import Fault
+from ptc_notebook.analysis.checks.awaits import missing_awaits
+from ptc_notebook.analysis.checks.failures import dropped_failures
+from ptc_notebook.analysis.checks.fields import absent_fields
+from ptc_notebook.analysis.checks.waste import duplicate_calls, serial_calls
+from ptc_notebook.analysis.watching import Path, Watch, watch
+from ptc_notebook.record.state import Program, Record
+
+Code = Literal[
+    "missing-await",
+    "absent-field",
+    "failure-dropped",
+    "serial-calls",
+    "duplicate-call",
+    "no-output",
+    "not-portable",
+    "hosted-divergence",
+]
+
+_UNPORTABLE = {
+    "fence": "opens a Markdown fence, which only local V8 takes away. Send the code alone.",
+    "console": "uses `console`, which the hosted runtime does not have. Write `text(value)`.",
+    "return": "returns from the top level, which the hosted runtime may refuse. Write `text(value)`.",
+    "timer": "uses `setTimeout`, which the hosted runtime may not have. Leave the wait out.",
+    "outstanding": "makes a call that is still under way when the top level ends, and the hosted runtime "
+    "may drop it. Put `await` before it, or before the function that makes it: `await main();`.",
+}
+# A bounded analysis does not begin what it could not end. These are far below what an idle machine does.
+_CALLS_A_SECOND = 3000
+_BYTES_A_SECOND = 2_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A fault in the program at index `program` of `run.programs`. The message gives the fix."""
+
+    code: Code
+    line: int | None
+    message: str
+    program: int
+
+
+@dataclass
+class Study:
+    """What the replay of one program showed."""
+
+    findings: list[Finding] = field(default_factory=list)
+    read: set[tuple[str, Path]] | None = None
+    """What it read of each tool's results; None if that is not known."""
+    lines: dict[str, int | None] = field(default_factory=dict)
+    """The line of each call, for a hosted program."""
+    skipped: Literal["time", "limit", "differs"] | None = None
+    """Why the program was not checked in full."""
+
+
+async def findings_of(record: Record, program: Program, seconds: float | None = 2.0) -> list[Finding]:
+    """The findings of one program, even while its run goes on. Past `seconds`, only those known by then."""
+    return (await study(record, program, seconds)).findings
+
+
+async def studies_of(record: Record, seconds: float | None = None) -> list[Study]:
+    """One for each program. They share `seconds`, and the last, which matters most, goes first."""
+    began, found = time.monotonic(), []
+    for program in reversed(record.programs):
+        found.append(await study(record, program, seconds and seconds - (time.monotonic() - began)))
+    return found[::-1]
+
+
+async def study(record: Record, program: Program, seconds: float | None = None) -> Study:
+    index = record.programs.index(program)
+
+    def named(code: Code, faults: Iterable[Fault]) -> list[Finding]:
+        return [Finding(code, *fault, index) for fault in sorted(faults, key=lambda fault: fault[0] or 0)]
+
+    unwatched = named("no-output", _no_output(program)) + named("not-portable", _unportable(program))
+    if program.error is not None and program.error.kind in ("limit", "crashed"):
+        return Study(unwatched, skipped="limit")
+    if seconds is not None and seconds <= _least_seconds(program):
+        return Study(unwatched, skipped="time")
+    seen = await watch(record, program, seconds)
+    local = seen.replayed
+    if seen.cut_short:
+        return Study(unwatched, skipped="limit" if seconds is None else "time")
+    if difference := twin.divergence(program, seen):
+        return Study(named("hosted-divergence", [(local.error and local.error.line, difference)]))
+    if not program.hosted and (
+        local.output != program.output or (local.error and program.status == "completed")
+    ):
+        return Study(unwatched, skipped="differs")
+
+    found = named("missing-await", missing_awaits(seen))
+    # A program that OpenAI's runtime ran is portable, whatever local V8 makes of it.
+    ran_hosted = program.hosted and not (record.setup.model and record.setup.model.scripted)
+    unportable = () if ran_hosted else _unportable(local, but="outstanding" if found else "")
+    found += named("absent-field", absent_fields(record, seen))
+    if program.status == "completed":  # Of any other, the model is told the failures anyway.
+        found += named("failure-dropped", dropped_failures(seen)) + named("no-output", _no_output(local))
+    found += named("serial-calls", serial_calls(seen)) + named("duplicate-call", duplicate_calls(seen))
+    return Study(found + named("not-portable", unportable), seen.read, _lines(program, seen))
+
+
+def _least_seconds(program: Program) -> float:
+    size = sum(len(call.result_json or b"") for call in program.calls)
+    return max(len(program.calls) / _CALLS_A_SECOND, size / _BYTES_A_SECOND, program.cpu_seconds or 0)
+
+
+def _lines(program: Program, seen: Watch) -> dict[str, int | None]:
+    if not program.hosted:
+        return {}
+    lines = {call.id: call.line for call in seen.replayed.calls}
+    return {call.id: lines[call.id] for call in program.calls if call.id in lines}
+
+
+def _no_output(program: Program) -> Iterator[Fault]:
+    emitted = program.output or any(step.output or step.images for step in program.steps)
+    if program.status == "completed" and not emitted:
+        line = program.code.rstrip().rstrip("`").rstrip().count("\n") + 1
+        yield (
+            line,
+            f"The program ends on line {line} with no output. End it with `text(value);`.",
+        )
+
+
+def _unportable(program: Program, but: str = "") -> Iterator[Fault]:
+    for step in program.steps:
+        for feature, line in step.unportable:
+            if feature != but:
+                yield line, f"{f'Line {line}' if line else 'The program'} {_UNPORTABLE[feature]}"

@@ -1,0 +1,79 @@
+"""The fields that a tool's results have, and those that its schema allows."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from ptc_notebook.analysis.watching import Path
+from ptc_notebook.record.setup import Schema, identifier
+from ptc_notebook.record.state import Call, Record
+from ptc_notebook.tools.schemas import resolve
+
+
+def data_of(call: Call) -> Any:
+    """A call's result, parsed once more if the tool returned JSON as text."""
+    result = call.result
+    if isinstance(result, str) and result.lstrip().startswith(("{", "[")):
+        with contextlib.suppress(orjson.JSONDecodeError):
+            return orjson.loads(result)
+    return result
+
+
+def values_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """`value` and everything in it, each with its path."""
+    stack = [(path, value)]
+    while stack:
+        path, value = stack.pop()
+        yield path, value
+        if isinstance(value, dict):
+            stack.extend(((*path, key), inner) for key, inner in reversed(value.items()))
+        elif isinstance(value, list):
+            item = (*path, None)
+            stack.extend((item, inner) for inner in reversed(value))
+
+
+def spelt(path: Path) -> str:
+    """A path as `orders[].units`."""
+    return "".join("[]" if key is None else f".{key}" for key in path).removeprefix(".")
+
+
+def as_code(tool: str) -> str:
+    return f"tools.{identifier(tool)}"
+
+
+def schemas_at(record: Record, tool: str, path: Path) -> list[Schema]:
+    """Each form that the tool's output schema allows at `path`; none if it does not say."""
+    root = next((spec.output_schema for spec in record.setup.tools if spec.full_name == tool), None) or {}
+    forms = _forms(root, root)
+    for key in path:
+        inner = (
+            form.get("items")
+            if key is None
+            else form.get("properties", {}).get(key, form.get("additionalProperties"))
+            for form in forms
+        )
+        forms = [form for schema in inner for form in _forms(schema, root)]
+    return forms
+
+
+def is_map(forms: list[Schema]) -> bool:
+    """Whether the keys are data, as in `dict[str, int]`."""
+    return any(
+        isinstance(form.get("additionalProperties"), dict)
+        and form["additionalProperties"]
+        and "properties" not in form
+        for form in forms
+    )
+
+
+def _forms(schema: Any, root: Schema, depth: int = 8) -> list[Schema]:
+    if not isinstance(schema, dict) or not schema or not depth:
+        return []
+    schema = resolve(schema, root)
+    choices = [choice for keyword in ("anyOf", "oneOf", "allOf") for choice in schema.get(keyword, ())]
+    inner = [form for choice in choices for form in _forms(choice, root, depth - 1)]
+    return [schema, *inner] if "properties" in schema else inner or [schema]

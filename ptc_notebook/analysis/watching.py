@@ -1,0 +1,128 @@
+"""Replays a program under `probe.js`. For a hosted program, that replay is its local twin."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path as FilePath
+from typing import Any, Literal, NamedTuple
+
+from ptc_notebook.analysis.syntax import Syntax
+from ptc_notebook.engine.program import LocalProgram
+from ptc_notebook.engine.replaying import plan_replay
+from ptc_notebook.engine.tape import Tape
+from ptc_notebook.record.recorder import Recorder
+from ptc_notebook.record.state import Program, Record
+from ptc_notebook.tools.lifecycle import CallPath
+from ptc_notebook.tools.threads import Home
+from ptc_notebook.tools.toolbox import Toolbox
+
+_PROBE = FilePath(__file__).with_name("probe.js").read_text("utf-8")
+
+Path = tuple[str | None, ...]
+"""The way to a value in a result: the names of fields, and None for any index of a list."""
+
+
+class AbsentRead(NamedTuple):
+    tool: str
+    path: Path
+    key: str
+    line: int
+    column: int
+    holder: Literal["object", "array", "string", "number"]
+    present: list[str]
+
+
+class BlindRead(NamedTuple):
+    """A field was read of a result that is only `{error}`."""
+
+    key: str
+    line: int
+    column: int
+
+
+class PromiseUse(NamedTuple):
+    how: Literal["text", "argument", "value", "list", "field", "test"]
+    key: str
+    line: int
+    column: int
+    origin: Literal["tool", "map", "combinator", "test", "function"]
+    origin_line: int
+    origin_name: str
+
+
+@dataclass
+class Watch:
+    """What was seen of one replay. Calls are known by their position in `replayed`."""
+
+    record: Record
+    source: str = ""
+    """The program as V8 compiled it: on the same lines, with a wrapper round it."""
+    read: set[tuple[str, Path]] = field(default_factory=set)
+    written: set[str] = field(default_factory=set)
+    absent: list[AbsentRead] = field(default_factory=list)
+    checked: set[int] = field(default_factory=set)
+    """The failed calls whose error the program looked at."""
+    blind: dict[int, list[BlindRead]] = field(default_factory=lambda: defaultdict(list))
+    promises: list[PromiseUse] = field(default_factory=list)
+
+    @property
+    def replayed(self) -> Program:
+        return self.record.programs[0]
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether the replay ran out of time or room, and so says nothing of the rest of the program."""
+        return self.replayed.error is not None and self.replayed.error.kind in ("limit", "crashed")
+
+    @cached_property
+    def syntax(self) -> Syntax:
+        return Syntax(self.source)
+
+    def take(self, note: list[Any]) -> None:
+        match note:
+            case ["source", str(source)]:
+                self.source = source
+            case ["read", tool, path]:
+                self.read.add((tool, tuple(path)))
+            case ["written", key]:
+                self.written.add(key)
+            case ["absent", tool, path, *rest]:
+                self.absent.append(AbsentRead(tool, tuple(path), *rest))
+            case ["checked", position]:
+                self.checked.add(position)
+            case ["blind", position, *rest]:
+                self.blind[position].append(BlindRead(*rest))
+            case ["promise", *rest]:
+                self.promises.append(PromiseUse(*rest))
+
+
+async def watch(
+    record: Record,
+    program: Program,
+    seconds: float | None = None,
+    alter: Callable[[Tape], None] | None = None,
+) -> Watch:
+    """Replays `program` for at most `seconds`. It has no tools, so none can run.
+
+    `alter` may change the tape first.
+    """
+    planned, opening, tape = plan_replay([record], program=record.programs.index(program))
+    limits = planned.setup.limits
+    if seconds is not None:
+        limits = dataclasses.replace(limits, wall_seconds=max(seconds, 1e-6))
+    if alter is not None:
+        alter(tape)
+    recorder = Recorder(Record(dataclasses.replace(planned.setup, limits=limits)))
+    recorder.emit(opening)
+    seen = Watch(recorder.record)
+    path = CallPath(recorder, Toolbox(), Home())
+    running = LocalProgram(recorder, path, seen.replayed, clock=program.clock, tape=tape, probe=_PROBE)
+    await running.run()
+    for notes in running.probe_reports:
+        for note in notes:
+            seen.take(note)
+    return seen

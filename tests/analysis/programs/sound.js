@@ -1,0 +1,229 @@
+// Programs with no fault, each starting at `// #`. Many look like one.
+
+// # a check for an error
+const r = await tools.stock({ sku: "dock" });
+text(r.error ? r.error : r.available_units);
+
+// # errors under other names
+const r = await tools.stock({ sku: "dock" });
+if (r.isError || r.errors?.length || r.ok === false || r.status === "error") text("failed");
+else text({ n: r.available_units, error: r.error });
+
+// # one name or another
+const r = await tools.stock({ sku: "dock" });
+text(r.units ?? r.available_units);
+text(r.qty || r.quantity || r.available_units || 0);
+
+// # a null, then a name that is not there
+const p = await tools.page({ cursor: "5" });
+text(p.next_cursor ?? p.next ?? "end");
+
+// # a list, wrapped or not
+const r = await tools.rows({});
+text((Array.isArray(r.items) ? r.items : r.rows ?? r).length);
+
+// # lookups in a map
+const prices = await tools.prices({});
+text(["lamp", "cable"].map((sku) => prices[sku] ?? "no price"));
+text(String(prices.stand));
+
+// # a computed lookup with no schema
+const [row] = await tools.rows({});
+text(["id", "weight"].map((key) => row[key]));
+
+// # a field that the schema calls optional
+const { orders } = await tools.orders({ sku: "dock" });
+text(orders.map((o) => ({ id: o.id, note: o.note })));
+
+// # a field that only some rows have
+text((await tools.rows({})).map((row) => [row.id, row.discount]));
+
+// # a field that might have been there
+const [row] = await tools.rows({});
+const { label = "none", colour } = row;
+text([row.id, row.tax ?? 0, row.meta?.owner, typeof row.weight, label, colour ? colour : "plain", "x" in row]);
+
+// # leaves have no children
+const count = (node) => 1 + (node.children || []).reduce((n, child) => n + count(child), 0);
+text(count(await tools.tree({})));
+
+// # spreads and JSON
+const r = await tools.stock({ sku: "dock" });
+const { sku, ...rest } = r;
+text(JSON.stringify({ ...r, rest, copy: Object.assign({}, r), pairs: Object.entries(r) }, null, 1));
+
+// # fields that the program adds
+const r = await tools.stock({ sku: "dock" });
+r.units = (r.units ?? 0) + 1;
+r.tags ??= [];
+text(r.units + r.tags.length);
+
+// # results sorted, frozen and compared
+const rows = await tools.rows({});
+rows.sort((a, b) => b.id - a.id);
+Object.freeze(rows[0]);
+text([rows[0].size.width, rows.indexOf(rows[1]), rows[7], [].concat(rows).flat().length, `${rows[0]}`]);
+
+// # strings or objects
+const { skus } = await tools.list_skus({});
+text(skus.map((s) => s.sku ?? s).map((s) => s.toUpperCase() + s.length + s[40]));
+
+// # JSON in a string
+text(JSON.parse(await tools.raw({})).total_units);
+
+// # awaited later
+const a = tools.stock({ sku: "dock" });
+const b = tools.total({});
+text([(await a).available_units, await b]);
+
+// # promises kept in a list, a map and an object
+const jobs = ["lamp", "dock"].map((sku) => tools.stock({ sku })).filter((job) => job);
+const more = new Map([["t", tools.total({})]]), named = { r: tools.raw({}) };
+text(await Promise.all([].concat(jobs, more.get("t"), Object.values(named))));
+
+// # an async map in Promise.all
+text(await Promise.all(["lamp", "dock"].map(async (sku) => (await tools.stock({ sku })).available_units)));
+
+// # for await
+for await (const s of ["lamp", "dock", "cable", "stand"].map((sku) => tools.stock({ sku }))) text(s.sku);
+
+// # then chains
+await tools.list_skus({})
+  .then(({ skus }) => Promise.all(skus.map((sku) => tools.stock({ sku }))))
+  .then((all) => text(all.length))
+  .catch((e) => text(String(e)))
+  .finally(() => {});
+
+// # a cache of promises
+const cache = {};
+const get = (sku) => (cache[sku] ||= tools.stock({ sku }));
+text(await Promise.all(["dock", "lamp", "dock"].map(get)));
+
+// # a promise marked when done
+const job = tools.total({});
+job.then(() => { job.done = true; });
+if (!job.done) await job;
+text(await job);
+
+// # a failure reported by its message
+text(await Promise.all(["lamp", "ghost"].map((sku) => tools.stock({ sku }))));
+
+// # a failure reported by its argument
+const skus = ["lamp", "ghost"];
+const all = await Promise.all(skus.map((sku) => tools.stock({ sku })));
+text({ fine: all.filter((s) => !s.error), others: skus.filter((_, i) => "error" in all[i]) });
+
+// # a failure seen from its missing field
+const s = await tools.stock({ sku: "ghost" });
+text(s.available_units === undefined ? "nothing for ghost" : s.available_units);
+
+// # a failure reported by count
+const all = await Promise.all(["lamp", "ghost", "shade"].map((sku) => tools.stock({ sku })));
+text({ units: 3, bad: all.filter((s) => s.error).length });
+
+// # a failure reported as a share
+const all = await Promise.all(["lamp", "dock", "ghost"].map((sku) => tools.stock({ sku })));
+text(`${all.filter((s) => !s.error).length} of ${all.length} answered`);
+
+// # a failure reported in words
+const s = await tools.stock({ sku: "ghost" });
+text(s.error ? "The lookup failed" : s.available_units);
+
+// # retried with success
+let r;
+for (let attempt = 0; attempt < 5; attempt++) {
+  r = await tools.flaky({ sku: "dock" });
+  if (!r.error) break;
+}
+text(r.units);
+
+// # retried with a corrected argument
+let r = await tools.stock({ sku: "Docks" });
+if (r.error) r = await tools.stock({ sku: "dock" });
+text(r.available_units);
+
+// # paging by cursor
+const items = [];
+let cursor = null;
+do {
+  const page = await tools.page({ cursor });
+  items.push(...page.items);
+  cursor = page.next_cursor;
+} while (cursor);
+text(items);
+
+// # paging by number
+const items = [];
+for (let n = 1; ; n++) {
+  const page = await tools.numbered({ n });
+  items.push(...page.items);
+  if (!page.more) break;
+}
+text(items);
+
+// # paging by a flag
+let n = 0, more = true;
+while (more) {
+  if (!(await tools.numbered({ n: ++n })).more) more = false;
+}
+text(n);
+
+// # paging by recursion
+async function from(n) {
+  const page = await tools.numbered({ n });
+  return page.more ? [n, ...(await from(n + 1))] : [n];
+}
+text(await from(1));
+
+// # each call uses the last result
+let n = 1;
+for (let hop = 0; hop < 5; hop++) n = (await tools.numbered({ n })).parent;
+text(n);
+
+// # a queue that grows
+const queue = [1];
+for (const n of queue) {
+  const { parent } = await tools.numbered({ n });
+  if (parent) queue.push(parent);
+}
+text(queue);
+
+// # a search that stops early
+let found;
+for (const sku of ["lamp", "dock", "stand", "mouse", "cable"]) {
+  if ((await tools.stock({ sku })).available_units > 50) { found = sku; break; }
+}
+text(found);
+
+// # only three in a row
+for (const sku of ["lamp", "dock", "stand"]) text(await tools.stock({ sku }));
+
+// # batches
+const { skus } = await tools.list_skus({});
+for (let i = 0; i < skus.length; i += 2) text(await Promise.all(skus.slice(i, i + 2).map((sku) => tools.stock({ sku }))));
+
+// # a pool of workers
+const { skus } = await tools.list_skus({});
+let sum = 0;
+const worker = async () => { while (skus.length) { const s = await tools.stock({ sku: skus.pop() }); sum += s.available_units; } };
+await Promise.all([worker(), worker()]);
+text(sum);
+
+// # writes in order
+for (const sku of ["lamp", "dock", "stand", "mouse"]) text(await tools.reserve({ sku }));
+
+// # polling
+let job;
+do job = await tools.job({}); while (job.state !== "done");
+text(job.state);
+
+// # read again after a write
+const before = await tools.stock({ sku: "dock" });
+await tools.reserve({ sku: "dock" });
+text([before, await tools.stock({ sku: "dock" })]);
+
+// # an empty answer
+text([].join(","));
+
+// # only a picture
+image("data:image/png;base64,AAAA");
