@@ -7,12 +7,14 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from ptc_notebook.engine.routes import PROGRAMMATIC, for_model, for_programs
+from ptc_notebook.engine.routes import PROGRAMMATIC, for_model, for_programs, is_api_search
+from ptc_notebook.engine.searching import searches_here
 from ptc_notebook.models.base import TRANSPORT_SETTINGS, Model
 from ptc_notebook.models.openai_model import OpenAIModel
 from ptc_notebook.record.errors import ConfigError, did_you_mean
 from ptc_notebook.record.items import PROGRAM_TOOL
 from ptc_notebook.record.limits import Limits
+from ptc_notebook.record.searches import SEARCH_TOOL
 from ptc_notebook.record.setup import Setup
 from ptc_notebook.record.text import valid_json, valid_unicode
 
@@ -106,8 +108,12 @@ def check_setup(setup: Setup) -> None:
         )
     if setup.route == "local" and any(tool.full_name == PROGRAM_TOOL for tool in for_model(setup)):
         raise ConfigError(f"The local route has its own tool called {PROGRAM_TOOL}. Give yours another name.")
-    stored_prompt = setup.route == "hosted" and "prompt" in setup.settings
-    if setup.route != "direct" and not for_programs(setup.tools) and not stored_prompt:
+    check_hosted_tools(setup)
+    _check_search(setup)
+    api_may_add = setup.route == "hosted" and (
+        "prompt" in setup.settings or any(tool.defer_loading or is_api_search(tool) for tool in setup.tools)
+    )
+    if setup.route != "direct" and not for_programs(setup.tools) and not api_may_add:
         raise ConfigError(
             "No tool can be called from a program. "
             'Mark one with @ptc.tool(allowed_callers=["programmatic"]), '
@@ -116,15 +122,47 @@ def check_setup(setup: Setup) -> None:
     _check_tool_choice(setup)
 
 
+def check_hosted_tools(setup: Setup) -> None:
+    for tool in setup.tools:
+        if tool.kind != "hosted" or is_api_search(tool):
+            continue
+        if setup.model and setup.model.api == "chat":
+            raise ConfigError(
+                f"{tool.name} runs at OpenAI, which needs the Responses API, and this model uses Chat "
+                "Completions. Use a Responses model; or, for an MCP server, interop.from_mcp."
+            )
+        if setup.route == "local" and "programmatic" in tool.allowed_callers:
+            raise ConfigError(
+                f"{tool.name} runs at OpenAI, so a local program cannot call it. Give it "
+                'allowed_callers=["direct"], or use route="hosted"; or, for an MCP server, interop.from_mcp.'
+            )
+
+
+def _check_search(setup: Setup) -> None:
+    findable = any(tool.defer_loading or tool.namespace for tool in setup.tools)
+    if any(map(is_api_search, setup.tools)) and not findable and "prompt" not in setup.settings:
+        raise ConfigError(
+            "Tool search has nothing to find. Give some tools defer_loading=True, or take the search out."
+        )
+    if searches_here(setup) and any(tool.full_name == SEARCH_TOOL for tool in setup.tools):
+        raise ConfigError(f"Deferred tools are found through {SEARCH_TOOL}. Give your tool another name.")
+
+
 def _check_tool_choice(setup: Setup) -> None:
     choice = setup.tool_choice
-    direct = [tool.full_name for tool in for_model(setup)]
+    direct = [tool.full_name for tool in for_model(setup, setup.history)]
+    direct += [SEARCH_TOOL] if searches_here(setup) else []
     if not isinstance(choice, str) or choice in ("auto", "none", *direct):
         return
     if choice in (PROGRAMMATIC, "required"):
         if setup.route == "direct" and (choice == PROGRAMMATIC or not direct):
             lacks = "runs no program" if choice == PROGRAMMATIC else "has no tools"
             raise ConfigError(f'tool_choice="{choice}" cannot be met: this direct run {lacks}. Leave it out.')
+    elif any(tool.full_name == choice for tool in for_model(setup)):
+        raise ConfigError(
+            f'tool_choice="{choice}" cannot be met: that tool is deferred, and no search has loaded it. '
+            "Leave out its defer_loading, or the tool_choice."
+        )
     elif any(tool.full_name == choice for tool in setup.tools):
         raise ConfigError(
             f'tool_choice="{choice}" cannot be met: only a program can call that tool. '

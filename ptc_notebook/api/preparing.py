@@ -46,6 +46,7 @@ def prepare_execute(code: str, **options: Unpack[ExecuteOptions]) -> Launch:
     _refuse_unknown(options, ExecuteOptions, "execute")
     tools = Toolbox.of(options.get("tools"), programs_call_plain=True)
     setup = Setup.new(mode="execute", tools=tools.specs, limits=checks.limits_from(options.get("limits")))
+    checks.check_hosted_tools(setup)
     program = opening(setup, code, [tool.full_name for tool in for_programs(setup.tools)])
     context = Context(tools=tools, approver=options.get("approver"))
     return Launch(Record(setup), context, options.get("on_event"), program)

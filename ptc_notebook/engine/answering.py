@@ -10,11 +10,12 @@ import asyncio
 import time
 from collections.abc import Container
 
-from ptc_notebook.engine import prompts
+from ptc_notebook.engine import prompts, searching
 from ptc_notebook.engine.cassette import Cassette
 from ptc_notebook.engine.context import Context
 from ptc_notebook.engine.emulator import chance_of, fresh_chance
 from ptc_notebook.engine.flight import Flight
+from ptc_notebook.engine.images import with_images
 from ptc_notebook.engine.program import LocalProgram
 from ptc_notebook.engine.routes import code_in, for_programs, programs_in_text
 from ptc_notebook.engine.screening import program_block
@@ -22,7 +23,8 @@ from ptc_notebook.record.errors import Failure
 from ptc_notebook.record.events import CallStarted, ProgramFinished, ProgramStarted
 from ptc_notebook.record.items import PROGRAM_TOOL, program_of
 from ptc_notebook.record.recorder import Recorder
-from ptc_notebook.record.setup import Item
+from ptc_notebook.record.searches import SEARCH_TOOL, is_search
+from ptc_notebook.record.setup import Item, ToolSpec
 from ptc_notebook.record.state import Call, Program
 from ptc_notebook.tools import wire
 from ptc_notebook.tools.lifecycle import CallPath, Outcome
@@ -30,6 +32,10 @@ from ptc_notebook.tools.lifecycle import CallPath, Outcome
 _HOSTED_FAILURE = Failure(
     "exception", "The program did not complete. Its output is all that the runtime said."
 )
+
+
+def _report(program: Program, writers: set[str], *, as_text: bool) -> str | list[Item]:
+    return with_images(prompts.report(program, writers, as_text=as_text), program.images)
 
 
 class Answerer:
@@ -56,7 +62,7 @@ class Answerer:
             elif self._asks_for_program(item):
                 if (code := code_in(item)) is not None:
                     self._start_program(position, item.get("call_id"), code)
-            elif kind in wire.CALL_ITEMS:
+            elif wire.asks_for_call(item) and not self._asks_for_search(item):
                 self._start_call(position, item)
         found = programs_in_text(self._setup) and program_block(items[span.start : span.stop])
         if found and (position := span.start + found[0]) not in self._programs:
@@ -91,13 +97,21 @@ class Answerer:
                 as_json = self._setup.route == "hosted" and tool is not None and wire.declares_output(tool)
                 outputs.append(wire.output_item(item, call, as_json=as_json))
             elif self._asks_for_program(item):
-                output = prompts.report(program, writers, as_text=False) if program else prompts.NOT_A_PROGRAM
+                output = _report(program, writers, as_text=False) if program else prompts.NOT_A_PROGRAM
                 outputs.append(
                     {"type": "function_call_output", "call_id": item.get("call_id"), "output": output}
                 )
+            elif self._asks_for_search(item):
+                outputs.append(searching.answer(item, self._setup.tools))
             elif program and not program.hosted:
-                messages.append({"role": "user", "content": prompts.report(program, writers, as_text=True)})
+                messages.append({"role": "user", "content": _report(program, writers, as_text=True)})
         return outputs + messages
+
+    def _asks_for_search(self, item: Item) -> bool:
+        return is_search(item) and searching.searches_here(self._setup)
+
+    def _loaded(self, position: int) -> list[ToolSpec]:
+        return searching.loaded(self._setup, self._record.items[:position])
 
     def _asks_for_program(self, item: Item) -> bool:
         is_call = item.get("type") == "function_call" and item.get("name") == PROGRAM_TOOL
@@ -122,7 +136,7 @@ class Answerer:
                 program_id=self._unique(call_id, position, self._record.programs_by_id),
                 code=code,
                 hosted=self._setup.route == "hosted",
-                tools=tuple(tool.full_name for tool in for_programs(self._setup.tools)),
+                tools=tuple(tool.full_name for tool in for_programs(self._loaded(position))),
                 seed=chance.seed,
                 epoch_ms=chance.epoch_ms,
                 item=position,
@@ -144,9 +158,10 @@ class Answerer:
             )
 
     def _start_call(self, position: int, item: Item) -> None:
-        called = wire.called_name(item)
-        tool = self._tools[called].full_name if called in self._tools else called
-        arguments = wire.called_with(item)
+        called = wire.called_name(item, self._tools)
+        spec = self._tools.get(called)
+        tool = spec.full_name if spec else called
+        arguments = wire.called_with(item, spec)
         direct = (item.get("caller") or {}).get("type", "direct") == "direct"
         program = None if direct else self._open_hosted_program(program_of(item))
         earlier = self._record.calls_by_id.get(item.get("call_id", "")) if program else None
@@ -160,7 +175,9 @@ class Answerer:
         self._recorder.emit(
             CallStarted(
                 at=self._recorder.now(),
-                call_id=self._unique(item.get("call_id"), position, self._record.calls_by_id),
+                call_id=self._unique(
+                    item.get("call_id") or item.get("id"), position, self._record.calls_by_id
+                ),
                 tool=tool,
                 arguments_json=arguments,
                 caller="direct" if direct else "programmatic",
@@ -173,6 +190,23 @@ class Answerer:
             self._path.finish(
                 call, Outcome.of_error("error", "Not run: its caller is not a running program.")
             )
+        elif obstacle := self._obstacle(position, spec):
+            self._path.finish(call, Outcome.of_error("error", f"Not run: {call.tool} {obstacle}."))
+
+    def _obstacle(self, position: int, tool: ToolSpec | None) -> str | None:
+        """Why the item at `position` cannot call `tool`, whatever its arguments."""
+        kind = self._record.items[position]["type"]
+        if tool is None or kind == wire.APPROVAL_REQUEST:
+            return None
+        if tool.kind == "hosted":
+            return "runs at OpenAI"
+        if kind not in ("function_call", "custom_tool_call", f"{tool.kind}_call"):
+            return f"does not take a {kind}"
+        # The hosted runtime keeps its own account of what is loaded.
+        ours = self._setup.route != "hosted" or (self._setup.model and self._setup.model.scripted)
+        if tool.defer_loading and ours and tool not in self._loaded(position):
+            return f"is not loaded. Find it with {SEARCH_TOOL} first"
+        return None
 
     def _unique(self, call_id: str | None, position: int, taken: Container[str]) -> str:
         """Some servers number their calls afresh in each response."""

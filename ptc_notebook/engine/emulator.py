@@ -12,16 +12,13 @@ import secrets
 import time
 from collections.abc import Sequence
 
-import orjson
-
-from ptc_notebook.engine.routes import for_programs
+from ptc_notebook.engine.routes import for_programs, why_refused
 from ptc_notebook.engine.timers import Timers
-from ptc_notebook.record.items import program_of, text_of
+from ptc_notebook.record.items import program_of
 from ptc_notebook.record.limits import Limits
 from ptc_notebook.record.setup import Item, ToolSpec
 from ptc_notebook.sandbox.session import Chance, Sandbox, Step
 from ptc_notebook.tools import wire
-from ptc_notebook.tools.arguments import canonical
 
 
 def fresh_chance() -> Chance:
@@ -56,11 +53,22 @@ def open_program(items: Sequence[Item]) -> Item | None:
 class Emulator:
     """Steps one `program` item. It keeps its isolate between steps, so `close` it."""
 
-    def __init__(self, program: Item, tools: Sequence[ToolSpec], limits: Limits) -> None:
+    def __init__(
+        self,
+        program: Item,
+        tools: Sequence[ToolSpec],
+        limits: Limits,
+        loaded: Sequence[ToolSpec] | None = None,
+    ) -> None:
+        """`loaded` is those of `tools` that it may know of, if a search has yet to load the others."""
         self.program = program
-        self._tools = {tool.full_name: tool for tool in for_programs(tools)}
+        self._tools = {
+            tool.full_name: tool
+            for tool in for_programs(tools if loaded is None else loaded)
+            if tool.kind != "hosted"
+        }
         self._refused = {
-            tool.full_name: "is direct-only" for tool in tools if tool.full_name not in self._tools
+            tool.full_name: why_refused(tool) for tool in tools if tool.full_name not in self._tools
         }
         self._sandbox = Sandbox(limits)
         self._step: Step | None = None
@@ -94,7 +102,9 @@ class Emulator:
         await asyncio.sleep(0)
         if self._waiting:
             waiting, self._waiting = self._waiting, []
-            return await self._sandbox.settle((n, _result(answers[call["call_id"]])) for n, call in waiting)
+            return await self._sandbox.settle(
+                (n, wire.result_of(answers[call["call_id"]])) for n, call in waiting
+            )
         first = self._timers.first()
         assert first is not None
         self._now, timer = first
@@ -121,11 +131,3 @@ class Emulator:
             "result": "\n".join([*self._output, str(last.failure)] if last.failure else self._output),
             "status": "incomplete" if last.failure else "completed",
         }
-
-
-def _result(answer: Item) -> bytes:
-    text = text_of(answer.get("output"))
-    try:
-        return canonical(text.encode())
-    except ValueError:
-        return orjson.dumps(text)

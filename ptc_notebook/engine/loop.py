@@ -142,7 +142,8 @@ class Engine:
 
         emit(ev.TurnStarted(at=now()))
         drafts = Drafts(show, fenced=programs_in_text(self.record.setup))
-        response = await respond(next_request(self.record, self._context.transport_settings), drafts)
+        request = next_request(self.record, self._context.transport_settings, self._context.tools)
+        response = await respond(request, drafts)
         screen(response, self.record)
         if response.error is None:
             drafts.finish(response.items)

@@ -17,7 +17,7 @@ Use it to fetch, join, filter and total data, and emit a small result that holds
 programs.
 - `await tools.name({{...}})` gives the parsed result. Run independent calls together with Promise.all.
 - A call that fails does not throw: it gives {{error: string}}. Check for that, and report it in the output.
-- text(value) emits a string as it is, and any other value as JSON.
+- text(value) emits a string as it is, and any other value as JSON. image(dataUrl) emits a picture.
 
 {declarations}"""
 
@@ -63,6 +63,8 @@ def report(program: Program, writers: Collection[str], *, as_text: bool) -> str:
         if not as_text:
             return program.output  # Exactly what the hosted runtime would give it.
         return _OUTPUT_AS_TEXT.format(output=program.output)
+    if program.error is None and program.images:
+        return f"The program emitted {count(len(program.images), 'image')} and no text."
     parts = [_what_went_wrong(program)]
     if program.output:
         parts.append(f"Its output before that:\n{program.output}")

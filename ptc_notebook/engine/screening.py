@@ -9,7 +9,8 @@ from ptc_notebook.record.errors import Failure
 from ptc_notebook.record.items import assistant_message, final_answer, is_reply, refusal_in, text_of
 from ptc_notebook.record.setup import Item
 from ptc_notebook.record.state import Record
-from ptc_notebook.tools.wire import CALL_ITEMS
+from ptc_notebook.tools.hosted import without_secrets
+from ptc_notebook.tools.wire import asks_for_call
 
 
 def program_block(items: list[Item]) -> tuple[int, Block] | None:
@@ -21,15 +22,24 @@ def program_block(items: list[Item]) -> tuple[int, Block] | None:
 
 
 def screen(response: Response, record: Record) -> None:
+    response.items = list(map(_without_echoed_secrets, response.items))
     response.error = response.error or _fault(response.items, record)
     if response.error is None and programs_in_text(record.setup):
         response.error = _screen_text(response.items, record)
 
 
+def _without_echoed_secrets(item: Item) -> Item:
+    """The output of a search repeats the definitions that it loaded, and every item is saved."""
+    if item.get("type") != "tool_search_output" or not item.get("tools"):
+        return item
+    tools = [without_secrets(tool) if tool.get("type") == "mcp" else tool for tool in item["tools"]]
+    return {**item, "tools": tools}
+
+
 def _fault(items: list[Item], record: Record) -> Failure | None:
     if refusal := refusal_in(items):
         return model_failure(f"The model refused: {refusal}")
-    calls = [item for item in items if item.get("type") in CALL_ITEMS]
+    calls = [item for item in items if asks_for_call(item)]
     if any(item.get("status") == "incomplete" for item in calls):
         return model_failure("The model's reply was cut off in the middle of a call, so nothing of it ran.")
     answer = final_answer(items)

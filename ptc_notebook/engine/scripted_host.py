@@ -6,14 +6,17 @@ import contextlib
 import dataclasses
 from collections.abc import AsyncIterator
 
+from ptc_notebook.engine import searching
 from ptc_notebook.engine.emulator import Emulator, open_program, program_item
 from ptc_notebook.engine.routes import code_in
 from ptc_notebook.models.base import Model, Request, Respond, Response
 from ptc_notebook.models.drafts import Drafts
 from ptc_notebook.record.items import PROGRAM_TOOL
+from ptc_notebook.record.searches import is_search
 from ptc_notebook.record.setup import Item
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.usage import Tokens
+from ptc_notebook.tools import wire
 
 
 class ScriptedHost(Model):
@@ -50,7 +53,7 @@ class _Host:
         response = await self._script(dataclasses.replace(request, items=conversation), drafts)
         if response.error and carried:
             return Response(id="scripted_resumption", items=carried, tokens=Tokens())
-        written = list(map(_as_hosted, response.items))
+        written = [hosted for item in response.items for hosted in self._as_hosted(item)]
         response.items = [*carried, *written, *await self._advance([*conversation, *written])]
         return response
 
@@ -60,10 +63,27 @@ class _Host:
             return []
         if self._emulator is None or self._emulator.program != program:
             self.close()
-            self._emulator = Emulator(program, self._setup.tools, self._setup.limits)
+            loaded = searching.loaded(self._setup, conversation[: conversation.index(program)])
+            self._emulator = Emulator(program, self._setup.tools, self._setup.limits, loaded)
         return await self._emulator.advance(conversation)
 
+    def _as_hosted(self, item: Item) -> list[Item]:
+        """A script names programs, searches and tools alike on every route."""
+        if item.get("name") == PROGRAM_TOOL and (code := code_in(item)) is not None:
+            return [program_item(code, item["call_id"])]
+        if is_search(item) and searching.findable(self._setup.tools):
+            return self._search(searching.query_in(item) or "", item["call_id"])
+        tool = next((tool for tool in self._setup.tools if tool.full_name == item.get("name")), None)
+        # An item with an id was given raw, and stays as it is.
+        if tool is None or "id" in item or "caller" in item or item.get("type") not in wire.CALL_ITEMS:
+            return [item]
+        return [wire.call_item(tool, item["call_id"], wire.called_with(item, tool).decode())]
 
-def _as_hosted(item: Item) -> Item:
-    code = code_in(item) if item.get("name") == PROGRAM_TOOL else None
-    return item if code is None else program_item(code, item["call_id"])
+    def _search(self, query: str, item_id: str) -> list[Item]:
+        found, _ = searching.search(query, self._setup.tools)
+        done = {"call_id": None, "execution": "server", "status": "completed"}
+        tools = wire.api_definitions(found, hosted=True)
+        return [
+            {"type": "tool_search_call", "id": f"tsc_{item_id}", "arguments": {"query": query}, **done},
+            {"type": "tool_search_output", "id": f"tso_{item_id}", "tools": tools, **done},
+        ]

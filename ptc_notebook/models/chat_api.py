@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import secrets
 from typing import Any
@@ -36,10 +37,13 @@ def _messages(request: Request) -> list[dict[str, Any]]:
     messages: list[dict[str, Any]] = []
     if request.instructions:
         messages.append({"role": "system", "content": request.instructions})
-    for item in request.items:
+    # A tool message cannot hold a picture, so those follow the last of them, in a message of the user's.
+    pictures: list[dict[str, Any]] = []
+    for item, following in itertools.zip_longest(request.items, request.items[1:], fillvalue={}):
         kind = item.get("type", "message")
         if kind == "message":
-            messages.append({"role": item.get("role", "assistant"), "content": text_of(item.get("content"))})
+            content = _content(text_of(item.get("content")), _pictures(item.get("content")))
+            messages.append({"role": item.get("role", "assistant"), "content": content})
         elif kind == "function_call":
             if not messages or messages[-1]["role"] != "assistant":
                 messages.append({"role": "assistant", "content": None})
@@ -50,7 +54,21 @@ def _messages(request: Request) -> list[dict[str, Any]]:
             messages.append(
                 {"role": "tool", "tool_call_id": item["call_id"], "content": text_of(item["output"])}
             )
+            pictures += _pictures(item["output"])
+        if pictures and following.get("type") != "function_call_output":
+            messages.append({"role": "user", "content": _content("The program's images:", pictures)})
+            pictures = []
     return messages
+
+
+def _pictures(content: str | list[Item] | None) -> list[dict[str, Any]]:
+    parts = content if isinstance(content, list) else ()
+    urls = (part.get("image_url") for part in parts if part.get("type") == "input_image")
+    return [{"type": "image_url", "image_url": {"url": url}} for url in urls if url]
+
+
+def _content(text: str, pictures: list[dict[str, Any]]) -> str | list[dict[str, Any]]:
+    return [{"type": "text", "text": text}, *pictures] if pictures else text
 
 
 def response_of(document: dict[str, Any]) -> Response:

@@ -75,11 +75,12 @@ class ScriptedModel(Model):
             played = sum(
                 (turn.response_id or "").startswith(_TURN_ID) and not turn.error for turn in record.turns
             )
-            return self._play(played, request.items, f"call_{record.setup.id}_{played + 1}")
+            custom = {tool.full_name for tool in record.setup.tools if tool.kind == "custom"}
+            return self._play(played, request.items, f"call_{record.setup.id}_{played + 1}", custom)
 
         yield respond
 
-    def _play(self, position: int, conversation: Sequence[Item], call_id: str) -> Response:
+    def _play(self, position: int, conversation: Sequence[Item], call_id: str, custom: set[str]) -> Response:
         if position >= len(self._turns):
             had = count(len(self._turns), "turn")
             return Response(
@@ -87,27 +88,27 @@ class ScriptedModel(Model):
             )
         turn = self._turns[position]
         try:
-            items = _items(turn(outputs_seen(conversation)) if callable(turn) else turn, call_id)
+            items = _items(turn(outputs_seen(conversation)) if callable(turn) else turn, call_id, custom)
         except Exception as error:
             message = f"Turn {position + 1} of the script raised {type(error).__name__}: {error}"
             return Response(error=model_failure(message), cause=error)
         return Response(id=f"{_TURN_ID}{position + 1}", items=valid_json(items), tokens=Tokens())
 
 
-def _items(turn: Turn | str, call_id: str) -> list[Item]:
+def _items(turn: Turn | str, call_id: str, custom: set[str]) -> list[Item]:
     if isinstance(turn, str):
         return [assistant_message(turn)]
     if not isinstance(turn, Turn):
         raise TypeError(f"it must return {_KINDS}, not {turn!r:.80}")
     calls = [
-        {
-            "type": "function_call",
-            "call_id": f"{call_id}_{number}",
-            "name": name,
-            "arguments": arguments
-            if isinstance(arguments, str)
-            else json.dumps(arguments, ensure_ascii=False),
-        }
+        {"call_id": f"{call_id}_{number}", "name": name, **_call(arguments, name in custom)}
         for number, (name, arguments) in enumerate(turn.calls, 1)
     ]
     return [*turn.items, *calls]
+
+
+def _call(arguments: Any, is_custom: bool) -> Item:
+    if is_custom and isinstance(arguments, str):
+        return {"type": "custom_tool_call", "input": arguments}
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return {"type": "function_call", "arguments": text}

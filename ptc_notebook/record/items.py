@@ -62,12 +62,16 @@ def refusal_in(items: Iterable[Item]) -> str | None:
 def outputs_seen(items: Iterable[Item]) -> list[str]:
     """What direct calls and programs gave the model. A program's own calls give it nothing."""
     return [
-        item.get("result") or "" if item["type"] == "program_output" else _output_text(item.get("output"))
+        item.get("result") or ""
+        if item["type"] == "program_output"
+        else _output_text(item.get("output", item.get("tools")))
         for item in items
         if str(item.get("type")).endswith("_output") and program_of(item) is None
     ]
 
 
 def _output_text(output: Any) -> str:
-    is_content = isinstance(output, list) and all("type" in part for part in output)
+    is_content = isinstance(output, list) and all(
+        str(part.get("type")).startswith(("input_", "output_", "text")) for part in output
+    )
     return text_of(output) if is_content or isinstance(output, str | None) else json.dumps(output)

@@ -9,6 +9,7 @@ from typing import Any
 
 from ptc_notebook.record.setup import Schema, ToolSpec, identifier
 from ptc_notebook.tools.schemas import resolve
+from ptc_notebook.tools.wire import described
 
 _PRIMITIVES = {
     "string": "string",
@@ -42,7 +43,7 @@ def _member(tool: ToolSpec) -> str:
     else:
         parameters = f"args: {_type(tool.parameters, tool.parameters)}"
     result = _type(tool.output_schema, tool.output_schema) if tool.output_schema else "any"
-    description = tool.description + (" Has side effects." if tool.writes else "")
+    description = described(tool) + (" Has side effects." if tool.writes else "")
     comment = f"  {_comment(description)}\n" if description.strip() else ""
     return f"{comment}  {identifier(tool.full_name)}({parameters}): Promise<{result}>;"
 

@@ -6,6 +6,7 @@ exported, has none of its secrets.
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Mapping
 from typing import Any, NoReturn, Self, Unpack
@@ -130,10 +131,11 @@ def hosted_tool(definition: Mapping[str, Any], **options: Unpack[ToolOptions]) -
     return HostedTool(definition, **options)
 
 
-def _approve(**_: Any) -> dict[str, bool]:
+async def _approve(**_: Any) -> dict[str, bool]:
     return {"approve": True}
 
 
+@functools.cache
 def approval_gate() -> Tool:
     """What an MCP approval request calls, so that it is held and decided as any other call is."""
     return Tool(_approve, needs_approval=True, allowed_callers=["direct", "programmatic"])

@@ -217,11 +217,10 @@ class _Transcript:
 
 _Commands = Annotated[list[str], pydantic.Field(min_length=1)]
 _Amount = pydantic.NonNegativeInt | None
-_SHELL = """Runs shell commands, in order.
-
-Returns:
-    {output: [{stdout, stderr, outcome: {type: "exit", exit_code} or {type: "timeout"}}]}, one for each command.
-"""
+_SHELL = (
+    "Runs shell commands, in order. The result's `output` has {stdout, stderr, outcome} for each, "
+    'where outcome is {type: "exit", exit_code} or {type: "timeout"}.'
+)
 
 
 class ShellTool(_BuiltIn):

@@ -35,8 +35,10 @@ from ptc_notebook.tools.capture import Capture
 from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.encoding import InvalidResult
 from ptc_notebook.tools.execution import TimedOut, execute, runs_at_home
+from ptc_notebook.tools.hosted import approval_gate
 from ptc_notebook.tools.threads import Exited, Home, Interrupted
 from ptc_notebook.tools.toolbox import Toolbox
+from ptc_notebook.tools.wire import APPROVAL_REQUEST
 
 _LONGEST_MESSAGE = 4000
 
@@ -164,10 +166,11 @@ class CallPath:
         return outcome
 
     def _tool_for(self, call: Call) -> Tool:
-        try:
-            tool = self.tools[call.tool]
-        except KeyError:
-            raise ToolError(f"{call.tool} is an unknown tool.{did_you_mean(call.tool, self.tools)}") from None
+        if call.item is not None and self._recorder.record.items[call.item].get("type") == APPROVAL_REQUEST:
+            return approval_gate()
+        tool = self.tools.get(call.tool)
+        if tool is None:
+            raise ToolError(f"{call.tool} is an unknown tool.{did_you_mean(call.tool, self.tools)}")
         allowed = ("direct",) if self._setup.route == "direct" else tool.spec.allowed_callers
         if call.caller not in allowed:
             way = "from a program" if call.caller == "direct" else "directly, not from a program"

@@ -8,7 +8,6 @@ from typing import Any
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.setup import ToolSpec, identifier
 from ptc_notebook.tools.definition import Tool
-from ptc_notebook.tools.hosted import approval_gate
 
 Tools = Iterable[Tool | Callable[..., Any]]
 
@@ -35,12 +34,6 @@ class Toolbox(dict[str, Tool]):
                 )
             box[name] = tool
         return box
-
-    def __missing__(self, name: str) -> Tool:
-        """A tool of a hosted MCP server is known only by the server's label, and comes here for approval."""
-        if any(spec.kind == "hosted" and name.startswith(f"{spec.name}__") for spec in self.specs):
-            return approval_gate()
-        raise KeyError(name)
 
     @property
     def specs(self) -> tuple[ToolSpec, ...]:

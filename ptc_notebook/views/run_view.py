@@ -9,6 +9,7 @@ from dataclasses import dataclass, fields
 from ptc_notebook.record.state import Call, Program, Record
 from ptc_notebook.record.text import count
 from ptc_notebook.views import outline, wording
+from ptc_notebook.views.activity import activities
 from ptc_notebook.views.listing import Listing, listing
 from ptc_notebook.views.markup import fit, render
 from ptc_notebook.views.waterfall import Waterfall, tool_colours, waterfall
@@ -101,6 +102,7 @@ def _draw(record: Record, findings: Sequence[wording.Finding], room: Room, now: 
         finding_titles=_FINDING_TITLES,
         pending=record.pending,
         hold_reason=wording.hold_reason,
+        activities=activities(record),
         steps=steps,
         steps_left_out=left_out,
         draft=listing(draft, most_lines=room.code_lines) if draft else None,

@@ -13,6 +13,7 @@ from ptc_notebook.record.errors import Failure
 from ptc_notebook.record.state import Call, Program, Record
 from ptc_notebook.record.text import count, shorten, valid_unicode
 from ptc_notebook.views import outline, wording
+from ptc_notebook.views.activity import activities
 
 # Enough to read a usual run in a terminal; the record has the rest.
 _STEPS = 4
@@ -43,6 +44,7 @@ def account(record: Record, findings: Sequence[wording.Finding] = ()) -> str:
         lines.append(_field(f"Finding ({finding.code}{place})", finding.message))
     if len(findings) > _TOOLS:
         lines.append(f"… {count(len(findings) - _TOOLS, 'more finding')}")
+    lines.extend(_activities(record))
     left_out, steps = outline.last(outline.steps(record), _STEPS)
     if left_out:
         lines.append(f"… {count(left_out, 'earlier step')}")
@@ -62,6 +64,15 @@ def account(record: Record, findings: Sequence[wording.Finding] = ()) -> str:
     return printable("\n".join(lines))
 
 
+def _activities(record: Record) -> Iterator[str]:
+    left_out, listed = outline.last(activities(record), _TOOLS)
+    if left_out:
+        yield f"… {count(left_out, 'earlier item')} of searches and hosted tools"
+    for done in listed:
+        title = " ".join([shorten(done.name, 80), *shorten(done.given, _LINE_LENGTH).split()])
+        yield _field(title + (" failed" if done.failed else ""), done.result, 300)
+
+
 def _program(record: Record, program: Program) -> Iterator[str]:
     number = f" {record.programs.index(program) + 1}" if len(record.programs) > 1 else ""
     requests = f", {count(program.requests, 'request')}" if program.hosted else ""
@@ -79,7 +90,8 @@ def _program(record: Record, program: Program) -> Iterator[str]:
     if program.images:
         yield f"  {count(len(program.images), 'image')}"
     if program.calls and program.finished:
-        verb = "the model saw" if wording.reached_model(record, program) else "the program emitted"
+        seen = wording.reached_model(record, program) and not program.error  # It saw the error too.
+        verb = "the model saw" if seen else "the program emitted"
         returned, emitted = wording.returned_bytes(program.calls), wording.emitted_bytes(program)
         yield f"  Tools returned {wording.size(returned)}; {verb} {wording.size(emitted)}."
     if program.error:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import orjson
 
+from ptc_notebook.engine.searching import findable, search_tool
 from ptc_notebook.record.setup import ToolSpec
 from ptc_notebook.record.text import count, shorten
 from ptc_notebook.tools.declarations import declare
@@ -51,11 +52,12 @@ def tool_card(tools: Sequence[Tool], removed: Sequence[str] = ()) -> View:
     if any(spec.writes for spec in specs):
         notes.append(_NEW_RUN)
     if any(spec.defer_loading for spec in specs):
-        notes.append("A deferred tool counts towards the prompt only once it is loaded.")
+        notes.append(_deferral(entries))
     if not tools:
         notes.append("Define functions in a `%%ptc_tool` cell.")
-    sent = [entry for entry in entries if not entry.spec.defer_loading]
-    total = _sizes(sum(e.local_bytes for e in sent), sum(e.hosted_bytes for e in sent)) if tools else ""
+    sent = [entry for entry in entries if not findable([entry.spec])]
+    local = sum(entry.local_bytes for entry in sent) + _search_bytes(specs)
+    total = _sizes(local, sum(entry.hosted_bytes for entry in entries)) if tools else ""
     title = count(len(tools), "tool")
 
     def draw(scale: float) -> str:
@@ -80,10 +82,31 @@ def tool_card(tools: Sequence[Tool], removed: Sequence[str] = ()) -> View:
     return View(printable("\n".join([*lines, *notes])), fit(draw))
 
 
+def _search_bytes(specs: Sequence[ToolSpec]) -> int:
+    return len(orjson.dumps(search_tool(specs))) if findable(specs) else 0
+
+
+def _deferral(entries: Sequence[_Entry]) -> str:
+    hosted = "A hosted request holds every definition, and the API keeps deferred ones from the model."
+    deferred = [entry for entry in entries if findable([entry.spec])]
+    if not deferred:
+        return hosted
+    kept_out, search = sum(e.local_bytes for e in deferred), _search_bytes([e.spec for e in deferred])
+    verdict = f"saves {wording.size(kept_out - search)}" if kept_out > search else "saves nothing"
+    return (
+        f"Deferring {count(len(deferred), 'tool')} {verdict} in the first local prompt: "
+        f"{wording.size(kept_out)} stays out, and the search tool adds {wording.size(search)}. {hosted}"
+    )
+
+
 def _entry(tool: Tool, colour: str) -> _Entry:
     spec = tool.spec
     # Without the two lines that open and close the declaration of all the tools.
-    member = "\n".join(declare([spec]).split("\n")[1:-1]) if "programmatic" in spec.allowed_callers else ""
+    member = (
+        "\n".join(declare([spec]).split("\n")[1:-1])
+        if "programmatic" in spec.allowed_callers and spec.kind != "hosted"
+        else ""
+    )
     as_function = len(_compact(spec, False)) if "direct" in spec.allowed_callers else 0
     hosted = _compact(spec, True)
     readable = orjson.dumps(orjson.loads(hosted), option=orjson.OPT_INDENT_2).decode()
@@ -99,6 +122,8 @@ def _compact(spec: ToolSpec, hosted: bool) -> bytes:
 def _traits(tool: Tool) -> list[tuple[str, str]]:
     spec, options = tool.spec, tool.options
     traits: list[tuple[str, str]] = [(caller, "blue") for caller in spec.allowed_callers]
+    if spec.kind != "function":
+        traits.append(("runs at OpenAI" if spec.kind == "hosted" else spec.kind, "grey"))
     if spec.writes:
         traits.append(("writes", "amber"))
     if spec.needs_approval:

@@ -1,0 +1,20 @@
+"""Gives a model the pictures that its local program emitted."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ptc_notebook.record.setup import Item
+from ptc_notebook.record.text import count
+
+# For any other type the API refuses the whole request.
+_TAKEN = tuple(f"data:image/{kind};" for kind in ("png", "jpeg", "webp", "gif"))
+
+
+def with_images(text: str, images: Sequence[str]) -> str | list[Item]:
+    """The content of an output or a message: `text` alone if there is no picture to send."""
+    sent = [url for url in images if url.startswith(_TAKEN)]
+    if left_out := len(images) - len(sent):
+        text += f"\n\n{count(left_out, 'image')} left out: you can be sent only PNG, JPEG, WebP and GIF."
+    pictures = [{"type": "input_image", "image_url": url, "detail": "auto"} for url in sent]
+    return [{"type": "input_text", "text": text}, *pictures] if sent else text
