@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Protocol
 
+from ptc_notebook.engine.emulator import chance_of
 from ptc_notebook.record.setup import Setup
 from ptc_notebook.record.state import Call, Program, Record
 from ptc_notebook.record.text import count, shorten
@@ -99,7 +100,7 @@ def notes(record: Record) -> list[str]:
     if setup.mode == "replay" and not setup.live:
         found.append("Replayed against recorded results: no model and no tool ran.")
     if setup.mode == "import":
-        found.append("Imported from a log: nothing ran here.")
+        found += _notes_on_import(record)
     if _wrote_program_as_text(record):
         found.append(
             "The answer holds a program, which was not run. If this model cannot call tools, "
@@ -107,6 +108,18 @@ def notes(record: Record) -> list[str]:
         )
     if record.status == "failed" and record.resumable:
         found.append("`resume()` sends the request again, and runs no tool a second time.")
+    return found
+
+
+def _notes_on_import(record: Record) -> list[str]:
+    found, model = ["Imported from a log: nothing ran here."], record.setup.model
+    if any(map(chance_of, record.items)) and not (model and model.scripted):
+        found.append("Its programs ran in local V8, not on OpenAI's runtime.")
+    later = sum(item.get("role") == "user" for item in record.items[len(record.setup.history) + 1 :])
+    if later:
+        found.append(f"The log has {count(later, 'later prompt')} too. Any answer shown is to the last.")
+    if record.status == "interrupted":
+        found.append("The log ends before the run does.")
     return found
 
 
