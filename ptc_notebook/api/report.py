@@ -93,7 +93,7 @@ class Report:
         )
 
     def to_csv(self, path: files.StrPath) -> None:
-        """Writes the rows of `to_dataframe`. Text that a spreadsheet would run as a formula gets a leading '."""
+        """Writes the rows of `to_dataframe`. Text that a spreadsheet would run gets a leading '."""
         text = io.StringIO()
         csv.writer(text).writerows([_COLUMNS, *([_inert(cell) for cell in row] for row in self._rows())])
         files.write_atomically(files.locate(path), text.getvalue().encode("utf-8-sig"))

@@ -101,7 +101,8 @@ def _check_faults(cases: Sequence[Case], tools: Toolbox) -> None:
         for name in (fault.arguments or {}).keys() - names:
             if spec.parameters.get("additionalProperties") is False:
                 raise ConfigError(
-                    f"A fault waits for `{name}`, which {fault.tool} does not take.{did_you_mean(name, names)}"
+                    f"A fault waits for `{name}`, which {fault.tool} does not take."
+                    + did_you_mean(name, names)
                 )
 
 

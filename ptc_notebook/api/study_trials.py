@@ -85,9 +85,9 @@ class _Parcel:
                 self._contents = cloudpickle.dumps(self.arms)
             except Exception as error:
                 self.refusal = ConfigError(
-                    f"{self._culprit()} cannot be sent to the executor's workers ({error}). Have a tool open its "
-                    "own connection, and give a model base_url and api_key in place of a client; "
-                    "or use concurrency= with no executor."
+                    f"{self._culprit()} cannot be sent to the executor's workers ({error}). "
+                    "Have a tool open its own connection, and give a model base_url and api_key "
+                    "in place of a client; or use concurrency= with no executor."
                 )
                 raise
         return _Parcel, (self._contents,)

@@ -51,6 +51,7 @@ def describe_arm(name: str, setup: Setup) -> ArmSpec:
 
 
 def _describe_tool(tool: ToolSpec) -> dict[str, Any]:
+    definition = {key: value for key, value in (tool.definition or {}).items() if key != "server_url"}
     return {
         "description": _digest(tool.description.split()),
         "parameters": _digest(sorted(set(_facts(tool.parameters)))),
@@ -59,6 +60,7 @@ def _describe_tool(tool: ToolSpec) -> dict[str, Any]:
         "writes": tool.writes,
         "needs_approval": tool.needs_approval,
         "defer_loading": tool.defer_loading,
+        "definition": _digest([json.dumps(definition, sort_keys=True)]) if definition else None,
     }
 
 
@@ -68,6 +70,8 @@ def _facts(schema: Schema | None) -> Iterator[str]:
         for name, field in part.get("properties", {}).items():
             kind = field.get("type") if isinstance(field, dict) and "enum" not in field else None
             yield f"field {name} {kind if kind in ('string', 'integer', 'number', 'boolean') else ''}"
+        if part.get("default") is not None:
+            yield f"default {part['default']}"
         yield from (f"enum {value}" for value in part.get("enum", ()))
         yield from (" ".join([key, *str(part[key]).split()]) for key in _TELLING_KEYWORDS if key in part)
 

@@ -23,7 +23,8 @@ class Budget:
             check_measure(measure, "A key of budget")
             if isinstance(limit, bool) or not isinstance(limit, int | float) or not 0 <= limit <= math.inf:
                 raise ConfigError(
-                    f'budget must be US dollars, such as 2.50, or as {{"total_tokens": 500_000}}; not {limits!r:.80}.'
+                    'budget must be US dollars, such as 2.50, or as {"total_tokens": 500_000}; '
+                    f"not {limits!r:.80}."
                 )
         self._spent = dict.fromkeys(self._limits, 0.0)
         self._unknown: str | None = None

@@ -67,7 +67,7 @@ class Design:
         return len(self.cases) * len(self.arms) * self.repeats
 
     def schedule(self) -> Iterator[Slot]:
-        """A case's arms run one after another, and take turns to go first, so no cache or drift favours one."""
+        """A case's arms run back to back, and take turns to go first, so no cache or drift favours one."""
         arms = len(self.arms)
         for repeat in range(self.repeats):
             for case in range(len(self.cases)):

@@ -41,6 +41,9 @@ def judge(study: Study, arm: int) -> Verdict:
     return Verdict("adopt", hearing.case_for_adopting())
 
 
+_ASK_FOR_A_PROGRAM = (
+    'The model wrote no program: ask for one, or set tool_choice="programmatic_tool_calling".'
+)
 _SCRIPTED = "Nothing is adopted on a scripted model: run the study with a real one."
 
 
@@ -68,7 +71,8 @@ class _Hearing:
             if guilty := [trial for trial in trials if trial.value(measure)]:
                 first = self.study.design.cases[guilty[0].slot.case].name
                 too = f" So did {self.base_name}." if any(known(self.study.of_arm(0), measure)) else ""
-                return f"{self.name} {deed} in {len(guilty)} of {count(len(trials), 'trial')}, first on {first}.{too}"
+                where = f"{len(guilty)} of {count(len(trials), 'trial')}"
+                return f"{self.name} {deed} in {where}, first on {first}.{too}"
         return None
 
     def unpaired(self) -> str | None:
@@ -84,7 +88,7 @@ class _Hearing:
             advice = (
                 f"They failed first: {shorten(errors[0].splitlines()[0], 300)}"
                 if 2 * len(errors) > len(missed)
-                else 'The model wrote no program: ask for one, or set tool_choice="programmatic_tool_calling".'
+                else _ASK_FOR_A_PROGRAM
             )
             return (
                 f"The {spec.route} route did not run in {len(missed)} of {count(len(trials), 'trial')} "
@@ -102,7 +106,8 @@ class _Hearing:
             )
         if bare := {trial.slot.case for trial in self.trials if not cases[trial.slot.case].expect}:
             return (
-                f"Quality was not graded: `expect` is missing from {len(bare)} of {count(len(cases), 'case')}. "
+                f"Quality was not graded: `expect` is missing from {len(bare)} of "
+                f"{count(len(cases), 'case')}. "
                 f"{self.seen()} Say what a right answer holds, since a wrong one can be cheap."
             )
         if any(trial.measures.correct is None for trial in self.trials):
@@ -142,38 +147,35 @@ class _Hearing:
 
     def case_for_adopting(self) -> str:
         return (
-            f"{self.name} is cheaper than {self.base_name}, with {self._seen_of_cost()}, and lost {self.lost} of "
-            f"{count(len(self.pairs), 'case')}: at most {self._bound():.1%} of such cases, "
+            f"{self.name} is cheaper than {self.base_name}, with {self._seen_of_cost()}, and lost "
+            f"{self.lost} of {count(len(self.pairs), 'case')}: at most {self._bound():.1%} of such cases, "
             f"within the margin of {self._margin()}."
         )
 
     def doubts_of_quality(self) -> list[str]:
-        doubts, cases, criteria = [], len(self.pairs), self.criteria
+        doubts, criteria = [], self.criteria
         if self._bound() > criteria.margin:
             margin = math.ceil(self._bound() * 100) / 100
-            wider = f", or margin={margin:g} would allow it now" if margin < 1 else ""
-            start = (
-                f"It could still lose {self._bound():.1%} of such cases, and the margin is {self._margin()}"
+            wider = f" These cases support margin={margin:g}." if margin < 1 else ""
+            doubts.append(
+                f"It could still lose {self._bound():.1%} of such cases, and the margin is {self._margin()}: "
+                f"{self._what_would_settle_quality()}.{wider}"
             )
-            if needed := statistics.cases_to_bound(self.lost / cases, criteria.margin):
-                rate = (
-                    f"about {needed:,} cases lost at this rate"
-                    if self.lost
-                    else f"{needed:,} cases with none lost"
-                )
-                doubts.append(f"{start}: {rate} would settle that{wider}.")
-            elif needed := statistics.cases_to_show_worse(self.lost / cases, self.won / cases):
-                doubts.append(
-                    f"{start}: at this rate about {max(needed, cases + 1):,} cases would show it worse{wider}."
-                )
-            else:
-                doubts.append(f"{start}: at this rate more cases would not settle that{wider}.")
         correct = plain_statistics.fmean(arm for _, arm in paired_means(self.pairs, "correct"))
         if correct < criteria.min_correct - 1e-9:
             doubts.append(
                 f"It was right on {percent(correct)}, short of min_correct={criteria.min_correct:g}."
             )
         return doubts
+
+    def _what_would_settle_quality(self) -> str:
+        cases = len(self.pairs)
+        if needed := statistics.cases_to_bound(self.lost / cases, self.criteria.margin):
+            size = f"at this rate about {needed:,} cases" if self.lost else f"{needed:,} cases with none lost"
+            return f"{size} would settle that"
+        if needed := statistics.cases_to_show_worse(self.lost / cases, self.won / cases):
+            return f"at this rate about {max(needed, cases + 1):,} cases would show it to be worse"
+        return "at this rate more cases would not settle that, so read those that it lost"
 
     def doubts_of_cost(self) -> list[str]:
         if self.difference and self.difference.high is not None and self.difference.high < 0:

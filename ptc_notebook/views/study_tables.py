@@ -81,7 +81,7 @@ def notes(study: Study) -> list[str]:
         )
     if any(arm.scripted for arm in design.arms):
         found.append(
-            "A scripted model plays turns written in advance: this shows the set-up, and not how a model does."
+            "A scripted model plays turns written in advance: this tests the set-up, and not a model."
         )
     if (units := len(design.units())) < len(design.cases):
         found.append(
@@ -91,11 +91,13 @@ def notes(study: Study) -> list[str]:
         error = shorten((silent[0].measures.error or "").partition("\n")[0], 200)
         found.append(
             f"{count(len(silent), 'trial')} got no response, and counted as failed. {error} "
-            f"To run one again, delete its file from the study's folder, such as `{trial_file(silent[0].slot)}`."
+            f"To run one again, delete its file from the study's folder, "
+            f"such as `{trial_file(silent[0].slot)}`."
         )
     if paused := sum(trial.measures.status == "paused" for trial in study.trials.values()):
         found.append(
-            f"{count(paused, 'trial')} paused for approval, and counted as failed. `approver=` decides unattended."
+            f"{count(paused, 'trial')} paused for approval, and counted as failed. "
+            "`approver=` decides unattended."
         )
     if unhit := sum(
         bool(design.cases[s.case].faults) and not t.notes.faulted for s, t in study.trials.items()

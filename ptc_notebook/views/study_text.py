@@ -37,7 +37,8 @@ def study_text(study: Study, verdicts: Mapping[str, Verdict]) -> str:
             lines += ["", f"Where {name} and {arms[0]} disagree:"]
             lines += [
                 _wrapped(
-                    f"{each.outcome} {shorten(each.pair.case.name, 60)}. {arms[0]}: {tables.outcome_of(each.base)}. "
+                    f"{each.outcome} {shorten(each.pair.case.name, 60)}. "
+                    f"{arms[0]}: {tables.outcome_of(each.base)}. "
                     f"{name}: {tables.outcome_of(each.other)}.",
                     "  ",
                     "    ",
