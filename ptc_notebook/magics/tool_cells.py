@@ -143,10 +143,14 @@ def _tools_defined(
     module: ast.Module, namespace: dict[str, Any], options: ToolOptions
 ) -> Iterator[tuple[str, ptc.Tool]]:
     """A tool for each public `def`, and each that is made by a call, as in `shell = ptc.shell_tool(run)`."""
+    from ptc_notebook.tools.kinds import BuiltInTool, CustomTool
+
+    # As a tool of its own, `run` would be a way round the approval that `shell` asks for.
+    handlers = [tool.handler for tool in namespace.values() if isinstance(tool, CustomTool | BuiltInTool)]
     for statement in module.body:
         match statement:
             case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
-                is_tool = callable(namespace.get(name))
+                is_tool = callable(namespace.get(name)) and all(namespace[name] is not h for h in handlers)
             case ast.Assign(targets=[ast.Name(id=name)], value=ast.Call()):
                 is_tool = isinstance(namespace.get(name), ptc.Tool)
             case _:

@@ -67,12 +67,15 @@ class CustomTool(Tool):
                 'format must be {"type": "text"} or {"type": "grammar", "syntax": "lark" or "regex", '
                 f'"definition": "..."}}, not {format!r:.100}.'
             )
+        self.handler = function
         self.format = None if format is None else dict(format)
         super().__init__(function, **options)
 
     def _read_arguments(self, name: str, descriptions: dict[str, str]) -> Arguments:
+        signature = inspect.signature(self.function)
+        is_method = inspect.isfunction(self.function) and "self" in signature.parameters
         try:
-            inspect.signature(self.function).bind("")
+            signature.bind(*(["self", "text"] if is_method else ["text"]))
         except TypeError:
             raise ConfigError(
                 f"A custom tool takes one string, and {name} does not. For other parameters, use ptc.tool."
@@ -90,7 +93,9 @@ class CustomTool(Tool):
         return type(self)(self.function, self.format, **self.options | options)
 
     def __get__(self, instance: object, owner: type | None = None) -> Self:
-        return self
+        if instance is None or not inspect.isfunction(self.function):
+            return self
+        return type(self)(self.function.__get__(instance, owner), self.format, **self.options)
 
 
 def _is_format(format: object) -> bool:
@@ -130,7 +135,7 @@ def custom_tool(
     return CustomTool(function, format, **options)
 
 
-class _BuiltIn(Tool):
+class BuiltInTool(Tool):
     """A tool that the API defines. `handler` is what the user supplied to carry it out."""
 
     kind: ToolKind
@@ -223,7 +228,7 @@ _SHELL = (
 )
 
 
-class ShellTool(_BuiltIn):
+class ShellTool(BuiltInTool):
     kind = "shell"
 
     def _function(self) -> Callable[..., Any]:
@@ -299,7 +304,7 @@ class _PatchResults(Results):
         return encode({"status": "completed", "output": done.output or ""})
 
 
-class ApplyPatchTool(_BuiltIn):
+class ApplyPatchTool(BuiltInTool):
     kind = "apply_patch"
 
     def _function(self) -> Callable[..., Any]:

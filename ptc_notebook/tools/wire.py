@@ -16,6 +16,7 @@ import orjson
 from ptc_notebook.record.items import text_of
 from ptc_notebook.record.setup import Item, ToolSpec, qualify
 from ptc_notebook.record.state import Call
+from ptc_notebook.record.text import shorten
 
 CALL_ITEMS = frozenset({"function_call", "custom_tool_call", "shell_call", "apply_patch_call"})
 """The types of item that ask for a tool to run here. Each is answered by its type with `_output`."""
@@ -41,13 +42,14 @@ def api_definitions(tools: Iterable[ToolSpec], hosted: bool, *, chat: bool = Fal
     namespaces. With `chat` a custom tool is a function too, since few servers of that API take another."""
     definitions: list[dict[str, Any]] = []
     namespaces: dict[str, list[dict[str, Any]]] = {}
+    tools = list(tools)
     for tool in tools:
         siblings = definitions
         if hosted and tool.namespace:
             space = api_name(tool.namespace)
             if space not in namespaces:
                 namespaces[space] = []
-                description = f"The {tool.namespace} tools."
+                description = _about(tool.namespace, tools)
                 definitions.append(
                     {
                         "type": "namespace",
@@ -59,6 +61,12 @@ def api_definitions(tools: Iterable[ToolSpec], hosted: bool, *, chat: bool = Fal
             siblings = namespaces[space]
         siblings.append(_definition(tool, hosted, chat))
     return definitions
+
+
+def _about(namespace: str, tools: list[ToolSpec]) -> str:
+    """Until it searches, this is all that a model knows of the deferred tools in a namespace."""
+    names = ", ".join(tool.name for tool in tools if tool.namespace == namespace and tool.defer_loading)
+    return f"The {namespace} tools: {shorten(names, 300)}" if names else f"The {namespace} tools."
 
 
 def _definition(tool: ToolSpec, hosted: bool, chat: bool) -> dict[str, Any]:
