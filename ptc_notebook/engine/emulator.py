@@ -14,11 +14,17 @@ from collections.abc import Sequence
 
 from ptc_notebook.engine.routes import for_programs, why_refused
 from ptc_notebook.engine.timers import Timers
+from ptc_notebook.record.errors import Failure
 from ptc_notebook.record.items import program_of
 from ptc_notebook.record.limits import Limits
 from ptc_notebook.record.setup import Item, ToolSpec
 from ptc_notebook.sandbox.session import Chance, Sandbox, Step
 from ptc_notebook.tools import wire
+
+_DIVERGED = Failure(
+    "replay",
+    "The program cannot go on: its earlier calls or results were changed or left out of the history.",
+)
 
 
 def fresh_chance() -> Chance:
@@ -34,6 +40,16 @@ def program_item(code: str, call_id: str) -> Item:
         "call_id": call_id,
         "code": code,
         "fingerprint": fingerprint,
+    }
+
+
+def output_item(program: Item, result: str, *, completed: bool) -> Item:
+    return {
+        "type": "program_output",
+        "id": f"cmo_{program['call_id']}",
+        "call_id": program["call_id"],
+        "result": result,
+        "status": "completed" if completed else "incomplete",
     }
 
 
@@ -82,7 +98,8 @@ class Emulator:
 
     async def advance(self, conversation: Sequence[Item]) -> list[Item]:
         """The calls that the program now waits for, or its `program_output`."""
-        own = (item for item in conversation if program_of(item) == self.program["call_id"])
+        own = [item for item in conversation if program_of(item) == self.program["call_id"]]
+        asked = {item["call_id"]: _gist(item) for item in own if not item["type"].endswith("_output")}
         answers = {item["call_id"]: item for item in own if item["type"].endswith("_output")}
         if self._step is None:
             chance = chance_of(self.program)
@@ -92,9 +109,16 @@ class Emulator:
                 await self._sandbox.start(code, self._tools, chance, refused=self._refused)
             )
         while not self._step.done:
-            if unanswered := [call for _, call in self._waiting if call["call_id"] not in answers]:
+            waiting = [call for _, call in self._waiting]
+            unanswered = [call for call in waiting if call["call_id"] not in answers]
+            # A batch is answered whole, so a gap means lost history. Asking again could repeat a write.
+            has_gap = unanswered and len(answers) > self._issued - len(waiting)
+            if has_gap or any(asked.get(call["call_id"], _gist(call)) != _gist(call) for call in waiting):
+                self._step = Step(True, _DIVERGED)
+            elif unanswered:
                 return unanswered
-            self._step = self._take(await self._next_step(answers))
+            else:
+                self._step = self._take(await self._next_step(answers))
         self.close()
         return [self._program_output(self._step)]
 
@@ -123,11 +147,12 @@ class Emulator:
         return step
 
     def _program_output(self, last: Step) -> Item:
-        call_id = self.program["call_id"]
-        return {
-            "type": "program_output",
-            "id": f"cmo_{call_id}",
-            "call_id": call_id,
-            "result": "\n".join([*self._output, str(last.failure)] if last.failure else self._output),
-            "status": "incomplete" if last.failure else "completed",
-        }
+        lines = [*self._output, str(last.failure)] if last.failure else self._output
+        return output_item(self.program, "\n".join(lines), completed=not last.failure)
+
+
+def _gist(call: Item) -> tuple[object, ...]:
+    """What a call asks for. The Agents SDK may add fields to the items that it hands back."""
+    inner = call.get("action") or call.get("operation")
+    given = {key: value for key, value in inner.items() if value} if isinstance(inner, dict) else None
+    return call["type"], call.get("name"), call.get("arguments"), call.get("input"), given

@@ -38,8 +38,9 @@ def _load(name: str) -> Any:
         extra = (error.name or "").partition(".")[0]
         if extra not in _PACKAGES:
             raise
+        fix = f'pip install "ptc-notebook[{extra}]"'
         raise MissingExtra(
-            f'{name} needs a recent {_PACKAGES[extra]} package: pip install "ptc-notebook[{extra}]" ({error}).'
+            f"{name} needs a recent {_PACKAGES[extra]} package ({error}). Run: {fix}"
         ) from None
     return value
 

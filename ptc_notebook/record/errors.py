@@ -48,12 +48,18 @@ class ToolError(Exception):
     """
 
 
+@dataclass(eq=False)
 class MayHaveActed(Exception):
     """Like `ToolError`, for a tool brought from elsewhere that failed and may have changed something."""
 
-    def __init__(self, message: str, status: Literal["error", "unknown"], detail: str = "") -> None:
-        super().__init__(message)
-        self.status, self.detail = status, detail
+    message: str
+    status: Literal["error", "rejected", "unknown"]
+    detail: str = ""
+    result_json: bytes | None = None
+    """What the caller receives, if not `{"error": message}`."""
+
+    def __str__(self) -> str:
+        return self.message
 
 
 class EndsRun(Exception):

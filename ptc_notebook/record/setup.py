@@ -35,6 +35,7 @@ class ToolSpec:
 
     name: str
     namespace: str | None = None
+    namespace_description: str | None = None
     kind: ToolKind = "function"
     description: str = ""
     parameters: Schema = field(default_factory=dict)

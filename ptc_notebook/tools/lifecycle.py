@@ -255,6 +255,7 @@ class CallPath:
             return Outcome.of_error("error", str(error), tracebacks.where_raised(error))
         except MayHaveActed as error:
             outcome = Outcome.of_error(error.status, str(error), error.detail)
+            outcome.result_json = error.result_json or outcome.result_json
         except EndsRun as error:
             outcome = self._fatal(call, f"{call.tool} raised", error.__cause__ or error)
         except TimedOut:

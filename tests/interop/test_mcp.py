@@ -38,7 +38,8 @@ def test_a_program_joins_a_server_and_a_notebook_tool(tools):
         return 10
 
     code = """
-        const [stock, demand] = await Promise.all([tools.get_stock({sku: "dock"}), tools.get_demand({sku: "dock"})]);
+        const sku = "dock";
+        const [stock, demand] = await Promise.all([tools.get_stock({sku}), tools.get_demand({sku})]);
         text({short: demand - stock.units, same: await tools["get-stock"]({sku: "dock"})});"""
     run = ptc.execute(code, tools=[*tools, get_demand])
     assert run.output == '{"short":7,"same":{"sku":"dock","units":3}}'

@@ -17,7 +17,8 @@ def test_a_connection_lasts_across_cells_and_its_line_can_be_run_again(notebook,
     notebook.run("%%ptc_tool\ndef get_demand(sku: str) -> int:\n    return 10")
     notebook.run(
         "%%ptc_js -o joined\nconst sku = 'dock';\n"
-        "text(await tools.order({sku, units: await tools.get_demand({sku}) - (await tools.get_stock({sku})).units}))"
+        "const units = await tools.get_demand({sku}) - (await tools.get_stock({sku})).units;\n"
+        "text(await tools.order({sku, units}))"
     )
     assert notebook["joined.output"] == '{"sku":"dock","units":7}'
     notebook.run(FACTS)
