@@ -16,7 +16,7 @@ from ptc_notebook.views.waterfall import Waterfall, tool_colours, waterfall
 
 # Anything else in `src` could be fetched from the network.
 _INLINE_IMAGE = re.compile(r"data:image/[\w.+-]+[;,]")
-_FINDING_TITLES = {
+FINDING_TITLES = {
     "absent-field": "A field that was read does not exist.",
     "missing-await": "An await is missing.",
     "failure-dropped": "A failure is missing from the output.",
@@ -70,9 +70,9 @@ class _Step:
     program: _ProgramPart | None
 
 
-def run_html(record: Record, findings: Sequence[wording.Finding] = ()) -> str:
-    """The static view, which is under 500 kB however large the run."""
-    return fit(lambda scale: _draw(record, findings, Room().scaled(scale), None))
+def run_html(record: Record, findings: Sequence[wording.Finding] = (), skipped: Sequence[str] = ()) -> str:
+    """The static view, which is under 500 kB however large the run. `skipped` says what was not checked."""
+    return fit(lambda scale: _draw(record, findings, Room().scaled(scale), None, skipped))
 
 
 def live_html(record: Record, now: float) -> str:
@@ -80,7 +80,13 @@ def live_html(record: Record, now: float) -> str:
     return _draw(record, (), _LIVE_ROOM, now)
 
 
-def _draw(record: Record, findings: Sequence[wording.Finding], room: Room, now: float | None) -> str:
+def _draw(
+    record: Record,
+    findings: Sequence[wording.Finding],
+    room: Room,
+    now: float | None,
+    skipped: Sequence[str] = (),
+) -> str:
     left_out, chosen = outline.last(outline.steps(record), room.steps)
     steps = []
     for step in chosen:
@@ -89,6 +95,7 @@ def _draw(record: Record, findings: Sequence[wording.Finding], room: Room, now: 
         part = _program(record, step, findings[: room.notices], room) if isinstance(step, Program) else None
         steps.append(_Step(waterfall(record, calls, most, now), wording.returned_bytes(calls), part))
     draft = record.draft["program"]
+    elapsed = wording.duration(max(now or 0, record.duration))  # A log holds no timings.
     return render(
         "run.html",
         record=record,
@@ -96,10 +103,10 @@ def _draw(record: Record, findings: Sequence[wording.Finding], room: Room, now: 
         live=now is not None,
         runtime=wording.runtime_label(record.setup),
         model=wording.model_label(record.setup),
-        totals=[*wording.totals(record), wording.duration(max(now or 0, record.duration))],
-        notes=wording.notes(record),
+        totals=[*wording.totals(record), *([] if record.setup.mode == "import" else [elapsed])],
+        notes=[*wording.notes(record), *skipped],
         findings=findings,
-        finding_titles=_FINDING_TITLES,
+        finding_titles=FINDING_TITLES,
         pending=record.pending,
         hold_reason=wording.hold_reason,
         activities=activities(record),

@@ -52,7 +52,8 @@ def account(record: Record, findings: Sequence[wording.Finding] = ()) -> str:
         if isinstance(step, Program):
             lines.extend(_program(record, step))
         else:
-            lines.append(f"Direct calls: {wording.size(wording.returned_bytes(step))} returned")
+            returned = wording.returned_bytes(step)
+            lines.append(f"Direct calls: {wording.size(returned)} returned" if returned else "Direct calls:")
             lines.extend(_calls(record, step))
     if pending := record.pending:
         lines.append("Waiting for a decision:")
@@ -89,7 +90,7 @@ def _program(record: Record, program: Program) -> Iterator[str]:
         yield _indent(_field("Output", program.output))
     if program.images:
         yield f"  {count(len(program.images), 'image')}"
-    if program.calls and program.finished:
+    if wording.returned_bytes(program.calls) and program.finished:
         seen = wording.reached_model(record, program) and not program.error  # It saw the error too.
         verb = "the model saw" if seen else "the program emitted"
         returned, emitted = wording.returned_bytes(program.calls), wording.emitted_bytes(program)
