@@ -58,12 +58,13 @@ class _Writer:
         for tool in subject.tools.values():  # First, so that a secret in a function is known in its schema.
             if tool.spec.kind != "hosted":
                 bundle.reference(getattr(tool, "handler", tool.function), tool.name)
+        bundle.catch_up()
         entries = [found for entry in subject.entries() if (found := self._entry(*entry))]
         source = bundle.finish()
         tools, agent = (name + "_" * (name in bundle.bound) for name in ("tools", "agent"))
         made = call(self._sdk("Agent"), name="agent", **self._settings(), tools=Source(tools))
         subject.notes[:0] = bundle.notes
-        subject.note_ungated_writes()
+        subject.note_limits_of_sdk()
         head = (
             f'"""Tools for the OpenAI Agents SDK, and an agent with them: `Runner.run({agent}, prompt)`.\n\n'
             f'The schemas in `{tools}` are written out: change them when you change a signature.\n"""'
@@ -148,7 +149,7 @@ class _Writer:
                 "sdk_tool", function, indent=indent, kind=self._sdk("CustomTool"), **fields, **options
             )
         fields |= {"params_json_schema": definition["parameters"], "strict_json_schema": definition["strict"]}
-        if output_schema := self._subject.output_schema(spec, definition):
+        if output_schema := spec.strict_output and definition.get("output_schema"):
             fields["output_json_schema"] = output_schema
         if tool is not None and isinstance(tool.results, TypedResults) and "output_type" not in options:
             options["typed"] = True

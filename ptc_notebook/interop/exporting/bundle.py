@@ -72,7 +72,7 @@ class Bundle:
 
     def finish(self) -> str:
         """The definitions, each after those that it needs."""
-        self._catch_up()
+        self.catch_up()
         if self._environment:
             self.notes.append(
                 f"Secrets were left out. Set them in the environment: {', '.join(self._environment)}."
@@ -120,7 +120,11 @@ class Bundle:
             statement = function_statement(value)
             return statement and self._carry(statement.text, _scope_of(value, home), name="")
         for cells in [home] if home else self._homes.values():
-            held = (n for n, v in cells.namespace.items() if _plain_function(v) is value and n[0] != "_")
+            held = (
+                n
+                for n, v in cells.namespace.items()
+                if _plain_function(v) is value and n.strip("_0123456789")
+            )
             if (
                 name := own_name
                 if _plain_function(cells.namespace.get(own_name or "")) is value
@@ -235,7 +239,7 @@ class Bundle:
         cells = None if name in scope.enclosed else scope.cells
         if cells and (typed := variables.as_typed(name, value, cells)):
             text = self._carry("\n".join(statement.text for statement in typed), scope)
-            self._catch_up()
+            self.catch_up()
             if any(statement.reads & self._missing for statement in typed):
                 return False
         elif held := variables.as_held(name, value, cells):
@@ -270,7 +274,8 @@ class Bundle:
             self._later += [(each, scope) for each in later]
         return text.removeprefix(target)
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
+        """Follows the names that functions need only when they are called."""
         while self._later:
             self._need(*self._later.popleft())
 

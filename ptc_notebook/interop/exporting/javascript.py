@@ -48,7 +48,7 @@ def declarations(subject: Subject) -> str:
 def javascript_module(subject: Subject) -> str:
     used = {"Agent"}
     entries = [found for entry in subject.entries() if (found := _entry(subject, *entry, used))]
-    subject.note_ungated_writes()
+    subject.note_limits_of_sdk()
     return (
         "// Tools for the OpenAI Agents SDK. Replace each notWritten(...) with an async function.\n\n"
         f'import {{ {", ".join(sorted(used))} }} from "@openai/agents";\n\n{_NOT_WRITTEN}\n\n'
@@ -94,7 +94,7 @@ def _entry(
     if "-" in entry["name"]:
         subject.notes.append(f"The SDK sends {entry['name']} with _ in the place of each hyphen.")
     timeout = {"timeout_ms": options["timeout"] * 1000} if "timeout" in options else {}
-    schema = {"output_schema": subject.output_schema(spec, entry)}
+    schema = {"output_schema": entry.get("output_schema") if spec.strict_output else None}
     return _call("tool", entry | schema | common | timeout | {"execute": Source(body)}, used)
 
 

@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from typing import Any
 
 _NAME = re.compile(
-    r"(^|_)(api_?key|secret(_key)?|password|passwd|pwd|passphrase|credentials?|authorization|cookie"
+    r"(^|_)(api_?key|secret(_key)?|password|passwd|pwd|passphrase|credentials?|authorization"
     r"|(private|access|signing|license)_key|(access|auth|api|bearer|refresh|session|bot)_token)$"
 )
 # These also name harmless things, such as SORT_KEY, so the value has a say.
-_DOUBTFUL_NAME = re.compile(r"(^|_)(key|token)$")
+_DOUBTFUL_NAME = re.compile(r"(^|_)(key|token|cookie)$")
 _RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{16,}")
 _FORMS = re.compile(
     r"\b(?:sk-(?=[\w-]*[\dA-Z])[\w-]{12,}|[sr]k_(?:live|test)_\w{8,}|gh[pousr]_\w{20,}|github_pat_\w{20,}"
@@ -25,12 +25,15 @@ _FORMS = re.compile(
     r"|[?&;](?i:api_?key|(?:access_)?token|password|pwd|secret|sig)=(?P<query>[^\s&;\"'{}\\]+)"
 )
 _SHORTEST_SOUGHT = 6
+_LARGEST_SETTINGS = 200
 
 
-def names_a_secret(name: str, value: str) -> bool:
+def names_a_secret(name: str, value: str, *, in_data: bool = False) -> bool:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", name).lower()
     if value and _NAME.search(words):
         return True
+    if in_data and words != "token":  # There, a `key` or a `page_token` is an id that a program works with.
+        return False
     return bool(_DOUBTFUL_NAME.search(words) and _RANDOM_LOOKING.fullmatch(value))
 
 
@@ -52,6 +55,8 @@ class Secrets:
         for name, value in list(variables.items()):
             if isinstance(value, str) and names_a_secret(name, value):
                 self.learn(value)
+            elif type(value) is dict and len(value) < _LARGEST_SETTINGS:
+                self.learn_from({str(key): inner for key, inner in value.items() if isinstance(inner, str)})
 
     def is_one(self, text: str) -> bool:
         """Whether `text` is a credential, or an address or a header with one in it."""
@@ -77,8 +82,8 @@ class Secrets:
             return [self._hide_in(inner, "") for inner in value]
         if not isinstance(value, str):
             return value
-        # In data, a plain `key` or `page_token` is an id that a program works with.
-        if names_a_secret(name, value if name == "token" else value[:1]):
+        seen_before = value in self.stand_ins and len(value) > _SHORTEST_SOUGHT
+        if seen_before or names_a_secret(name, value, in_data=True):
             self.learn(value)
             return self._stand_in(value)
         return self._hide_in_json(value) if value.startswith(("{", "[")) else self.hide(value)

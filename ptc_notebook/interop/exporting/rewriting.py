@@ -63,6 +63,9 @@ def standing_alone(text: str, scope: Mapping[str, Any]) -> str:
             owner = resolve(node.value, scope)
             if (owner is ptc and node.attr in STAND_INS) or ast.unparse(node) == "typing.TypedDict":
                 edits.append((node, node.attr))
+        elif isinstance(node, ast.JoinedStr) and scope.get("ptc") is ptc:
+            segment = ast.get_source_segment(text, node) or ""
+            edits.append((node, segment.replace("{ptc.current_call(", "{current_call(")))
     return apply(text, edits)
 
 

@@ -66,16 +66,13 @@ class Subject:
             members = ((_identity(entry, member), member) for member in entry.get("tools", [entry]))
             yield entry, [(known[identity], member) for identity, member in members if identity in known]
 
-    def output_schema(self, spec: ToolSpec, definition: Definition) -> Definition | None:
-        """The one that an SDK can send."""
-        if "output_schema" in definition and not spec.strict_output:
+    def note_limits_of_sdk(self) -> None:
+        loose = [spec for spec in self.specs if wire.declares_output(spec) and not spec.strict_output]
+        if names := [spec.full_name for spec in loose]:
             self.notes.append(
-                f"{spec.full_name} goes without its output schema, since the SDK takes only strict objects. "
-                "To keep it, return a model or a dataclass whose fields are all required."
+                "The SDK takes only a strict object as an output schema, so these have none: "
+                f"{', '.join(names)}. To keep one, return a model or a dataclass."
             )
-        return definition.get("output_schema") if spec.strict_output else None
-
-    def note_ungated_writes(self) -> None:
         if names := [spec.full_name for spec in self.specs if spec.writes and not spec.needs_approval]:
             self.notes.append(
                 f"The SDK does not stop a write from being repeated. Make these safe to repeat, or give "

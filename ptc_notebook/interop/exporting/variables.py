@@ -9,6 +9,7 @@ from typing import Any
 
 from ptc_notebook.interop.exporting import literals, rewriting
 from ptc_notebook.interop.exporting.cells import Cells, Statement
+from ptc_notebook.tools.definition import Tool
 
 _LONGEST_VALUE = 20_000
 _ASSIGNMENTS = (ast.Assign, ast.AnnAssign, getattr(ast, "TypeAlias", ast.Assign))
@@ -33,7 +34,8 @@ def as_typed(name: str, value: Any, cells: Cells) -> list[Statement]:
             mutable = not isinstance(value, str | int | float | None)
             return [] if mutable and any(name in each.changes for each in later) else [statement]
         # Such as a connection, with the calls that set it up. Any other use may have changed it.
-        uses = [] if isinstance(value, str) else [each for each in later if name in each.reads]
+        uses = [each for each in later if name in each.reads and not _makes_a_tool(each, cells)]
+        uses = [] if isinstance(value, str) else uses
         if statement.in_tool_cell and all(each.cell is statement.cell and not each.binds for each in uses):
             return [statement, *uses]
     return []
@@ -49,6 +51,10 @@ def as_held(name: str, value: Any, cells: Cells | None) -> str | None:
             if from_environment or not _is_harmless(statement.node, cells.namespace):
                 return None
     return f"{name} = {literals.python(value)}"
+
+
+def _makes_a_tool(statement: Statement, cells: Cells) -> bool:
+    return any(isinstance(cells.namespace.get(name), Tool) for name in statement.binds)
 
 
 def _binds_only(node: ast.stmt, name: str) -> bool:
