@@ -17,6 +17,7 @@ from ptc_notebook.record.text import count, shorten
 
 if TYPE_CHECKING:
     from ptc_notebook.views.live import LiveView
+    from ptc_notebook.views.markup import View
 
 Start = Callable[[Any], "ptc.Run"]
 """Starts a run, given what to pass as its `on_event`."""
@@ -46,7 +47,12 @@ def run_in_cell(bench: Workbench, start: Start, variable: str | None) -> None:
 
 def view_of(bench: Workbench, run: ptc.Run) -> object:
     """What to display for a run that has ended."""
-    return run
+    return inspector_of(bench, run) if bench.settings.view == "inspector" else run
+
+
+def inspector_of(bench: Workbench, run: ptc.Run) -> object:
+    """A terminal has no widgets, so there it is the run itself."""
+    return bench.keep_inspector(run.inspect()) if hasattr(bench.shell, "kernel") else run
 
 
 def _to_the_end(start: Start, live: LiveView | None) -> ptc.Run:
@@ -91,6 +97,8 @@ class PausedCell:
         self._bench, self._variable = bench, variable
         self._run: ptc.Run | None = run
         self._approvals = Approvals(run.record, self._resume)
+        self._shell: Any = bench.shell
+        self._request = self._shell.get_parent()
         self._buttons, self._view = DisplayHandle(), DisplayHandle()
         self._buttons.display(widget_bundle(self._approvals.widget), raw=True)
         self._view.display(run)
@@ -116,9 +124,22 @@ class PausedCell:
             self._approvals.update(run.record)
         else:
             holder = f"`{self._variable}` now holds the" if self._variable else "The latest run is now the"
-            self.end(f"{holder} {run.status} run.")
+            self._replace_outputs(self.end(f"{holder} {run.status} run."), view_of(self._bench, run))
 
-    def end(self, message: str) -> None:
+    def end(self, message: str) -> View:
+        """Puts the decisions and `message` in place of the buttons."""
         self._run = None
         self._bench.paused_cells.remove(self)
-        self._buttons.update(self._approvals.end(message))
+        decisions = self._approvals.end(message)
+        self._buttons.update(decisions)
+        return decisions
+
+    def _replace_outputs(self, *views: object) -> None:
+        """Drops the error that says the run is paused. An output goes to the cell that is its parent."""
+        click = self._shell.get_parent()
+        self._shell.set_parent(self._request)
+        try:
+            clear_output(wait=True)
+            display(*views)
+        finally:
+            self._shell.set_parent(click)

@@ -113,6 +113,12 @@ class Lab:
             "([name, args]) => { jupyterapp.commands.execute(name, args); }", [name, arguments]
         )
 
+    def use_theme(self, name):
+        """`Light` or `Dark`. It lasts for the tests that follow."""
+        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
+        self.page.wait_for_selector(f"body[data-jp-theme-name='JupyterLab {name}']", state="attached")
+        self.page.wait_for_selector("#jupyterlab-splash", state="detached")
+
     def run_all(self):
         self.command("notebook:run-all-cells")
 

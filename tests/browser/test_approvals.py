@@ -37,12 +37,13 @@ def test_a_double_click_on_approve_runs_one_call_once_and_the_run_finishes(lab):
     lab.run(3)
     expect(lab.output(3)).to_contain_text("paused ['ok', 'pending'] [('A-1',)]")
 
-    button(lab, "Reject").click()
+    button(lab, "Reject").press("Enter")
     expect(lab.output(2).locator(".ptc-run")).to_contain_text("Both are settled.")
+    expect(lab.output(2)).not_to_contain_text("RunError")
     lab.run(3)
     expect(lab.output(3)).to_contain_text("completed ['ok', 'rejected'] [('A-1',)]")
 
-    decisions, view, _ = lab.save().cells[2].outputs
+    decisions, view = lab.save().cells[2].outputs
     assert set(decisions.data) == set(view.data) == {"text/html", "text/plain"}
     assert 'Approved: refund({"order_id":"A-1"})\nRejected: refund' in decisions.data["text/plain"]
     assert view.data["text/plain"].startswith("completed")
