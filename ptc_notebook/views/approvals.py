@@ -20,7 +20,7 @@ from ptc_notebook.views.waterfall import brief_arguments
 
 _MOST_ROWS = 12
 """For each pause. The row for all of its calls covers the rest."""
-_ROW_LAYOUT = {"max_width": "980px", "min_height": "34px", "align_items": "center"}
+_ROW_LAYOUT = {"max_width": "980px", "min_height": "34px", "align_items": "center", "flex_flow": "row wrap"}
 
 
 @dataclass(slots=True)
@@ -73,7 +73,7 @@ class Approvals:
         several, ids = len(calls) > 1, [call.id for call in calls]
         name = count(len(calls), "call") if several else calls[0].tool
         html = render("approval_row.html", name=name, arguments="" if several else brief_arguments(calls[0]))
-        label = ipywidgets.HTML(html, layout={"flex": "1 1 0", "min_width": "0", "overflow": "hidden"})
+        label = ipywidgets.HTML(html, layout={"flex": "1 1 320px", "min_width": "0", "overflow": "hidden"})
         buttons = []
         for text, approved, look in (("Approve", True, "success"), ("Reject", False, "")):
             button = ipywidgets.Button(
@@ -84,8 +84,10 @@ class Approvals:
             )
             button.on_click(lambda _, approved=approved: self._clicked(ids, approved))
             buttons.append(button)
-        verdict = ipywidgets.HTML()
-        return _Row(ids, ipywidgets.HBox([label, verdict, *buttons], layout=_ROW_LAYOUT), verdict, buttons)
+        # Its width is fixed, so that a verdict never makes a row wrap and moves the buttons below it.
+        verdict = ipywidgets.HTML(layout={"width": "84px"})
+        controls = ipywidgets.HBox([verdict, *buttons], layout={"margin": "0 0 0 auto"})
+        return _Row(ids, ipywidgets.HBox([label, controls], layout=_ROW_LAYOUT), verdict, buttons)
 
     def _clicked(self, call_ids: list[str], approved: bool) -> None:
         decisions = {call_id: approved for call_id in call_ids if call_id in self._open}

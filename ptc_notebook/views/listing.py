@@ -8,13 +8,21 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
+from ptc_notebook.record.events import CallStatus
 from ptc_notebook.record.state import Call
 from ptc_notebook.record.text import count, shorten
 from ptc_notebook.views import outline
 from ptc_notebook.views.highlight import highlight
+from ptc_notebook.views.palette import STATUSES
 
 _MARKED_LENGTH = 200
 _BADGES = 4
+_NOTABLE: dict[CallStatus, str] = {
+    "error": "failed",
+    "rejected": "rejected",
+    "unknown": "unknown",
+    "pending": "pending",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,8 +76,9 @@ def _badges(calls: list[Call], colours: Mapping[str, str]) -> list[tuple[str, st
     badges = [(count(number, "call"), colours.get(tool, "grey")) for tool, number in by_tool.items()]
     if len(badges) > _BADGES:
         badges = [(count(len(calls), "call"), "grey")]
-    if failed := sum(call.failed for call in calls):
-        badges.append((f"{failed:,} failed", "red"))
-    if pending := sum(call.status == "pending" for call in calls):
-        badges.append((f"{pending:,} pending", "amber"))
-    return badges
+    by_status = Counter(call.status for call in calls)
+    return badges + [
+        (f"{by_status[status]:,} {word}", STATUSES[status][1])
+        for status, word in _NOTABLE.items()
+        if by_status[status]
+    ]
