@@ -6,6 +6,7 @@ import pytest
 
 from ptc_notebook import __main__ as command
 from ptc_notebook import example
+from tests.support.server import KEY
 
 
 @pytest.fixture(autouse=True)
@@ -33,6 +34,15 @@ def test_a_real_model_without_a_key_gets_one_line(capsys):
     assert "OPENAI_API_KEY" in line
 
 
+def test_the_flags_reach_a_real_client(server, monkeypatch, capsys):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    server.will(f"```js\n{example.PROGRAM}\n```", "Some are short.")
+    assert (
+        command.main(["--model", "m", "--base-url", server.url, "--api", "chat", "--programs", "text"]) == 0
+    )
+    assert "m · 2 turns · 81 calls · 240 tokens" in capsys.readouterr().out
+
+
 def test_a_server_that_is_down_gives_a_failed_run_with_its_view(capsys, tmp_path):
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
@@ -56,6 +66,7 @@ def test_lab_copies_the_tutorials_and_opens_the_first(monkeypatch, tmp_path):
     assert command.main(["--lab", "--no-browser"]) == 0
     assert launched == [["01-quickstart.ipynb", "--no-browser"]]
     assert (tmp_path / "here/01-quickstart.ipynb").exists()
+    assert (tmp_path / "here/data/orders.csv").exists()
 
 
 @pytest.mark.parametrize("home", ["package/notebooks", "notebooks"], ids=["wheel", "checkout"])

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import argparse
 import keyword
+from itertools import takewhile
 from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.core.magic_arguments import argument
+from IPython.utils.process import arg_split
 
 from ptc_notebook.record.errors import ConfigError, did_you_mean
 
@@ -17,7 +19,8 @@ def parse(magic: Any, line: str) -> argparse.Namespace:
     parser = magic.parser
     parser.allow_abbrev = False  # Or a flag added later would change what a saved notebook means.
     try:
-        options: argparse.Namespace = parser.parse_argstring(line)
+        before_comment = takewhile(lambda word: not word.startswith("#"), arg_split(line))
+        options: argparse.Namespace = parser.parse_args(list(before_comment))
     except (UsageError, ValueError) as error:
         flags = parser._option_string_actions
         given = [word.partition("=")[0] for word in line.split() if word.startswith("-")]

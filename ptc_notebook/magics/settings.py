@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import time
 from typing import Any
 
@@ -44,4 +45,9 @@ class PTC(Configurable):
         value = proposal.value
         if not isinstance(value, Limits | dict | None):
             raise TraitError(f"PTC.limits must be a ptc.Limits or a dict of its fields, not {value!r:.100}.")
-        return value if isinstance(value, Limits) else Limits(**value or {})
+        if isinstance(value, Limits):
+            return value
+        known = [field.name for field in dataclasses.fields(Limits)]
+        for name in (value or {}).keys() - known:
+            raise TraitError(f"ptc.Limits has no `{name}`.{did_you_mean(str(name), known)}")
+        return Limits(**value or {})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import ast
+import linecache
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -126,9 +127,16 @@ def _execute(shell: InteractiveShell, body: str) -> tuple[str, ast.Module]:
     # IPython has dropped the blank lines at the top, and the magic's own line counts too.
     padded = "\n" * (1 + body[: len(body) - len(body.lstrip())].count("\n")) + source
     filename = shell.compile.cache(padded, shell.displayhook.prompt_count, raw_code=padded)
-    module = shell.compile.ast_parse(padded, filename=filename)
     try:
-        exec(shell.compile(module, filename, "exec"), shell.user_global_ns, shell.user_ns)
+        module = shell.compile.ast_parse(padded, filename=filename)
+        code = shell.compile(module, filename, "exec")
+    except SyntaxError as error:
+        # IPython would show a SyntaxError under every frame that leads to this one.
+        fix = " Await it in a cell of its own." if error.msg == "'await' outside function" else ""
+        line = linecache.getline(filename, error.lineno or 0).strip()
+        raise ConfigError(f"SyntaxError on line {error.lineno}: {error.msg}.{fix}\n    {line}") from error
+    try:
+        exec(code, shell.user_global_ns, shell.user_ns)
     except Exception as error:
         if not isinstance(error, ShortError | SyntaxError):
             # Without the frames that lead from IPython through this magic to the user's line.

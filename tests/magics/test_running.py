@@ -48,6 +48,11 @@ def test_vars_fills_only_double_braces_and_only_once(shop):
     assert shop["first.record.setup.prompt"] == '{{place}} east {place} {"a": {"b": 1}}'
 
 
+def test_a_magics_line_may_end_in_a_comment(shop, tmp_path):
+    shop.run("%%ptc_run -o first --cassette '#1 try.json'  # Don't pay twice.\nHow many?")
+    assert (tmp_path / "#1 try.json").exists()
+
+
 def test_a_magic_called_from_python_takes_the_body_that_it_is_given(shop):
     shop.run("get_ipython().run_cell_magic('ptc_run', '-o first', 'From Python')")
     assert shop["first.record.setup.prompt"] == "From Python"
@@ -85,6 +90,8 @@ def test_config_takes_a_model_that_holds_a_client(notebook):
 
 def test_config_limits_apply_and_a_bad_value_changes_nothing(shop, caplog):
     shop.run("%config PTC.limits = {'max_calls': 1}\n%config PTC.limits = 5\n%config PTC.modle = 'x'")
+    shop.run("%config PTC.limits = {'max_cals': 9}")
+    assert "Did you mean max_calls" in caplog.text
     assert "must be a ptc.Limits" in caplog.text
     assert "Did you mean model?" in caplog.text
     cell = shop.attempt("%%ptc_js\nfor (const sku of 'ab') await tools.get_units({ sku })")
@@ -194,3 +201,19 @@ def test_loading_starts_the_worker_and_imports_nothing_heavy(tmp_path):
         print(sorted(heavy & set(sys.modules)), len(psutil.Process().children()))"""
     done = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
     assert done.stdout.strip() == "[] 1", done.stderr
+
+
+def test_terminal_ipython_shows_the_views_as_text(tmp_path):
+    cells = [
+        "%load_ext ptc_notebook",
+        "called = []",
+        TOOLS,
+        "%%ptc_js\ntext(await tools.get_units({ sku: 'dock' }))",
+    ]
+    script = f"for cell in {cells!r}: get_ipython().run_cell(cell)"
+    command = [sys.executable, "-m", "IPython", f"--ipython-dir={tmp_path}", "-c", script]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8")
+    assert "get_units(args: { sku: string })" in done.stdout
+    assert "Output: 4" in done.stdout
+    assert "<div" not in done.stdout
+    assert done.stderr == ""

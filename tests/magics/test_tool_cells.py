@@ -112,3 +112,13 @@ def test_tools_are_listed_removed_and_cleared(notebook):
     notebook.run("%ptc_tools --remove second")
     assert list(registered(notebook)) == ["first", "third"]
     assert notebook.run("%ptc_tools --clear").text.startswith("0 tools")
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [("def broken(:", "SyntaxError on line 3"), ("rows = await fetch()", "Await it in a cell of its own")],
+)
+def test_a_cell_that_does_not_compile_gets_a_short_error_with_its_line(notebook, line, said):
+    message, quoted = notebook.attempt(f"%%ptc_tool\nx = 1\n{line}").printed.strip().splitlines()
+    assert said in message
+    assert quoted.strip() == line
