@@ -87,7 +87,7 @@ async def study(record: Record, program: Program, seconds: float | None = None) 
         return Study(unwatched, skipped="limit")
     if seconds is not None and seconds <= _least_seconds(program):
         return Study(unwatched, skipped="time")
-    seen = await watch(record, program, seconds)
+    seen = await watch(record, program, wall_seconds=seconds or record.setup.limits.wall_seconds)
     local = seen.replayed
     if seen.cut_short:
         return Study(unwatched, skipped="limit" if seconds is None else "time")

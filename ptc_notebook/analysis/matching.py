@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"(-?)([1-9]\d{0,2}(?:,\d{3})+|[1-9]\d*|0)(?:\.(\d+))?")
 _TOKEN = re.compile(rf"((?:\d{{1,3}}(?:,\d{{3}})+|\d+)(?:\.\d+)?(?!{_WORD}))|({_WORD}+|\w)")
 _ESCAPE = re.compile(r'\\[nrt"\\/]|(?:\\u[0-9a-fA-F]{4})+')
 # In `[5,100]` a comma parts two numbers, and in "5,100 units" it does not.
-_LIST_OF_NUMBERS = re.compile(r"\[[^\[\]\"\s]*\]")
+_WITH_COMMAS = re.compile(r"(?<![\d.])\d+(?:\.\d+)?(?:,\d+(?:\.\d+)?)+")
 
 
 def contains(text: str, value: object) -> bool:
@@ -42,7 +42,15 @@ def as_text(value: object) -> str:
 def readable(text: str) -> str:
     """`text` with JSON's escapes undone, and the numbers of a list set apart."""
     text = _ESCAPE.sub(lambda escape: json.loads(f'"{escape[0]}"'), text)
-    return _LIST_OF_NUMBERS.sub(lambda numbers: numbers[0].replace(",", ", "), text)
+    return _WITH_COMMAS.sub(_set_apart, text)
+
+
+def _set_apart(digits: re.Match[str]) -> str:
+    before = digits.string[max(0, digits.start() - 2) : digits.start()].removesuffix("-")
+    in_list = before.endswith(("[", ",")) or re.match(
+        r"\]|,\S", digits.string[digits.end() : digits.end() + 2]
+    )
+    return digits[0] if _NUMBER.fullmatch(digits[0]) and not in_list else digits[0].replace(",", ", ")
 
 
 @lru_cache(maxsize=1024)

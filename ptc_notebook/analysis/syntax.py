@@ -104,6 +104,7 @@ class Syntax:
         self._tree = Parser(_javascript()).parse(self._source)
         self._line_starts = [0, *(end.end() for end in _LINE_END.finditer(self._source))]
         self._nodes: dict[str, list[Node]] = defaultdict(list)
+        self.read_at = cache(self._read_at)
         for node in walk(self._tree.root_node):
             self._nodes[node.type].append(node)
 
@@ -117,7 +118,7 @@ class Syntax:
         before = self._source[self._line_starts[self.line(node) - 1] : node.start_byte]
         return len(before.decode().encode("utf-16-le")) // 2 + 1
 
-    def read_at(self, key: str, line: int, column: int) -> Node | None:
+    def _read_at(self, key: str, line: int, column: int) -> Node | None:
         """The code that reads `key` by name nearest to that place; None if it is a computed lookup."""
         found: list[tuple[Node, Node]] = []
         for name in self.all(

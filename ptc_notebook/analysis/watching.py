@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path as FilePath
@@ -86,12 +85,12 @@ class Watch:
         match note:
             case ["source", str(source)]:
                 self.source = source
-            case ["read", tool, path]:
+            case ["read", str(tool), list(path)]:
                 self.read.add((tool, tuple(path)))
             case ["written", key]:
                 self.written.add(key)
-            case ["absent", tool, path, *rest]:
-                self.absent.append(AbsentRead(tool, tuple(path), *rest))
+            case ["absent", tool, list(path), str(key), int(line), int(column), holder, list(present)]:
+                self.absent.append(AbsentRead(tool, tuple(path), key, line, column, holder, present))
             case ["checked", position]:
                 self.checked.add(position)
             case ["blind", position, *rest]:
@@ -100,27 +99,17 @@ class Watch:
                 self.promises.append(PromiseUse(*rest))
 
 
-async def watch(
-    record: Record,
-    program: Program,
-    seconds: float | None = None,
-    alter: Callable[[Tape], None] | None = None,
-) -> Watch:
-    """Replays `program` for at most `seconds`. It has no tools, so none can run.
-
-    `alter` may change the tape first.
-    """
-    planned, opening, tape = plan_replay([record], program=record.programs.index(program))
-    limits = planned.setup.limits
-    if seconds is not None:
-        limits = dataclasses.replace(limits, wall_seconds=max(seconds, 1e-6))
-    if alter is not None:
-        alter(tape)
+async def watch(record: Record, program: Program, tape: Tape | None = None, **bounds: Any) -> Watch:
+    """Replays `program`, with `bounds` in place of some of its limits. It has no tools, so none can run."""
+    planned, opening, recorded = plan_replay([record], program=record.programs.index(program))
+    limits = dataclasses.replace(planned.setup.limits, **bounds)
     recorder = Recorder(Record(dataclasses.replace(planned.setup, limits=limits)))
     recorder.emit(opening)
     seen = Watch(recorder.record)
     path = CallPath(recorder, Toolbox(), Home())
-    running = LocalProgram(recorder, path, seen.replayed, clock=program.clock, tape=tape, probe=_PROBE)
+    running = LocalProgram(
+        recorder, path, seen.replayed, clock=program.clock, tape=tape or recorded, probe=_PROBE
+    )
     await running.run()
     for notes in running.probe_reports:
         for note in notes:

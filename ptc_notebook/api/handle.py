@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ptc_notebook.api import checks, files, resuming
 from ptc_notebook.api.launch import Launch, Launcher
@@ -20,6 +21,16 @@ from ptc_notebook.record.state import Call, Program, Record
 from ptc_notebook.record.usage import Usage
 from ptc_notebook.tools.lifecycle import Approver
 from ptc_notebook.tools.toolbox import Toolbox, Tools
+
+if TYPE_CHECKING:
+    import pandas
+
+    from ptc_notebook.analysis.differences import Diff
+    from ptc_notebook.analysis.evidence import Evidence
+    from ptc_notebook.analysis.rehearsal import Rehearsal
+    from ptc_notebook.api.analysing import Analyses
+    from ptc_notebook.views.analyses import Findings
+    from ptc_notebook.views.inspector import Inspector
 
 
 class Run:
@@ -57,12 +68,17 @@ class Run:
 
     @property
     def programs(self) -> list[Program]:
-        return list(self.record.programs)
+        return list(self._with_lines().programs)
 
     @property
     def calls(self) -> list[Call]:
         """In the order issued."""
-        return list(self.record.calls)
+        return list(self._with_lines().calls)
+
+    def _with_lines(self) -> Record:
+        """The hosted runtime does not say which line made a call, so a replay in local V8 does."""
+        is_hosted = any(program.hosted and program.calls for program in self.record.programs)
+        return self._analyses.checked()[0] if is_hosted else self.record
 
     @property
     def pending(self) -> list[Call]:
@@ -196,15 +212,61 @@ class Run:
         context = Context(tools=toolbox, approver=approver, tape=tape)
         return LAUNCHER.block(Launch(record, context, on_event, opening, sources=sources))
 
+    @cached_property
+    def _analyses(self) -> Analyses:
+        from ptc_notebook.api.analysing import Analyses
+
+        return Analyses(self.record)
+
+    def findings(self) -> Findings:
+        """A list of the faults in the run's programs, each with its `code`, `line` and `message`."""
+        return self._analyses.checked(in_full=True)[1]
+
+    def evidence(self, require: Iterable[object] = ()) -> Evidence:
+        """What tools returned, what programs read of it, and what reached the model.
+
+        Args:
+            require: Values that must reach the model. Those that did not are in `missing`.
+        """
+        return self._analyses.evidence(require)
+
+    def rehearse(self, *, program: int = -1) -> Rehearsal:
+        """Replays a program with each tool failing, each list empty and each nullable field null."""
+        return self._analyses.rehearsal(program)
+
+    def diff(self, other: Run) -> Diff:
+        """What changes from this run to `other`."""
+        if not isinstance(other, Run):
+            raise ConfigError(f"diff takes another run, not {other!r:.80}. ptc.load(path) opens a saved one.")
+        return self._analyses.diff(other.record)
+
+    def inspect(self) -> Inspector[Run]:
+        """A widget in which to look through the calls, edit the program or a result, and replay."""
+        from ptc_notebook.views.inspector import Inspector
+
+        def replay(code: str, program: int, overrides: dict[str, Any]) -> Run:
+            return self.replay(code, program=program, overrides=overrides)
+
+        return Inspector(self, replay, lambda run: run._analyses.checked())
+
+    def to_html(self, path: files.StrPath | None = None) -> str:
+        """One self-contained page, with findings and evidence. With `path`, it is also written there."""
+        html = self._analyses.page()
+        if path is not None:
+            files.write_atomically(files.locate(path), html.encode())
+        return html
+
+    def to_dataframe(self) -> pandas.DataFrame:
+        """A row for each call, in the order issued."""
+        return self._analyses.dataframe()
+
     def __repr__(self) -> str:
         from ptc_notebook.views.text import account
 
         return account(self.record)
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
-        from ptc_notebook.views.run_view import run_html
-
-        return {"text/plain": repr(self), "text/html": run_html(self.record)}
+        return {"text/plain": repr(self), "text/html": self._analyses.html()}
 
 
 LAUNCHER = Launcher(Run._of)

@@ -103,8 +103,6 @@ class LocalProgram:
             return Step(True, _DIVERGED)
         settled = {position for recorded in self._program.steps for position in recorded.settled}
         for position, call in enumerate(calls):
-            if self._tape is not None and call.played:
-                self._tape.match(call.tool, call.arguments_json)
             if position not in settled:
                 self._flight.launch(call)
         return step

@@ -43,7 +43,8 @@ def plan_replay(
 ) -> tuple[Record, ProgramStarted, Tape]:
     """`sources` is the run to replay, then those that it replayed. `tools` are those at hand now."""
     source = sources[0]
-    original = _chosen(source, program, needed=code is None or program != -1)
+    is_first = code is not None and program == -1 and not source.programs
+    original = None if is_first else chosen_program(source, program)
     code = original.code if code is None and original else code
     assert code is not None
     recorded = {tool.full_name: tool for tool in source.setup.tools}
@@ -63,17 +64,16 @@ def plan_replay(
         earlier_writes=tuple(source.writes),
         live=live,
     )
-    edited = original is None or code.rstrip() != original.code.rstrip()
+    start = opening(setup, code, list(dict.fromkeys(names)), original)
+    edited = original is None or start.code.rstrip() != original.code.rstrip()
     tape = Tape(sources, original, edited=edited, overrides=_encoded(overrides or {}, sources), live=live)
-    return Record(setup), opening(setup, code, list(dict.fromkeys(names)), original), tape
+    return Record(setup), start, tape
 
 
-def _chosen(record: Record, index: int, needed: bool) -> Program | None:
+def chosen_program(record: Record, index: int) -> Program:
     total = len(record.programs)
     if isinstance(index, int) and -total <= index < total:
         return record.programs[index]
-    if not needed:
-        return None
     fix = f"Choose from 0 to {total - 1}." if total else "Pass code to try on its recorded calls."
     raise ConfigError(f"This run has {count(total, 'program')}, so there is none at {index!r}. {fix}")
 

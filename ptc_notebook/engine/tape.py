@@ -48,6 +48,8 @@ class RecordedCalls:
         of_tool = [known for known in self.calls if known.tool == call.tool]
         if same := [known for known in of_tool if canonical(known.arguments_json) == wanted]:
             answered = sum(known.result_json is not None for known in same)
+            if not answered:
+                return "It was made, and the run ended or paused before it had a result."
             return f"It has {count(answered, 'recorded result')}, and each is given once."
         labels = {known.label for known in (of_tool or self.calls)[:_MOST_COMPARED]}
         nearest = difflib.get_close_matches(call.label, labels, n=1, cutoff=0)
@@ -85,9 +87,9 @@ class Tape:
         for call in [*(program.calls if program else ()), *(c for record in sources for c in record.calls)]:
             if call.id not in calls or (calls[call.id].result_json is None and call.result_json is not None):
                 calls[call.id] = call
-        self._recorded = RecordedCalls(
-            c for c in calls.values() if c.id in overrides or c.result_json or c.failure
-        )
+        # A call that never ended keeps its place, or it would take the result of a later one like it.
+        own = {call.id for call in program.calls} if program and not (edited or live) else set()
+        self._recorded = RecordedCalls(c for c in calls.values() if c.id in own or self._has_answer(c))
         self._ranks = _ranks(sources[0], program) if program else {}
         steps = program.steps if program and not edited else ()
         self._timer_ranks = deque(
@@ -99,16 +101,22 @@ class Tape:
     def match(self, tool: str, arguments_json: bytes) -> Call | None:
         return self._recorded.take(tool, arguments_json)
 
+    def _has_answer(self, recorded: Call) -> bool:
+        return bool(recorded.id in self._overrides or recorded.result_json or recorded.failure)
+
     def outcome_of(self, recorded: Call) -> Outcome:
         if recorded.id not in self._overrides:
-            return Outcome.as_recorded(recorded)
+            outcome = Outcome.as_recorded(recorded)
+            if outcome.result_json and self.program and self.program.hosted:
+                outcome.result_json = canonical(outcome.result_json)  # The hosted runtime sorts the keys.
+            return outcome
         value = orjson.loads(result := self._overrides[recorded.id])
         is_error = isinstance(value, dict) and value.keys() == {"error"}
         return Outcome("error" if is_error else "ok", result, detail="Overridden.", played=True)
 
     def expect(self, call: Call, recorded: Call | None) -> None:
         """Schedules the answer to `call`, or the failure for having none."""
-        outcome = self.outcome_of(recorded) if recorded else None
+        outcome = self.outcome_of(recorded) if recorded and self._has_answer(recorded) else None
         if recorded is None or outcome is None:
             rank, at = (_MISSING, 0), self.now
         else:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from ptc_notebook.magics.analysing import AnalysisMagics
 from ptc_notebook.magics.comparing import CompareMagics
 from ptc_notebook.magics.exporting import ExportMagics
 from ptc_notebook.magics.mcp_servers import McpMagics
@@ -23,6 +24,7 @@ def register(shell: InteractiveShell) -> None:
     for magics in (
         ToolMagics,
         RunMagics,
+        AnalysisMagics,
         CompareMagics,
         McpMagics,
         ExportMagics,

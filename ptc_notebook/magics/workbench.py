@@ -17,6 +17,7 @@ from ptc_notebook.record.errors import ConfigError, did_you_mean
 
 if TYPE_CHECKING:
     from ptc_notebook.magics.showing import PausedCell
+    from ptc_notebook.views.inspector import Inspector
 
 _REMEMBERED_RUNS = 10
 """A run holds every result of its tools, so older ones live only as long as the user keeps them."""
@@ -39,6 +40,7 @@ class Workbench:
         self.runs: deque[ptc.Run] = deque(maxlen=_REMEMBERED_RUNS)
         """Oldest first. Replays are left out, so that they cannot push out the run that they replay."""
         self.paused_cells: deque[PausedCell] = deque()
+        self._inspectors: deque[Inspector[ptc.Run]] = deque()
         self._cell: ExecutionInfo | None = None
         shell.configurables.append(self.settings)
         shell.events.register("pre_run_cell", self._cell_started)
@@ -142,6 +144,13 @@ class Workbench:
             self.runs.append(run)
         if variable:
             self.shell.user_ns[variable] = run
+
+    def keep_inspector(self, inspector: Inspector[ptc.Run]) -> Inspector[ptc.Run]:
+        """An inspector holds its run, so only the most recent stay open."""
+        self._inspectors.append(inspector)
+        if len(self._inspectors) > _REMEMBERED_RUNS:
+            self._inspectors.popleft().close()
+        return inspector
 
     def keep_paused(self, cell: PausedCell) -> None:
         """Buttons hold their run, so only the most recent stay in use."""

@@ -88,12 +88,8 @@ def unreported(seen: Watch) -> list[Call]:
     program = seen.replayed
     output, words = program.output, Haystack(program.output)
     good = [call for call in program.calls if call.status == "ok"]
-    shared_arguments = {
-        value
-        for call in good
-        if call.tool in {c.tool for _, c in failed}
-        for value in _leaves(call.arguments)
-    }
+    tools = {call.tool for _, call in failed}
+    shared_arguments = {value for call in good if call.tool in tools for value in _leaves(call.arguments)}
     data = {value for call in good for value in _leaves(call.result)}
     in_general = _says_failed(output, data) or _gives_count(output, [call for _, call in failed], good, data)
 

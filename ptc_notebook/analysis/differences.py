@@ -1,0 +1,151 @@
+"""What differs between two runs, as lines of text that are the same whenever the runs do the same."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import json
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ptc_notebook.record.state import Call, Record
+from ptc_notebook.record.text import count
+from ptc_notebook.tools.arguments import canonical
+
+_CONTEXT = 2
+_MOST_ALIGNED = 2000
+"""Past so many changed lines, they are compared as sets: aligning them can take minutes."""
+
+
+@dataclass(frozen=True, repr=False)
+class Diff:
+    """`changes` has the lines of each part that differs, led by `-`, `+` or a space; `same` names the rest.
+
+    It is false if nothing differs.
+    """
+
+    changes: dict[str, list[str]]
+    same: list[str]
+
+    def __bool__(self) -> bool:
+        return bool(self.changes)
+
+
+def diff(before: Record, after: Record) -> Diff:
+    changes, same = {}, []
+    for name, lines_of in _PARTS.items():
+        old, new = lines_of(before), lines_of(after)
+        # A replay has no conversation, and it would say nothing to show all of the other's as removed.
+        if name in _OF_A_MODEL and (before.setup.mode == "replay") != (after.setup.mode == "replay"):
+            continue
+        if old != new:
+            changes[name] = _calls_changed(old, new) if name == "calls" else _changed(old, new)
+        elif old:
+            same.append(name)
+    if "output" not in changes and _raw_output(before) != _raw_output(after):  # Only in white space
+        changes["output"] = _changed(_raw_output(before), _raw_output(after))
+        same = [name for name in same if name != "output"]
+    return Diff(changes, same)
+
+
+def _changed(old: list[str], new: list[str]) -> list[str]:
+    if len(old) + len(new) > _MOST_ALIGNED:
+        return _unordered(old, new) or ["  the same lines, in another order"]
+    lines = list(difflib.unified_diff(old, new, n=_CONTEXT, lineterm=""))[3:]
+    return ["  …" if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in lines]
+
+
+def _unordered(old: list[str], new: list[str]) -> list[str]:
+    was, now = Counter(old), Counter(new)
+    return [
+        *(f"- {line}" for line in (was - now).elements()),
+        *(f"+ {line}" for line in (now - was).elements()),
+    ]
+
+
+def _calls_changed(old: list[str], new: list[str]) -> list[str]:
+    lines = sorted(_unordered(old, new), key=lambda line: line[2:].partition(" → ")[0])
+    kept = len(old) - sum(line[0] == "-" for line in lines)
+    return [*lines, f"  {count(kept, 'call')} in both"] if kept else lines
+
+
+def _json(value: Any, sort: bool = False) -> list[str]:
+    return json.dumps(value, indent=1, ensure_ascii=False, sort_keys=sort, default=str).split("\n")
+
+
+def _text(text: str | None) -> list[str]:
+    return text.split("\n") if text else []
+
+
+def _settings(record: Record) -> list[str]:
+    setup = record.setup
+    model = setup.model and ("scripted" if setup.model.scripted else setup.model.name)
+    named = {"model": model, "route": setup.route, "tool_choice": setup.tool_choice, **setup.settings}
+    return [f"{name}: {value}" for name, value in named.items() if value is not None] if setup.model else []
+
+
+def _schemas(record: Record) -> list[str]:
+    """One line for each fact, with its whole path, so that a change needs no context."""
+
+    def facts(path: str, value: Any) -> list[str]:
+        if isinstance(value, dict) and value:
+            return [line for key in sorted(value) for line in facts(f"{path}.{key}", value[key])]
+        return [] if value is None else [f"{path}: {json.dumps(value, ensure_ascii=False)}"]
+
+    tools = sorted(record.setup.tools, key=lambda tool: tool.full_name)
+    return [line for tool in tools for line in facts(tool.full_name, dataclasses.asdict(tool))]
+
+
+def _programs(record: Record) -> list[str]:
+    several = len(record.programs) > 1
+    return [
+        line
+        for number, program in enumerate(record.programs, 1)
+        for line in [*([f"// Program {number}"] if several else []), *program.code.rstrip().splitlines()]
+    ]
+
+
+def _call(call: Call) -> str:
+    result = canonical(call.result_json).decode() if call.result_json else "no result"
+    state = "" if call.status == "ok" else f"{call.status} "
+    return f"{call.tool}({canonical(call.arguments_json).decode()}) → {state}{result}"
+
+
+def _raw_output(record: Record) -> list[str]:
+    return [line for program in record.programs for line in _text(program.output)]
+
+
+def _output(record: Record) -> list[str]:
+    """Long JSON is spread over lines, so that the value which changed stands alone."""
+    lines = []
+    for line in _raw_output(record):
+        try:
+            lines += _json(json.loads(line)) if len(line) > 100 else [line]
+        except (ValueError, RecursionError):
+            lines.append(line)
+    return lines
+
+
+def _usage(record: Record) -> list[str]:
+    figures = dataclasses.asdict(record.usage) if record.turns else {}
+    shown = {
+        name: f"{value:.6f}" if name == "cost" else f"{value:,}" for name, value in figures.items() if value
+    }
+    return [f"{name}: {value}" for name, value in shown.items()]
+
+
+_PARTS: dict[str, Callable[[Record], list[str]]] = {
+    "status": lambda record: [record.status, *_text(record.error and str(record.error))],
+    "prompt": lambda record: _text(record.setup.prompt),
+    "instructions": lambda record: _text(record.setup.instructions),
+    "settings": _settings,
+    "schemas": _schemas,
+    "program": _programs,
+    "calls": lambda record: sorted(map(_call, record.calls)),
+    "output": _output,
+    "answer": lambda record: _text(record.answer),
+    "usage": _usage,
+}
+_OF_A_MODEL = ("prompt", "instructions", "settings", "answer", "usage")

@@ -1,0 +1,39 @@
+import pytest
+
+TOOL = "%%ptc_tool\ndef units(sku: str):\n    made.append(sku)\n    return {'lamp': 3, 'dock': 22}[sku]"
+
+
+@pytest.fixture
+def first(notebook):
+    notebook.run("made = []")
+    notebook.run(TOOL)
+    notebook.run("%%ptc_js -o first\ntext(await tools.units({sku: 'dock'}))")
+
+
+def test_the_cell_that_edit_writes_replays_and_live_runs_only_what_is_new(notebook, first, monkeypatch):
+    written = []
+    monkeypatch.setattr(notebook.shell, "set_next_input", written.append)
+    notebook.run("%ptc_edit")
+    edited = written[0] + " \ntext(await tools.units({sku: 'lamp'}))"
+    assert "was not recorded" in str(notebook.attempt(edited).error)
+    notebook.run(edited.replace("first", "first --live -o live"))
+    assert notebook["live.output, made"] == ("22\n3", ["dock", "lamp"])
+
+
+@pytest.mark.parametrize("line", ["%ptc_diff first second", "%ptc_diff first", "%ptc_diff"])
+def test_diff_goes_from_the_earlier_run_to_the_later(notebook, first, line):
+    notebook.run("%%ptc_js -o second\ntext(await tools.units({sku: 'lamp'}))")
+    assert "Output:\n- 22\n+ 3" in notebook.run(line).text
+
+
+def test_diff_of_one_replay_is_against_the_latest_run(notebook, first):
+    notebook.run("%%ptc_js --replay -o again\ntext(1)")
+    assert "Output:\n- 22\n+ 1" in notebook.run("%ptc_diff again").text
+
+
+def test_diff_needs_two_runs(notebook, first):
+    assert "not two runs" in str(notebook.attempt("%ptc_diff").error)
+
+
+def test_a_terminal_shows_the_run_in_place_of_the_inspector(notebook, first):
+    assert notebook.run("%ptc_inspect").text == notebook["repr(first)"]
