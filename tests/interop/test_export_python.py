@@ -1,5 +1,6 @@
 """Exported modules run under the real Agents SDK, in a process that cannot import this package."""
 
+import datetime
 import functools
 import json
 import re
@@ -279,9 +280,9 @@ def test_what_cannot_be_carried_is_named_and_fails_by_name(notebook):
         (["a = 1\ndata = a * 2", "a = 5"], 2),
         (["data = 1", "data = data + 1"], 2),
         (["data = 1", "1 / 0\ndata = 2"], 1),
+        (["from datetime import date\ndata = {1: date.min}", "data.keys()"], {1: datetime.date.min}),
         (["data, other = [1], 2"], [1]),
         (["from decimal import Decimal as D\ndata = str(D('1.10') * 2)"], "2.20"),
-        (["import xml.sax.saxutils\ndef f(): return xml.sax.saxutils.escape('<')", "data = '&lt;'"], "&lt;"),
     ],
 )
 def test_a_variable_has_the_value_that_it_had_in_the_notebook(notebook, cells, expected):

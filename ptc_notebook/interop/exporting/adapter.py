@@ -6,6 +6,7 @@ It is never imported from this package: all below this docstring is copied into 
 import asyncio
 import contextvars
 import dataclasses
+import functools
 import inspect
 import json
 import typing
@@ -72,7 +73,7 @@ def _bound(function: typing.Any, schema: typing.Any, given: typing.Any) -> inspe
         if parameter.kind is parameter.VAR_KEYWORD:
             bound.arguments[name] = {key: given[key] for key in given.keys() - signature.parameters.keys()}
         elif name in known:
-            field = (annotation | None if default is None else annotation, default)
+            field: typing.Any = (annotation | None if default is None else annotation, default)
             text = json.dumps({"value": given[name]} if name in given else {})
             try:
                 valid: typing.Any = pydantic.create_model("Argument", value=field).model_validate_json(text)
@@ -108,10 +109,13 @@ def sdk_tool(
     has_output_schema = "output_json_schema" in definition
     # A plain function stays on the loop's thread, as a sqlite3 connection needs, unless asked otherwise.
     threaded = bool(timeout or concurrency) and not inspect.iscoroutinefunction(function)
-    slots = asyncio.Semaphore(concurrency or (1 if threaded else 32))
+
+    @functools.lru_cache
+    def slots(loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
+        return asyncio.Semaphore(concurrency or (1 if threaded else 32))
 
     async def execute(bound: inspect.BoundArguments) -> str:
-        async with slots, asyncio.timeout(timeout):
+        async with slots(asyncio.get_running_loop()), asyncio.timeout(timeout):
             if threaded:
                 value = await asyncio.to_thread(function, *bound.args, **bound.kwargs)
             else:

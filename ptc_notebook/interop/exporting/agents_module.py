@@ -93,11 +93,11 @@ class _Writer:
             and not setup.model.scripted
             and (setup.route == "hosted" or not setup.model.own_endpoint)
         )
-        settings = {
+        given = {
             "instructions": setup.instructions,
             "model": setup.model and at_openai and setup.model.name,
         }
-        settings = self._subject.secrets.hide_in({name: value for name, value in settings.items() if value})
+        settings: dict[str, Any] = self._subject.secrets.hide_in({n: v for n, v in given.items() if v})
         if isinstance(setup.tool_choice, str):
             settings["model_settings"] = call(self._sdk("ModelSettings"), tool_choice=setup.tool_choice)
         return settings
@@ -133,7 +133,7 @@ class _Writer:
                 for name in _BEHAVIOUR
                 if name in tool.options
             }
-        fields = {
+        fields: dict[str, Any] = {
             key: definition[key]
             for key in ("name", "description", "allowed_callers", "defer_loading", "format")
             if key in definition

@@ -118,7 +118,7 @@ class Bundle:
         own_name = getattr(value, "__name__", None)
         if (home := self._adopt(value)) and own_name == "<lambda>":
             statement = function_statement(value)
-            return statement and self._carry(statement.text, _scope_of(value, home), name="")
+            return self._carry(statement.text, _scope_of(value, home), name="") if statement else None
         for cells in [home] if home else self._homes.values():
             held = (
                 n
@@ -298,7 +298,7 @@ def _namespace_of(value: Any) -> dict[str, Any] | None:
     if isinstance(value, _WRAPPERS):
         return getattr(inspect.unwrap(value), "__globals__", None)
     module = sys.modules.get((value if inspect.isclass(value) else type(value)).__module__)
-    return module and vars(module)
+    return vars(module) if module else None
 
 
 def _scope_of(value: Any, cells: Cells) -> _Scope:

@@ -12,6 +12,10 @@ from dataclasses import dataclass
 from typing import Any
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_ONLY_READ = {
+    *("print", "pprint", "display", "repr", "len", "list", "sorted", "type", "dumps", "DataFrame"),
+    *("get", "keys", "values", "items", "model_dump", "match", "search", "fullmatch"),
+}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -121,12 +125,9 @@ def _changed_by(statement: ast.stmt) -> Iterator[str]:
     for node in _run_at_once(statement):
         changed: list[ast.expr] = []
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-            shown = isinstance(node.value.func, ast.Name) and node.value.func.id in (
-                "print",
-                "display",
-                "len",
-            )
-            changed = [] if shown else [node.value.func, *node.value.args]
+            function = node.value.func
+            only_reads = getattr(function, "id", getattr(function, "attr", "")) in _ONLY_READ
+            changed = [] if only_reads else [function, *node.value.args]
         elif isinstance(node, ast.Subscript | ast.Attribute) and not isinstance(node.ctx, ast.Load):
             changed = [node]
         for part in changed:

@@ -7,7 +7,10 @@ import re
 from collections.abc import Iterator
 
 import nbformat
+from nbformat.v4 import new_code_cell as code
+from nbformat.v4 import new_markdown_cell as markdown
 
+import ptc_notebook as ptc
 from ptc_notebook.api.handle import Run
 from ptc_notebook.interop.exporting import literals
 from ptc_notebook.interop.exporting.agents_module import import_lines
@@ -112,7 +115,6 @@ def regression_test(subject: Subject) -> str:
 
 def notebook(subject: Subject) -> str:
     run = subject.needs_run("A notebook")
-    code, markdown = nbformat.v4.new_code_cell, nbformat.v4.new_markdown_cell
     tool_cells = list(_tool_cells(subject))
     recording, recorded = _recording(run.record, subject)
     notes = [markdown("Before you run the tools:\n\n" + _fenced("\n".join(subject.notes), "text"))]
@@ -156,33 +158,30 @@ def _fenced(text: str, language: str) -> str:
 
 def _tool_cells(subject: Subject) -> Iterator[str]:
     """The source of the tools, and a cell that registers them."""
-    import ptc_notebook as ptc
-
     bundle = Bundle(subject.secrets, standalone=False, reserved={"ptc": ptc})
-    made = {name: _remade(tool, bundle, subject) for name, tool in subject.tools.items()}
+    lines = [_registration(tool, bundle, subject) for tool in subject.tools.values()]
     source = bundle.finish()
     subject.notes += bundle.notes
-    lines = []
-    for name, (function, expression) in made.items():
-        variable = function if function.isidentifier() and function == name and name[0] != "_" else None
-        variable = variable or "tool_" + identifier(name).replace("$", "_")
-        lines.append(f"{variable} = {expression}")
+    subject.note_withheld()
     if source or bundle.imports:
         yield f"{import_lines(bundle.imports)}\n\n\n{source}".strip()
-    if lines:
-        yield "%%ptc_tool --callers direct\n" + "\n".join(lines)
+    if any(lines):
+        yield "%%ptc_tool --callers direct\n" + "\n".join(filter(None, lines))
 
 
-def _remade(tool: Tool, bundle: Bundle, subject: Subject) -> tuple[str, str]:
+def _registration(tool: Tool, bundle: Bundle, subject: Subject) -> str | None:
+    """None for a tool whose function could not be carried."""
     spec = tool.spec
     options = {
         name: bundle.reference(value, f"the {name} of {spec.full_name}")
         for name, value in tool.options.items()
     }
+    variable = "tool_" + identifier(spec.full_name).replace("$", "_")
     if spec.kind == "hosted":
-        return "", literals.call("ptc.hosted_tool", subject.secrets.hide_in(spec.definition), **options)
+        definition = subject.secrets.hide_in(spec.definition)
+        return f"{variable} = {literals.call('ptc.hosted_tool', definition, **options)}"
     function = bundle.reference(getattr(tool, "handler", tool.function), tool.name)
     if function.startswith("NotCarried("):
-        return "", f"{function}"
+        return None
     maker = "ptc.tool" if spec.kind == "function" else f"ptc.{spec.kind}_tool"
-    return function, literals.call(maker, function, **(spec.definition or {}), **options)
+    return f"{variable} = {literals.call(maker, function, **(spec.definition or {}), **options)}"

@@ -47,14 +47,15 @@ class Subject:
         """The `tools` of a request on the hosted route."""
         if not self.specs:
             raise ConfigError("There is no tool to export. Add one with %%ptc_tool, or pass a list of tools.")
-        for name, tool in self.tools.items():
-            if isinstance(tool, HostedTool) and tool.withheld:
-                self.notes.append(
-                    f"{name}: secrets were left out of {', '.join(tool.withheld)}. Put them back."
-                )
+        self.note_withheld()
         sent = hosted_definitions(self.specs)
         wanted = [entry for entry in sent if entry["type"] != PROGRAMMATIC or for_programs(self.specs)]
         return list(self.secrets.hide_in(wanted))
+
+    def note_withheld(self) -> None:
+        for name, tool in self.tools.items():
+            if isinstance(tool, HostedTool) and (fields := ", ".join(tool.withheld)):
+                self.notes.append(f"{name}: secrets were left out of {fields}. Put them back.")
 
     def entries(self) -> Iterator[tuple[Definition, list[tuple[ToolSpec, Definition]]]]:
         """Each definition, with the tool that it defines, or those of a namespace, or none."""

@@ -214,7 +214,7 @@ class Log:
 
 def by_model(item: Item) -> bool:
     """Whether the item comes in a response, and not from the client."""
-    kind = item.get("type", "message")
+    kind: str = item.get("type", "message")
     if kind == "message":
         return item.get("role", "assistant") == "assistant"
     if kind == "program_output" or item.get("execution") == "server":
