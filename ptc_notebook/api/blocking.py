@@ -7,6 +7,7 @@ Meanwhile the caller's thread runs the plain `def` tools, which may hold objects
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import contextvars
 import os
 import queue
@@ -25,16 +26,18 @@ _WAKE_EVERY = 0.1
 
 _lock = threading.Lock()
 _shared: asyncio.AbstractEventLoop | None = None
+_holding_up_shared = contextvars.ContextVar("ptc_holding_up_shared", default=False)
 
 
 def _start_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
 
     def serve() -> None:
-        try:
-            loop.run_forever()
-        finally:
-            loop.close()
+        with contextlib.closing(loop):
+            while True:
+                # A tool's own task that raises one of these stops the loop, and then tells the tool.
+                with contextlib.suppress(SystemExit, KeyboardInterrupt):
+                    return loop.run_forever()
 
     threading.Thread(target=serve, name="ptc-loop", daemon=True).start()
     return loop
@@ -58,8 +61,11 @@ def _give_up_on(loop: asyncio.AbstractEventLoop) -> None:
 def wait_for(work: Callable[[Home], Coroutine[Any, Any, T]]) -> T:
     """An interrupt cancels the work, gives it a moment to stop, and is raised again."""
     shared = background_loop()
-    # An async tool that calls a blocking form is holding up the shared loop.
-    loop = _start_loop() if asyncio._get_running_loop() is shared else shared
+    context = contextvars.copy_context()
+    # An async tool that calls a blocking form holds up the shared loop, for the runs within that one too.
+    if asyncio._get_running_loop() is shared:
+        context.run(_holding_up_shared.set, True)
+    loop = _start_loop() if context.get(_holding_up_shared) else shared
     inbox: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
     stopped = threading.Event()
     tasks: list[asyncio.Task[T]] = []
@@ -75,7 +81,7 @@ def wait_for(work: Callable[[Home], Coroutine[Any, Any, T]]) -> T:
         tasks[0].add_done_callback(finish)
 
     try:
-        loop.call_soon_threadsafe(start, context=contextvars.copy_context())
+        loop.call_soon_threadsafe(start, context=context)
         _serve(inbox)
         return tasks[0].result()
     except BaseException:

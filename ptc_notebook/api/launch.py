@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
+import contextvars
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -21,6 +23,10 @@ from ptc_notebook.record.state import Record
 from ptc_notebook.tools.threads import Home, Interrupted
 
 Handle = TypeVar("Handle")
+
+# Each run that waits for a tool holds a worker process, so a tool that starts itself must be stopped.
+_DEEPEST = 8
+_depth = contextvars.ContextVar("ptc_depth", default=0)
 
 
 @dataclass
@@ -43,11 +49,18 @@ class Launch:
             raise ConfigError("approver must be a function of the call, such as lambda call: True.")
 
     async def go(self, home: Home) -> None:
+        if _depth.get() >= _DEEPEST:
+            raise ConfigError(
+                f"Tools have started {_DEEPEST} runs within one another. Look for a tool that starts itself."
+            )
         engine = Engine(self.record, self.context, home, self.on_event)
+        outer = _depth.set(_depth.get() + 1)
         try:
             await engine.run(self.program, self.decisions)
         finally:
             self.cause = engine.cause
+            with contextlib.suppress(ValueError):  # An abandoned coroutine is closed in another context.
+                _depth.reset(outer)
             self._keep_cassette()
 
     def close_copy(self) -> None:

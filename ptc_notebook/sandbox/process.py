@@ -30,7 +30,9 @@ _LONGEST_WAIT = 2e6  # A socket counts its timeout in milliseconds, in 32 bits.
 
 
 class WorkerDied(Exception):
-    def __init__(self, code: int, last_words: str) -> None:
+    def __init__(self, code: int, last_words: str, while_idle: bool) -> None:
+        self.while_idle = while_idle
+        """Whether it had served a program before, and died without reading this message."""
         self.code = code
         self.last_words = last_words
 
@@ -39,6 +41,7 @@ class Worker:
     def __init__(self) -> None:
         ours, theirs = socket.socketpair()
         self._channel = framing.Channel(ours)
+        self._has_served = False
         with theirs, contextlib.ExitStack() as on_failure:
             self._log = on_failure.enter_context(tempfile.TemporaryFile())
             self._process = subprocess.Popen(
@@ -74,10 +77,11 @@ class Worker:
                 return self._channel.receive()
             except TimeoutError:
                 return await self._ask_in_thread(None, timeout)
-        except (EOFError, ConnectionError):
+        except (EOFError, ConnectionError) as error:
             code = self._process.wait()
             self._log.seek(0)
-            raise WorkerDied(code, self._log.read(8192).decode(errors="replace")) from None
+            unread = self._has_served and isinstance(error, ConnectionError)
+            raise WorkerDied(code, self._log.read(8192).decode(errors="replace"), unread) from None
 
     async def _ask_in_thread(self, message: bytes | None, timeout: float) -> bytearray:
         # A thread of its own, because a pool's may all be busy, and the socket serves many event loops.
@@ -100,6 +104,7 @@ class Worker:
         return await asyncio.wrap_future(reply)
 
     def end_program(self) -> None:
+        self._has_served = True
         self._channel.send(framing.END)
 
     def kill(self) -> None:

@@ -15,7 +15,6 @@ const slice = unbound(String.prototype.slice);
 const charCodeAt = unbound(String.prototype.charCodeAt);
 const wellFormed = unbound(String.prototype.toWellFormed);
 const search = unbound(RegExp.prototype.exec);
-const replace = unbound(RegExp.prototype[Symbol.replace]);
 const withResolvers = unbound(Promise.withResolvers);
 const toInteger = parseInt;
 const quote = (text) => stringify(wellFormed(text));
@@ -101,7 +100,14 @@ const stopIfFailed = () => failure === null || stop();
 function toJson(value) {
   const json = stringify(value);
   if (json === undefined || indexOf(json, "\\ud") < 0) return json;
-  return replace(/\\\\|\\ud[89a-f][0-9a-f]{2}/g, json, (escape) => (escape.length > 2 ? "\ufffd" : escape));
+  // Half a surrogate pair is the only thing that stringify writes as such an escape.
+  const escapes = /\\\\|(\\ud[89a-f][0-9a-f]{2})/g;
+  let mended = "";
+  let from = 0;
+  for (let found; (found = search(escapes, json)); from = escapes.lastIndex) {
+    mended += slice(json, from, found.index) + (found[1] ? "\ufffd" : found[0]);
+  }
+  return mended + slice(json, from);
 }
 
 function render(value) {

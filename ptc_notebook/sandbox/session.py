@@ -141,6 +141,9 @@ class Sandbox:
             if isinstance(error, TimeoutError):
                 return Step(True, self.limits.breach("wall_seconds"))
             if isinstance(error, WorkerDied):
+                if error.while_idle and message.startswith(framing.START):
+                    self._worker = pool.acquire()
+                    return await self._step(message)
                 return Step(True, self._cause_of_death(error))
             raise
         report = orjson.loads(memoryview(reply)[framing.CPU_SECONDS.size :])
