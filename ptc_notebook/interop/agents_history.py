@@ -70,4 +70,6 @@ def _report(ending: Item | None, own: list[Item], offer: Offer) -> str:
     ]
     failure = Failure("exception", ending["result"] if ending else _STOPPED)
     writers = {name for name, tool in offer.specs.items() if tool.writes}
-    return prompts.report(Program("", "", error=failure, calls=calls), writers, as_text=False)
+    report = prompts.report(Program("", "", error=failure, calls=calls), writers, as_text=False)
+    # Its last paragraph asks for the program again, which the user's new message may not want.
+    return report if ending else report.rpartition("\n\n")[0]

@@ -49,7 +49,7 @@ def api_definitions(tools: Iterable[ToolSpec], hosted: bool, *, chat: bool = Fal
             space = api_name(tool.namespace)
             if space not in namespaces:
                 namespaces[space] = []
-                description = _about(tool.namespace, tools)
+                description = tool.namespace_description or _about(tool.namespace, tools)
                 definitions.append(
                     {
                         "type": "namespace",

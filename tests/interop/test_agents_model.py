@@ -132,7 +132,10 @@ def test_a_refused_call_is_an_error_value():
     assert (run(agent, state).final_output, log) == ("true", [])
 
 
-FIFTY = "let n = 0; for (let i = 0; i < 50; i++) n += (await tools.get_inventory({sku: `s${i}`})).available_units; text(n)"
+FIFTY = """
+    let n = 0;
+    for (let i = 0; i < 50; i++) n += (await tools.get_inventory({sku: `s${i}`})).available_units;
+    text(n)"""
 
 
 @each_way
@@ -182,10 +185,8 @@ def test_a_program_left_open_does_not_go_on_at_the_next_question(server, api):
     server.will(run_program(f"{READ}; {READ.replace('dock', 'lamp')}"), echo)
     agent = shop(on_local_v8(server.url, api), log := [], tool_use_behavior="stop_on_first_tool")
     history = run(agent).to_input_list()
-    assert (
-        "stopped before its end"
-        in run(agent, [*history, {"role": "user", "content": "Never mind."}]).final_output
-    )
+    told = run(agent, [*history, {"role": "user", "content": "Never mind."}]).final_output
+    assert told.endswith("stopped before its end. The calls that it had made did run.")
     assert log == ["read dock"]
 
 
@@ -261,7 +262,7 @@ def test_two_programs_and_direct_calls_share_a_reply(server, api, streamed):
         return "10115"
 
     @function_tool(defer_loading=True, allowed_callers=PROGRAMS)
-    def count() -> int:
+    def count():
         return 3
 
     grouped = agents.tool_namespace(name="crm", description="Customers.", tools=[zip_code])

@@ -41,7 +41,9 @@ def test_the_hosted_route_sends_what_the_sdk_would(server):
 
 def test_a_program_gets_objects_and_a_write_waits_for_approval():
     tools = from_agents(shop(None, log := []))
-    code = 'const s = await tools.get_inventory({sku: "dock"}); text(await tools.restock({sku: s.sku, units: s.available_units}))'
+    code = """
+        const stock = await tools.get_inventory({sku: "dock"});
+        text(await tools.restock({sku: stock.sku, units: stock.available_units}))"""
     paused = ptc.execute(code, tools=tools)
     assert (paused.status, log) == ("paused", ["read dock"])
     assert paused.resume(True).output == '{"available_units":4,"sku":"dock"}'
@@ -64,7 +66,7 @@ def test_tools_and_gates_get_the_run_context_the_agent_and_the_call():
         return Verdict.allow()
 
     @function_tool(allowed_callers=PROGRAMS, needs_approval=over_ceiling, tool_input_guardrails=[note])
-    def pay(context: ToolContext[Account], amount: int) -> list:
+    def pay(context: ToolContext[Account], amount: int):
         return [context.context.ceiling, context.tool_call_id, context.tool_call.caller.type]
 
     tools = from_agents(agents.Agent(name="till", tools=[pay]), context=Account(10))
@@ -87,7 +89,7 @@ def test_an_approval_policy_is_not_got_round_by_a_value_that_validation_would_ch
 
 def test_defaults_may_be_left_out_and_bad_arguments_are_named():
     @function_tool(allowed_callers=PROGRAMS)
-    def page(query: str, size: int = 20) -> dict:
+    def page(query: str, size: int = 20):
         print("paging")
         return {"size": size}
 

@@ -127,6 +127,12 @@ def test_a_server_that_dies_leaves_its_call_unknown_and_later_ones_not_run(trans
     assert "get-stock did not run" in later.result["error"]
 
 
+def test_a_server_killed_between_calls_gives_an_error_and_no_wait():
+    with warehouse_over("stdio") as tools:
+        psutil.Process(call("server_facts()", tools).result["pid"]).kill()
+        assert "again to reconnect" in call("server_facts()", tools).result["error"]
+
+
 def test_connecting_again_replaces_the_process_and_revives_the_earlier_tools(monkeypatch):
     monkeypatch.setenv("UNSHARED", "secret")
     earlier = connect(WAREHOUSE, env={"REGION": "north"})
