@@ -15,6 +15,7 @@ from ptc_notebook.record.text import count
 from ptc_notebook.tools.arguments import canonical
 
 _CONTEXT = 2
+_LONG_LINE = 150
 _MOST_ALIGNED = 2000
 """Past so many changed lines, they are compared as sets: aligning them can take minutes."""
 
@@ -40,13 +41,13 @@ def diff(before: Record, after: Record) -> Diff:
         # A replay has no conversation, and it would say nothing to show all of the other's as removed.
         if name in _OF_A_MODEL and (before.setup.mode == "replay") != (after.setup.mode == "replay"):
             continue
+        if name == "output" and any(len(line) > _LONG_LINE for line in old + new):
+            spread = _spread(old), _spread(new)
+            old, new = spread if spread[0] != spread[1] else (old, new)
         if old != new:
             changes[name] = _calls_changed(old, new) if name == "calls" else _changed(old, new)
         elif old:
             same.append(name)
-    if "output" not in changes and _raw_output(before) != _raw_output(after):  # Only in white space
-        changes["output"] = _changed(_raw_output(before), _raw_output(after))
-        same = [name for name in same if name != "output"]
     return Diff(changes, same)
 
 
@@ -71,8 +72,12 @@ def _calls_changed(old: list[str], new: list[str]) -> list[str]:
     return [*lines, f"  {count(kept, 'call')} in both"] if kept else lines
 
 
-def _json(value: Any, sort: bool = False) -> list[str]:
-    return json.dumps(value, indent=1, ensure_ascii=False, sort_keys=sort, default=str).split("\n")
+def _json(value: Any) -> list[str]:
+    return json.dumps(
+        value,
+        indent=1,
+        ensure_ascii=False,
+    ).split("\n")
 
 
 def _text(text: str | None) -> list[str]:
@@ -113,19 +118,19 @@ def _call(call: Call) -> str:
     return f"{call.tool}({canonical(call.arguments_json).decode()}) → {state}{result}"
 
 
-def _raw_output(record: Record) -> list[str]:
+def _output(record: Record) -> list[str]:
     return [line for program in record.programs for line in _text(program.output)]
 
 
-def _output(record: Record) -> list[str]:
-    """Long JSON is spread over lines, so that the value which changed stands alone."""
-    lines = []
-    for line in _raw_output(record):
+def _spread(lines: list[str]) -> list[str]:
+    """JSON over many lines, so that the value which changed stands alone."""
+    spread = []
+    for line in lines:
         try:
-            lines += _json(json.loads(line)) if len(line) > 100 else [line]
+            spread += _json(json.loads(line))
         except (ValueError, RecursionError):
-            lines.append(line)
-    return lines
+            spread.append(line)
+    return spread
 
 
 def _usage(record: Record) -> list[str]:

@@ -11,6 +11,7 @@ import orjson
 
 from ptc_notebook.analysis import twin
 from ptc_notebook.analysis.checks.failures import unrecovered, unreported
+from ptc_notebook.analysis.matching import Haystack
 from ptc_notebook.analysis.shapes import schemas_at, spelt, values_in
 from ptc_notebook.analysis.watching import Path, Watch, watch
 from ptc_notebook.engine.replaying import chosen_program
@@ -53,6 +54,8 @@ class _Fault:
     tool: str
     kind: Literal["fails-once", "fails-always", "empty-list", "null"]
     path: Path = ()
+    arguments: bytes = b""
+    """Of the call that fails once."""
 
 
 async def rehearse(record: Record, index: int) -> Rehearsal:
@@ -83,14 +86,19 @@ async def rehearse(record: Record, index: int) -> Rehearsal:
 
 
 def _faults(record: Record, program: Program) -> Iterator[_Fault]:
+    output = Haystack(program.output)
     for tool in sorted({call.tool for call in program.calls}):
-        results = [call.result for call in program.calls if call.tool == tool and call.status == "ok"]
-        if not results:
+        calls = [call for call in program.calls if call.tool == tool and call.status == "ok"]
+        if not calls:
             continue
-        yield from (_Fault(tool, "fails-once"), _Fault(tool, "fails-always"))
+        # The call that shows most in the output is the one whose loss would matter.
+        chosen = min(
+            calls, key=lambda c: (-sum(output.has(v) for _, v in values_in(c.arguments)), c.arguments_json)
+        )
+        yield from (_Fault(tool, "fails-once", (), chosen.arguments_json), _Fault(tool, "fails-always"))
         types: dict[Path, set[type]] = {}
-        for result in results:
-            for path, value in values_in(result):
+        for call in calls:
+            for path, value in values_in(call.result):
                 if value != []:
                     types.setdefault(path, set()).add(type(value))
         for path, held in types.items():
@@ -122,7 +130,12 @@ class _FaultyTape(Tape):
         call = Call(
             recorded.id if recorded else f"again_{self._served}", tool, arguments_json, "programmatic"
         )
-        first_good = not self._struck and known is not None and not known.failed
+        first_good = (
+            not self._struck
+            and known is not None
+            and not known.failed
+            and known.arguments_json == fault.arguments
+        )
         if tool == fault.tool and (
             fault.kind == "fails-always" or (fault.kind == "fails-once" and first_good)
         ):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 FUNCTIONS = ("arrow_function", "function_expression", "function_declaration", "method_definition")
 LOOPS = ("for_statement", "for_in_statement", "while_statement", "do_statement")
-_NAMES = ("identifier", "shorthand_property_identifier", "shorthand_property_identifier_pattern")
+NAMES = ("identifier", "shorthand_property_identifier", "shorthand_property_identifier_pattern")
 _NOTHING = ("undefined", "null")
 _LITERALS = ("string", "template_string", "true", "false", "object", *_NOTHING)
 _LINE_END = re.compile("\r\n|\n|\r|\u2028|\u2029".encode())
@@ -53,10 +53,6 @@ def ancestors(node: Node) -> Iterator[Node]:
 
 def inside(node: Node, outer: Node | None) -> bool:
     return outer is not None and outer.start_byte <= node.start_byte and node.end_byte <= outer.end_byte
-
-
-def names_in(node: Node | None) -> set[str]:
-    return {text(inner) for inner in walk(node) if inner.type in _NAMES}
 
 
 def operator(node: Node | None) -> str:
@@ -148,9 +144,15 @@ class Syntax:
         if is_condition(node) or operator(holder) in ("typeof", "&&", "instanceof"):
             return "test"
         if operator(holder) in ("==", "===", "!=", "!=="):
-            return "test" if any(side.type in _NOTHING for side in holder.named_children) else None
+            # One of several signs, as in `!page.next || page.done === true`, may well be absent.
+            signs = (*_NOTHING, "true", "false") if operator(holder.parent) == "||" else _NOTHING
+            return "test" if any(side.type in signs for side in holder.named_children) else None
+        mapped = holder.parent and holder.parent.parent and holder.parent.parent.parent
+        if holder.type == "arrow_function" and mapped and text(mapped.parent).endswith(".filter(Boolean)"):
+            return "test"
         if part(holder, "optional_chain") is not None and holder.named_children[0] == node:
-            return "default"
+            whole = self.guard(holder, follow)
+            return "default" if whole in (None, "test") else whole
         if holder.type == "spread_element" and holder.parent and holder.parent.type == "object":
             return "default"
         if holder.type == "arguments" and re.search(
@@ -192,7 +194,9 @@ class Syntax:
         return [call for call in calls if name and name in (text(part(call, "function")), method(call))]
 
     def async_functions(self) -> dict[str, Node]:
-        return {name_of(node): node for node in self.all(*FUNCTIONS) if is_async(node) and name_of(node)}
+        """By name, less any name that a plain function has too."""
+        plain = {"", *(name_of(node) for node in self.all(*FUNCTIONS) if not is_async(node))}
+        return {name_of(node): node for node in self.all(*FUNCTIONS) if name_of(node) not in plain}
 
 
 def _default(value: Node | None) -> Guard:

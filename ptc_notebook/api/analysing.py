@@ -10,7 +10,13 @@ from ptc_notebook.api.blocking import wait_for
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import shorten
-from ptc_notebook.views.analyses import Findings, ShownDiff, ShownEvidence, ShownRehearsal
+from ptc_notebook.views.analyses import (
+    Findings,
+    ShownDiff,
+    ShownEvidence,
+    ShownEvidenceWithoutModel,
+    ShownRehearsal,
+)
 from ptc_notebook.views.markup import page
 from ptc_notebook.views.run_view import run_html
 
@@ -47,7 +53,8 @@ class Analyses:
 
     def evidence(self, require: Any) -> ShownEvidence:
         required = evidence.required_values(require)
-        return ShownEvidence(**vars(evidence.evidence(self._record, self._studied(None), required)))
+        shown = ShownEvidence if self._record.turns else ShownEvidenceWithoutModel
+        return shown(**vars(evidence.evidence(self._record, self._studied(None), required)))
 
     def rehearsal(self, program: int) -> ShownRehearsal:
         return ShownRehearsal(**vars(wait_for(lambda _: rehearsal.rehearse(self._record, program))))

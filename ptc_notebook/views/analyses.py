@@ -26,7 +26,7 @@ _SKIPPED = {
     "differs": "it did not take the same course under observation.",
 }
 _FATES = {
-    "reached": "reached the model",
+    "reached": "reaches the model",
     "dropped": "was fetched, and dropped",
     "never-fetched": "was never fetched",
 }
@@ -95,6 +95,8 @@ class Findings(list[Finding]):
 
 
 class ShownEvidence(Evidence):
+    _VERB = "the model saw"
+
     def _remarks(self) -> list[tuple[str, str]]:
         """Each a colour and a sentence, the worst first."""
         fates = sorted(self.required.items(), key=lambda pair: pair[1] == "reached")
@@ -117,7 +119,7 @@ class ShownEvidence(Evidence):
         return remarks
 
     def _totals(self) -> str:
-        return f"Tools returned {size(self.returned_bytes)}; the model saw {size(self.seen_bytes)}."
+        return f"Tools returned {size(self.returned_bytes)}; {self._VERB} {size(self.seen_bytes)}."
 
     def __repr__(self) -> str:
         rows = [(part.tool, *_cells(part)) for part in self.fields[:_MOST_LINES]]
@@ -137,6 +139,10 @@ class ShownEvidence(Evidence):
             largest=max((part.bytes for part in shown), default=1),
             closing=[*_more(len(self.fields), _MOST_ROWS, "field"), _NO_PROOF],
         )
+
+
+class ShownEvidenceWithoutModel(ShownEvidence):
+    _VERB = "a model would see"
 
 
 def _listed(values: Iterable[str]) -> str:

@@ -27,6 +27,11 @@ _SAYS_FAILED = re.compile(
     r'|"(?:ok|success|complete)":\s*false',
     re.IGNORECASE | re.MULTILINE,
 )
+# `.filter((r) => r.error)`, or `if (r.error)` and then a count or a list that grows
+_KEEPS_FAILURES = re.compile(
+    r"""\.filter\([^=\n]{1,40}=>\s*(?:[\w.?\[\]]+\.error\b(?!\s*==)|["']error["'] in)"""
+    r"""|if \((?:[\w.?\[\]]+\.error|["']error["'] in \w+)\)\s*\{?\s*(?:\+\+|[\w.]+(?:\+\+|\s*\+=|\.push))"""
+)
 _MESSAGE_START = 24
 
 
@@ -91,7 +96,7 @@ def unreported(seen: Watch) -> list[Call]:
     tools = {call.tool for _, call in failed}
     shared_arguments = {value for call in good if call.tool in tools for value in _leaves(call.arguments)}
     data = {value for call in good for value in _leaves(call.result)}
-    in_general = _says_failed(output, data) or _gives_count(output, [call for _, call in failed], good, data)
+    in_general = _says_failed(output, data) or _gives_count(seen, [call for _, call in failed], good, data)
 
     def is_reported(position: int, call: Call) -> bool:
         messages = [value for value in _leaves(call.result) if isinstance(value, str)]
@@ -122,8 +127,9 @@ def _says_failed(output: str, data: set[Any]) -> bool:
     return any(word[0].lower() not in returned for word in _SAYS_FAILED.finditer(spaced))
 
 
-def _gives_count(output: str, failed: list[Call], good: list[Call], data: set[Any]) -> bool:
+def _gives_count(seen: Watch, failed: list[Call], good: list[Call], data: set[Any]) -> bool:
     """The number that failed, or both the number that succeeded and the number tried."""
+    output = seen.replayed.output
     different = len({(call.tool, call.arguments_json) for call in failed})
     succeeded = sum(call.tool == failed[0].tool for call in good)
     if (
@@ -132,8 +138,9 @@ def _gives_count(output: str, failed: list[Call], good: list[Call], data: set[An
         and not {succeeded, succeeded + different} <= data
     ):
         return True
-    # A bare number is the answer, which may equal the count by chance.
-    return not output.strip().isdigit() and different not in data and contains(output, different)
+    # A bare number, or one that a tool returned, may equal the count by chance.
+    by_chance = output.strip().isdigit() or different in data
+    return contains(output, different) and (not by_chance or bool(_KEEPS_FAILURES.search(seen.source)))
 
 
 def _leaves(value: Any) -> list[str | float]:

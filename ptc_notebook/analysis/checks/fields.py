@@ -122,7 +122,8 @@ def _nearest(key: str, names: list[str], least: float = 0.8) -> str | None:
 
 def _message(read: AbsentRead, node: Node, nearest: str | None, unread: list[str], objects: Objects) -> str:
     owner = shorten(" ".join(text(part(node, "object")).split()), 60)
-    code = f"`{shorten(' '.join(text(node).split()), 80)}`" if owner else f"the field `{read.key}`"
+    chain = node.parent if nearest and text(part(node.parent, "property")) == nearest else node
+    code = f"`{shorten(' '.join(text(chain).split()), 80)}`" if owner else f"the field `{read.key}`"
     result = f"the result of {read.tool}"
     where = f"`{spelt(read.path)}` in {result}" if read.path else result
     where = f"each item of {result}" if read.path == (None,) else where

@@ -13,12 +13,12 @@ from ptc_notebook.analysis.shapes import as_code
 from ptc_notebook.analysis.syntax import (
     FUNCTIONS,
     LOOPS,
+    NAMES,
     Syntax,
     ancestors,
     inside,
     method,
     name_of,
-    names_in,
     part,
     text,
     walk,
@@ -83,7 +83,7 @@ def _is_independent(syntax: Syntax, call: Node, depth: int = 3) -> bool:
     if loop is None:
         function = next((node for node in ancestors(call) if node.type in FUNCTIONS), None)
         callers = syntax.calls_of(name_of(function)) if function and depth else []
-        if not callers or names_in(part(call, "arguments")) & _awaited_names(function):
+        if not callers or _depends(part(call, "arguments"), _awaited_names(function)):
             return False
         return all(not inside(c, function) and _is_independent(syntax, c, depth - 1) for c in callers)
     if re.search(r"\b(setTimeout|sleep|delay|wait)\(|^for\s+await\b", text(loop)):  # Slow on purpose
@@ -114,7 +114,23 @@ def _conditions(node: Node, within: Node) -> list[Node | None]:
 
 
 def _depends(node: Node | None, awaited: set[str]) -> bool:
-    return any(inner.type == "await_expression" for inner in walk(node)) or bool(names_in(node) & awaited)
+    if any(inner.type == "await_expression" for inner in walk(node)):
+        return True
+    return any(
+        used.startswith(name) or name.startswith(used) for used in _variables(node) for name in awaited
+    )
+
+
+def _variables(node: Node | None) -> set[str]:
+    """Each variable with the fields that follow it, as `item.sku.`, so that `item.stock` is another."""
+    found = set()
+    for inner in walk(node):
+        if inner.type in NAMES:
+            while inner != node and inner.parent and inner.parent.type == "member_expression":
+                inner = inner.parent
+            is_called = inner != node and part(inner.parent, "function") == inner
+            found.add(text((is_called and part(inner, "object")) or inner).replace("?.", ".") + ".")
+    return found
 
 
 def _awaited_names(scope: Node | None) -> set[str]:
@@ -133,7 +149,7 @@ def _awaited_names(scope: Node | None) -> set[str]:
             target, value = part(node, "argument"), None
         else:
             continue
-        while part(target, "object") is not None:
+        while part(target, "index") is not None:
             target = part(target, "object")
         if node != scope:
             flows.append((target, [value, *_conditions(node, scope)]))
@@ -143,7 +159,7 @@ def _awaited_names(scope: Node | None) -> set[str]:
             n
             for target, sources in flows
             if any(_depends(s, awaited) for s in sources)
-            for n in names_in(target)
+            for n in _variables(target)
         }
         - awaited
     ):

@@ -252,3 +252,57 @@ async function main() {
   text(await tools.total({})); // ! not-portable
 }
 main();
+
+// # a tool passed to map
+text([{sku:"dock"}].map(tools.stock)); // ! missing-await
+
+// # a chain over many lines
+const r = await tools.orders({ sku: "dock" });
+text(r
+  .orders
+  .map(o => o
+     .quantity)); // ! absent-field
+
+// # a field compared with a constant
+const { orders } = await tools.orders({ sku: "dock" });
+text(orders.filter(o => o.priority === "high").length); // ! absent-field
+
+// # behind an optional chain
+const r = await tools.stock({ sku: "dock" });
+text(`${r?.sku}: ${r?.units}`); // ! absent-field
+
+// # a wrapper that is not there
+const r = await tools.stock({ sku: "dock" });
+text(r.data?.available_units ?? 0); // ! absent-field
+
+// # two tools in one loop
+const { skus } = await tools.list_skus({});
+let n = 0;
+for (let sku of skus) {
+  let s = await tools.stock({ sku: sku }); // ! serial-calls
+  let o = await tools.orders({ sku: sku }); // ! serial-calls
+  if (s.available_units < o.orders.length) n++;
+}
+text(n);
+
+// # results stored on the items
+const items = [{sku:"lamp"},{sku:"dock"},{sku:"cable"},{sku:"stand"}];
+for (const item of items) item.stock = await tools.stock({ sku: item.sku }); // ! serial-calls
+text(items);
+
+// # promises pushed to a list
+const out = [];
+for (const sku of ["lamp","dock"]) out.push(tools.stock({ sku })); // ! missing-await
+text(out);
+
+// # promises filtered
+const all = ["lamp","dock"].map(sku => tools.stock({ sku })); // ! missing-await
+text(all.filter(s => s.available_units < 10));
+
+// # an empty list of errors beside a failure
+const all = await Promise.all(["lamp","ghost"].map(sku => tools.stock({sku}))); // ! failure-dropped
+text({ errors: [], total: all.reduce((n, s) => n + (s.available_units || 0), 0) });
+
+// # the same call with and without its braces
+text(await tools.reserve({sku:"dock"})); text(await tools.total());
+text(await tools.total({})); // ! duplicate-call

@@ -227,3 +227,81 @@ text([].join(","));
 
 // # only a picture
 image("data:image/png;base64,AAAA");
+
+// # results paired with their arguments
+const { skus } = await tools.list_skus({});
+const settled = await Promise.all(skus.concat("ghost").map(async sku => ({ sku, r: await tools.stock({ sku }) })));
+const ok = [], errors = [];
+for (const { sku, r } of settled) { if (r && typeof r === "object" && "error" in r) errors.push(sku); else ok.push({ sku, n: Number(r.available_units ?? 0) }); }
+text(JSON.stringify({ low: ok.filter(x => x.n < 10), errorCount: errors.length }));
+
+// # a helper that unwraps any shape
+const unwrap = (r) => r?.data ?? r?.result ?? r;
+const s = unwrap(await tools.stock({ sku: "dock" }));
+text(s.available_units);
+
+// # one name or another, by a test
+const r = await tools.stock({ sku: "dock" });
+text(r.units !== undefined ? r.units : r.available_units);
+
+// # a message under any name
+const r = await tools.stock({ sku: "dock" });
+const problem = r.error?.message || r.message || r.error;
+text(problem || r.available_units);
+
+// # one measure or another
+const [row] = await tools.rows({});
+text(row.size.height || row.size.width);
+
+// # a call that uses one from the same turn of the loop
+for (const n of [1,2,3,4]) { const a = (await Promise.all([tools.numbered({n}), tools.numbered({n:n+10})]))[0]; text(await tools.page({cursor:String(a.parent)})); }
+
+// # retries through a helper
+async function retry(f) { for (let i=0;i<4;i++){ const r = await f(); if(!r.error) return r; } throw new Error("gave up"); }
+text(await Promise.all(["lamp","dock"].map(sku => retry(() => tools.flaky({sku})))));
+
+// # failures thrown, and shown as rejected
+const out = await Promise.allSettled(["lamp","ghost"].map(async sku => { const r = await tools.stock({sku}); if (r.error) throw new Error(r.error); return r; }));
+text(out.map(o => o.status));
+
+// # a count of failures that equals a returned value
+const all = await Promise.all(["lamp","ghost","a","b"].map(sku => tools.stock({sku})));
+text({ bad: all.filter(r => r.error).length });
+
+// # a count of failures, and nothing else
+const all = await Promise.all(["lamp","ghost","a"].map(sku => tools.stock({sku})));
+text(all.filter(r => r.error).length);
+
+// # a promise kept in a class
+class Inv { constructor(){ this.p = tools.stock({sku:"dock"}); } async n(){ return (await this.p).available_units } }
+text(await new Inv().n());
+
+// # paging in a generator
+async function* pages(){ let cursor; do { const p = await tools.page({cursor}); yield* p.items; cursor = p.next_cursor } while (cursor) }
+text(await Array.fromAsync(pages()));
+
+// # an async reduce
+const total = await ["lamp","dock"].reduce(async (acc, sku) => (await acc) + (await tools.stock({sku})).available_units, 0);
+text(total);
+
+// # a plain function that hides an async one
+const f = async () => 1;
+{ const f = () => true; if (f()) text("x"); }
+
+// # absent values filtered out
+const rows = await tools.rows({});
+text(rows.map(r => r.note).filter(Boolean).concat(rows.map(r => r.id)));
+
+// # paging with several signs of the end
+let cursor = null, all = [];
+while (true) { const p = await tools.page({cursor}); all.push(...p.items); if (!p.next_cursor || p.done === true || p.has_more === false) break; cursor = p.next_cursor; }
+text(all);
+
+// # a walk over any value
+const walk = (v) => v.length !== undefined && typeof v !== "string" ? v.map(walk) : typeof v === "object" ? Object.keys(v).length : v;
+text(walk(await tools.rows({})));
+
+// # a loop that spends a budget
+const out=[]; let budget = 30;
+for (const sku of ["lamp","stand","dock","mouse","cable"]) { if (budget < -50) continue; const s = await tools.stock({sku}); budget -= s.available_units; out.push(sku) }
+text(out);
