@@ -17,7 +17,8 @@ from ptc_notebook.tools.wire import api_name
 
 _MOST_MATCHES = 8
 _MOST_OF_A_NAMESPACE = 30
-_CATALOGUE_LENGTH = 400
+_NAMESPACES_LENGTH = 400
+_NAMES_LENGTH = 160
 _NAME_WEIGHT = 3
 _FILLER = frozenset(
     ["a", "an", "and", "by", "for", "in", "is", "of", "on", "or", "the", "to", "tool", "with"]
@@ -54,14 +55,16 @@ def search_tool(tools: Sequence[ToolSpec]) -> dict[str, Any]:
     """Its description hints at what there is, and stays short however much that is."""
     deferred = findable(tools)
     spaces = Counter(tool.namespace for tool in deferred if tool.namespace)
-    hints = [f"{space} ({count(size, 'tool')})" for space, size in spaces.items()]
-    hints += [tool.name for tool in deferred if not tool.namespace]
+    hints = [
+        shorten(", ".join(f"{space} ({size})" for space, size in spaces.items()), _NAMESPACES_LENGTH),
+        shorten(", ".join(tool.name for tool in deferred if not tool.namespace), _NAMES_LENGTH),
+    ]
     return {
         "type": "function",
         "name": SEARCH_TOOL,
         "description": (
             "Loads more tools, which you can use from your next turn. A program cannot search. "
-            f"{count(len(deferred), 'tool')} can be found: {shorten(', '.join(hints), _CATALOGUE_LENGTH)}"
+            f"{count(len(deferred), 'tool')} can be found: {', '.join(filter(None, hints))}"
         ),
         "parameters": {
             "type": "object",

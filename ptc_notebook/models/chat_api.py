@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 import secrets
 from typing import Any
@@ -39,7 +38,7 @@ def _messages(request: Request) -> list[dict[str, Any]]:
         messages.append({"role": "system", "content": request.instructions})
     # A tool message cannot hold a picture, so those follow the last of them, in a message of the user's.
     pictures: list[dict[str, Any]] = []
-    for item, following in itertools.zip_longest(request.items, request.items[1:], fillvalue={}):
+    for item, following in zip(request.items, [*request.items[1:], None], strict=False):
         kind = item.get("type", "message")
         if kind == "message":
             content = _content(text_of(item.get("content")), _pictures(item.get("content")))
@@ -55,7 +54,7 @@ def _messages(request: Request) -> list[dict[str, Any]]:
                 {"role": "tool", "tool_call_id": item["call_id"], "content": text_of(item["output"])}
             )
             pictures += _pictures(item["output"])
-        if pictures and following.get("type") != "function_call_output":
+        if pictures and (following is None or following.get("type") != "function_call_output"):
             messages.append({"role": "user", "content": _content("The program's images:", pictures)})
             pictures = []
     return messages

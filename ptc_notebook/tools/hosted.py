@@ -38,8 +38,8 @@ def without_secrets(definition: Mapping[str, Any]) -> dict[str, Any]:
         for key, value in definition.items()
         if not (key in _SECRET_FIELDS and value)
     }
-    if isinstance(kept.get("server_url"), str):
-        url = urlsplit(kept["server_url"])
+    if isinstance(address := kept.get("server_url"), str):
+        url = urlsplit(address)
         kept["server_url"] = url._replace(netloc=url.netloc.rpartition("@")[2], query="").geturl()
     return kept
 
