@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import importlib
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from typing import Any, TypedDict, Unpack
@@ -15,14 +16,18 @@ from ptc_notebook.api.study_arms import RUN_OPTIONS, Arms, arms_from
 from ptc_notebook.api.study_folder import StudyFolder
 from ptc_notebook.api.study_sitting import Sitting
 from ptc_notebook.api.study_trials import Remote
+from ptc_notebook.comparison.arms import ArmSpec
 from ptc_notebook.comparison.budget import Budget
 from ptc_notebook.comparison.case_tables import cases_from
 from ptc_notebook.comparison.cases import describe_case
 from ptc_notebook.comparison.design import Criteria, Design
 from ptc_notebook.models.base import Model
+from ptc_notebook.models.prices import estimate
 from ptc_notebook.record.errors import ConfigError, did_you_mean
 from ptc_notebook.record.limits import Limits
 from ptc_notebook.record.setup import Route
+from ptc_notebook.record.usage import Tokens
+from ptc_notebook.sandbox import pool
 from ptc_notebook.tools.lifecycle import Approver
 from ptc_notebook.tools.threads import Home, Interrupted
 from ptc_notebook.tools.toolbox import Tools
@@ -124,9 +129,19 @@ def _prepare(given: Any, options: Mapping[str, Any]) -> Sitting:
         if remote is None:  # A worker may have a key that this process has not.
             for arm in sorted({slot.arm for slot in to_run}):
                 arms[arm].options["model"].check()
+                _warm_up(arms[arm].spec)
         if folder:
             folder.begin(design, planned, fresh=not trials)
     return sitting
+
+
+def _warm_up(arm: ArmSpec) -> None:
+    """Loads what a first run would, or that second would be charged to the baseline's latency."""
+    if arm.route == "local":
+        pool.warm_up()
+    if not arm.scripted:
+        importlib.import_module("openai.resources")
+        estimate(arm.model, Tokens(input_tokens=1, output_tokens=1), None)
 
 
 def _whole(options: Mapping[str, Any], name: str, default: int) -> int:
@@ -146,7 +161,10 @@ def _attended(sitting: Sitting, options: Mapping[str, Any]) -> Iterator[None]:
         with progress(sitting.study()) if shown else contextlib.nullcontext() as sitting.on_progress:
             yield
     except (KeyboardInterrupt, Interrupted):
-        interrupt = KeyboardInterrupt()
+        interrupt = KeyboardInterrupt(
+            "The study was interrupted. This exception's .report has what finished."
+        )
+        vars(interrupt)["_render_traceback_"] = [f"KeyboardInterrupt: {interrupt}"].copy
         vars(interrupt)["report"] = Report(sitting.study("The study was interrupted."))
         raise interrupt from None
     except (Exception, asyncio.CancelledError) as error:

@@ -43,7 +43,7 @@ def plain(item: int) -> Place:
     return Place("top")
 
 def run(executor):
-    cases = [ptc.Case(f"How many of item {n}?", lambda run, n=n: str(FLOOR + n) in run.answer) for n in range(1, 6)]
+    cases = [ptc.Case(f"item {n}?", lambda run, n=n: str(FLOOR + n) in run.answer) for n in range(1, 6)]
     cases.append(ptc.Case("And item 6?", "1006", "1006", faults={"get_stock": "incomplete"}))
     model = ptc.OpenAIModel("test-model", base_url=sys.argv[1])
     report = ptc.compare(cases, tools=[get_stock, get_name, plain], model=model, repeats=2, executor=executor)

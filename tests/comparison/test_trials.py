@@ -99,6 +99,13 @@ def test_each_trial_is_measured(server):
     assert (frame.latency > 0).all()
 
 
+def test_a_program_written_as_text_counts_as_the_route_and_its_output_as_evidence(server):
+    server.will(call("get_stock", {"item": 1}), "1001")
+    server.will("```js\ntext(await tools.get_stock({item: 1}))\n```", "1001")
+    frame = study(server, 1, model=server.model(api="chat", programs="text")).to_dataframe()
+    assert frame[["route_ran", "evidence", "correct"]].to_numpy().tolist() == [[True, 1, True]] * 2
+
+
 def test_tools_and_graders_use_a_connection_of_the_calling_thread(server):
     connection = sqlite3.connect(":memory:")
 

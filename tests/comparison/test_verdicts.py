@@ -166,7 +166,7 @@ def test_an_arm_whose_program_calls_a_gated_tool_is_not_adopted(server):
     gated = ptc.tool(order, allowed_callers=["programmatic"], needs_approval=True)
     serve(server, program=lambda item: "await tools.order({item: 1})")
     report = study(server, 1, tools=[get_stock, gated], approver=lambda call: True)
-    assert said(report).startswith("keep-baseline: local skipped the direct call and approval")
+    assert said(report).startswith("keep-baseline: local called a gated tool from a program")
 
 
 def test_an_arm_that_drops_the_gate_of_the_baseline_is_not_adopted(server):

@@ -71,7 +71,8 @@ def test_a_kernel_shows_progress_and_leaves_only_the_report(server, tmp_path):
             return super().process_message(message, *rest)
 
     serve(server)
-    start = f"%load_ext ptc_notebook\nimport ptc_notebook as ptc\nm = ptc.OpenAIModel('m', base_url='{server.url}')"
+    start = "%load_ext ptc_notebook\nimport ptc_notebook as ptc\n"
+    start += f"m = ptc.OpenAIModel('m', base_url='{server.url}')"
     cells = [start, TOOL, "%%ptc_compare --model m --expect 1001\nitem 1"]
     book = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
     Client(book, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
