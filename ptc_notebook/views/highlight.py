@@ -43,7 +43,9 @@ def highlight(code: str, language: str = "javascript") -> tuple[Markup, ...]:
         for position, part in enumerate("".join(token[2] for token in stretch).split("\n")):
             if position:
                 lines.append([])
-            text = escape(part)
+            # nbconvert collapses spaces that stand alone between tags, and an indent with them.
+            indent = lines[-1].pop() if part and lines[-1] and lines[-1][-1].isspace() else ""
+            text = escape(str(indent) + part)
             lines[-1].append(f'<span style="color:{colour(name)}">{text}</span>' if name and part else text)
     return tuple(Markup("".join(parts)) for parts in lines[:-1])
 

@@ -3,7 +3,9 @@
 import json
 import re
 
+import nbformat
 import pytest
+from nbconvert import HTMLExporter
 
 import ptc_notebook as ptc
 from ptc_notebook.record.recorder import Watcher
@@ -63,3 +65,10 @@ def test_thousands_of_calls_full_of_markup_fit_in_a_saved_notebook():
     run = ptc.execute(code, tools=[echo])
     assert len(run.calls) == 2000
     assert len(json.dumps(run._repr_mimebundle_(), ensure_ascii=False).encode()) < 500_000
+
+
+def test_a_program_keeps_its_indents_through_nbconvert():
+    bundle = ptc.execute("if (true) {\n    const a = 1;\n}")._repr_mimebundle_()
+    cell = nbformat.v4.new_code_cell(outputs=[nbformat.v4.new_output("display_data", bundle)])
+    html, _ = HTMLExporter().from_notebook_node(nbformat.v4.new_notebook(cells=[cell]))
+    assert "2    const a = 1;" in words(html)
