@@ -99,6 +99,7 @@ FORMS = {
     "wrapped": lambda docs: lines(
         {"time": 1, "request": docs[n], "response": {"body": docs[n + 1]}} for n in range(0, len(docs), 2)
     ).encode(),
+    "floats": lambda docs: lines(json.loads(json.dumps(docs), parse_int=float)).encode(),
     "logged twice": lambda docs: lines(doc for doc in docs for _ in range(2)).encode(),
     "requests first": lambda docs: lines(docs[::2] + docs[1::2]).encode(),
 }
@@ -222,6 +223,7 @@ def test_an_imported_run_can_be_saved_and_holds_no_token_of_a_hosted_tool(tmp_pa
         (b'{"role": "user", "content": "Hi"}\n{"level": "INFO"}', "line 2 is not an item"),
         (b'["ResponseOutputMessage(id=1)"]', "line 1, entry 1 holds"),
         (b'{"output": [{"type": "program", "code": 7}]}', r"output\[0\]\.code"),
+        (b'{"type": "function_call", "call_id": "c1"}', "c1 names no tool"),
         (b'{"error": {"message": "Invalid key"}}', "only the error: Invalid key"),
         (json.dumps([program_output("1"), program("text(1)")]).encode(), "oldest first"),
     ],

@@ -56,12 +56,18 @@ class _Item(TypedDict, total=False):
     tools: list[_Tool] | None
 
 
+class _Details(TypedDict, total=False):
+    cached_tokens: int | None
+    cache_write_tokens: int | None
+    reasoning_tokens: int | None
+
+
 class _Usage(TypedDict, total=False):
-    input_tokens: pydantic.StrictInt | None
-    output_tokens: pydantic.StrictInt | None
-    total_tokens: pydantic.StrictInt | None
-    input_tokens_details: dict[str, Any] | None
-    output_tokens_details: dict[str, Any] | None
+    input_tokens: int | None
+    output_tokens: int | None
+    total_tokens: int | None
+    input_tokens_details: _Details | None
+    output_tokens_details: _Details | None
 
 
 class _Exchange(TypedDict, total=False):
@@ -77,6 +83,7 @@ class _Exchange(TypedDict, total=False):
 
 # Only the fields that are read. Items keep all the others, known or not.
 _ITEM, _EXCHANGE = pydantic.TypeAdapter(_Item), pydantic.TypeAdapter(_Exchange)
+_USAGE = pydantic.TypeAdapter(_Usage)
 
 
 @dataclass(slots=True)
@@ -189,7 +196,8 @@ class Log:
             if times[key] > len(self._by_key[key]) or not (stateless or item.get("call_id")):
                 self._add(item)
         if "output" in exchange:
-            self._take_response(response_of(exchange))
+            usage = _USAGE.validate_python(exchange.get("usage") or {})  # Some stores give 10 back as 10.0.
+            self._take_response(response_of(exchange | {"usage": usage}))
 
     def _take_response(self, response: Response) -> None:
         if response.id and response in self._responses[response.id]:

@@ -105,6 +105,8 @@ def _tools(log: Log, items: Sequence[Item]) -> tuple[ToolSpec, ...]:
     # The API lists a deferred function again, once it is loaded, in a namespace of its own name.
     tools = {tool.full_name: tool for tool in specs if tool.namespace != tool.name}
     for item in items:
+        if item.get("type") in ("function_call", "custom_tool_call") and not item.get("name"):
+            raise ConfigError(f"The call {item.get('call_id')} names no tool. Log each item whole.")
         if item.get("type") in wire.CALL_ITEMS:
             name = wire.called_name(item, tools)
             tool = tools.get(name) or _known_by(item)
