@@ -155,4 +155,4 @@ def _gist(call: Item) -> tuple[object, ...]:
     """What a call asks for. The Agents SDK may add fields to the items that it hands back."""
     inner = call.get("action") or call.get("operation")
     given = {key: value for key, value in inner.items() if value} if isinstance(inner, dict) else None
-    return call["type"], call.get("name"), call.get("arguments"), call.get("input"), given
+    return call["type"], wire.called_name(call), call.get("arguments"), call.get("input"), given

@@ -19,7 +19,10 @@ class SchemaArguments:
     """Arguments checked against a JSON Schema, or by `judge`, and passed on as they were sent."""
 
     def __init__(self, name: str, schema: Schema, judge: Arguments | None = None) -> None:
-        self.schema = {"type": "object", "properties": {}} | schema  # The API refuses one without these.
+        self.schema: Schema = {
+            "type": "object",
+            "properties": {},
+        } | schema  # The API refuses one without these.
         self._name, self._judge = name, judge
         self._check: SchemaCheck | None = None
         # A schema that Python cannot read, as with a JavaScript-only pattern, is left to the tool's owner.

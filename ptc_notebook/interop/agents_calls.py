@@ -53,7 +53,7 @@ def serving(name: str, arguments: Any) -> Call:
         name,
         encode(arguments),
         "direct",
-        running and running.program_id,
+        running.program_id if running else None,
     )
 
 

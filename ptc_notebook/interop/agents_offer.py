@@ -26,6 +26,8 @@ class Offer:
         self.runs_programs = any(isinstance(tool, agents.ProgrammaticToolCallingTool) for tool in tools)
         self.specs: dict[str, ToolSpec] = {}
         """The tools that run in the SDK, by the name that the model knows."""
+        self.addresses: dict[str, dict[str, str]] = {}
+        """The name and namespace by which the SDK finds a function, where its name is not enough."""
         self.returning_text: set[str] = set()
         self.for_model: list[agents.Tool] = []
         searches_hosted = any(
@@ -60,6 +62,9 @@ class Offer:
             if _returns_text(tool):
                 self.returning_text.add(name)
                 spec = dataclasses.replace(spec, output_schema={"type": "string"})
+            if spec.kind == "function" and (spec.namespace or tool.defer_loading):
+                # The API gives a deferred function that has no namespace its own name as one.
+                self.addresses[name] = {"name": spec.name, "namespace": spec.namespace or spec.name}
             self.specs[name] = spec
         elif "direct" not in callers:
             raise ConfigError(

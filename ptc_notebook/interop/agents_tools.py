@@ -187,7 +187,7 @@ def _custom(tool: agents.CustomTool, scene: Scene) -> Tool:
         context = scene.of_call(serving(tool.name, text), tool.name)
         return str(await awaited(tool.on_invoke_tool(context, text)))
 
-    options = {"name": tool.name, "description": tool.description, "defer_loading": tool.defer_loading}
+    options: Any = {"name": tool.name, "description": tool.description, "defer_loading": tool.defer_loading}
     format: Any = tool.format
     return kinds.CustomTool(invoke, format, **options | _gates(tool, scene, lambda call: call.arguments))
 

@@ -62,10 +62,8 @@ class Turn:
 
     def renamed(self, item: Any) -> Any:
         """The model knows a tool in a namespace by one joined name, and the SDK by the two."""
-        tool = self._offer.specs.get(item.name) if item.type == "function_call" else None
-        if tool is None or tool.namespace is None:
-            return item
-        return item.model_copy(update={"name": tool.name, "namespace": tool.namespace})
+        address = self._offer.addresses.get(item.name) if item.type == "function_call" else None
+        return item.model_copy(update=address) if address else item
 
     async def take(self, written: Sequence[Any]) -> None:
         """Adds what the model wrote, and runs its programs up to their first wait."""
@@ -116,9 +114,7 @@ class Turn:
         calls = {item["call_id"]: item for item in own if item["type"] == "function_call"}
         # A tool that has since been disabled is still needed to get back to where the program stood.
         gone = {
-            name: ToolSpec(
-                name=call["name"], namespace=call.get("namespace"), allowed_callers=("programmatic",)
-            )
+            name: ToolSpec(name=name, allowed_callers=("programmatic",))
             for call in calls.values()
             if (name := wire.called_name(call)) not in self._offer.specs
         }
@@ -129,7 +125,7 @@ class Turn:
             items = await stepper.advance(own)
         for name in gone.keys() & map(wire.called_name, items):
             return [emulator.output_item(program, f"{name} is no longer enabled.", completed=False)]
-        return items
+        return [item | self._offer.addresses.get(wire.called_name(item), {}) for item in items]
 
     def _add(self, item: Item) -> None:
         self._items.append(item)

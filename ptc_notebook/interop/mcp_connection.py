@@ -193,7 +193,7 @@ class Connection:
     def _last_words(self) -> str:
         if self._stderr.closed:
             return ""
-        log = self._stderr.buffer
+        log: Any = self._stderr.buffer
         log.seek(max(0, log.seek(0, os.SEEK_END) - _STDERR_SHOWN))
         said = log.read().decode(errors="replace").strip()
         return f"The end of its stderr:\n{said}" if said else ""

@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Self
 
 import orjson
 from mcp import types
@@ -18,7 +18,7 @@ from ptc_notebook.interop.mcp_connection import Address, Connection
 from ptc_notebook.record.errors import ConfigError, MayHaveActed
 from ptc_notebook.record.setup import Caller
 from ptc_notebook.tools.definition import Tool
-from ptc_notebook.tools.options import ToolOptions, check_options
+from ptc_notebook.tools.options import check_options
 
 _DEFAULT_TIMEOUT = 60
 _OF_ONE_TOOL = {"name", "description", "output_type", "output_json_schema"}
@@ -53,7 +53,7 @@ def from_mcp(
     cwd: str | os.PathLike[str] | None = None,
     headers: Mapping[str, str] | None = None,
     connect_timeout: float = 30,
-    **options: Unpack[ToolOptions],  # type: ignore[misc]  # allowed_callers may also be given by position.
+    **options: Any,
 ) -> McpTools:
     """The tools of an MCP server. The connection lasts until Python exits, or this is called for it again.
 
@@ -69,7 +69,7 @@ def from_mcp(
         **options: Those of `ptc.tool`, for every tool, such as `namespace`, `defer_loading` and `timeout`,
             which is 60 seconds by default. `needs_approval` applies only to the writes.
     """
-    given: Any = options | {"allowed_callers": allowed_callers}
+    given = options | {"allowed_callers": allowed_callers}
     shared = {option: value for option, value in given.items() if value is not None}
     for option in shared.keys() & _OF_ONE_TOOL:
         raise ConfigError(

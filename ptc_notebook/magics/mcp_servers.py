@@ -52,9 +52,10 @@ class McpMagics(BenchMagics):
         from ptc_notebook.views.tool_card import tool_card
 
         flags = self._read(words_of(line))
+        callers: Any = CALLERS.get(flags.callers)
         tools = ptc.interop.from_mcp(
             flags.server[0] if len(flags.server) == 1 else flags.server,
-            flags.callers and CALLERS[flags.callers],
+            callers,
             env=dict(map(_variable, flags.env or ())),
             headers=dict(map(_header, flags.header or ())),
             connect_timeout=flags.connect_timeout,
