@@ -310,6 +310,19 @@ def test_the_live_definitions_are_exported_with_their_decorators(notebook):
     assert names["row"](2) is names["row"](2) and names["row"](2).new == 4 and "Cell" in names
 
 
+def test_tools_that_a_factory_or_an_object_made_leave_a_module_that_imports(notebook):
+    notebook.run(
+        "def make(step):\n    from pydantic import BaseModel\n    class Sum(BaseModel):\n        n: int\n"
+        "    def add(n: int) -> Sum:\n        return Sum(n=n + step)\n"
+        "    return ptc.tool(add, name=f'add_{step}')\n"
+        "class Shop:\n    def sell(self): ...\nshop = Shop()\nmade = [make(1), make(2), ptc.tool(shop.sell)]"
+    )
+    with pytest.warns(UserWarning) as caught:
+        exec(export(notebook["made"], "python"), names := {"__name__": "__main__"})
+    assert [str(each.message).split()[0] for each in caught] == ["add_2", "shop", "sell"]
+    assert (names["add"](1).n, len(names["tools"])) == (2, 3)
+
+
 def test_no_secret_is_written(notebook, monkeypatch):
     monkeypatch.setenv("BILLING_TOKEN", "tok9f8e7d6c5b4a3210")
     notebook.run(

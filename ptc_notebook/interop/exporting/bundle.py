@@ -111,7 +111,7 @@ class Bundle:
         if inspect.ismethod(value):
             self._adopt(value.__func__)
             owner = self._expression(value.__self__, label)
-            return owner and f"{owner}.{value.__name__}"
+            return f"{owner}.{value.__name__}" if owner and owner not in self._missing else None
         return self._by_name(value)
 
     def _by_name(self, value: Any) -> str | None:
@@ -134,6 +134,8 @@ class Bundle:
                 return name
         if not isinstance(own_name, str) or not own_name.isidentifier():
             return None
+        if getattr(value, "__closure__", None) and self.bound.get(own_name, value) is not value:
+            return None  # One of several that a factory made from the same `def`.
         if home:
             self._need(own_name, _Scope(home, {own_name: value}))
         elif not self._import(own_name, value):
@@ -154,7 +156,9 @@ class Bundle:
 
     def _need(self, name: str, scope: _Scope) -> None:
         if name not in scope.names or name.startswith("__"):
-            return  # A builtin, or a name that the notebook lacks too.
+            # A builtin, a name that the notebook lacks too, or one that an enclosing function imported.
+            self.imports.update(scope.cells.inner_imports(name))
+            return
         value = _plain_function(scope.names[name])
         if self._standalone and name in rewriting.STAND_INS and value is getattr(ptc, name):
             return
@@ -335,9 +339,13 @@ def _offers(module: str, name: str, value: Any) -> bool:
 
 
 def _why_not(value: Any) -> str:
-    if isinstance(value, _WRAPPERS) or inspect.isclass(value):
-        return "its source is not at hand"
     kind = type(value)
+    if str(getattr(value, "__module__", "")).startswith("ptc_notebook.interop"):
+        return "it came from an MCP server or an agent"
+    if inspect.ismethod(value):
+        return "it is a method of an object that could not be"
+    if isinstance(value, _WRAPPERS) or inspect.isclass(value):
+        return "it has no source of its own to copy"
     name = (
         kind.__name__
         if kind.__module__ == "builtins"

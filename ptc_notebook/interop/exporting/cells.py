@@ -54,6 +54,13 @@ class Cells:
         self.namespace = namespace
         self.statements = [statement for cell in _cells_of(namespace) for statement in _statements(cell)]
         self._bound = [statement.binds for statement in self.statements]
+        defined = (each.node for each in self.statements if isinstance(each.node, _DEFINITIONS))
+        self._imports = [
+            node
+            for definition in defined
+            for node in ast.walk(definition)
+            if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0)
+        ]
 
     def binding(self, name: str) -> list[Statement]:
         """Those that bind `name`, newest first."""
@@ -64,6 +71,14 @@ class Cells:
         later = self.statements[self.statements.index(statement) + 1 :]
         return [s for s in later if not isinstance(s.node, (*_DEFINITIONS, ast.Import, ast.ImportFrom))]
 
+    def inner_imports(self, name: str) -> Iterator[str]:
+        """The imports of `name` that are inside a function."""
+        for node in self._imports:
+            for alias in node.names:
+                if (alias.asname or alias.name) == name:
+                    start = f"from {node.module} " if isinstance(node, ast.ImportFrom) else ""
+                    yield f"{start}import {ast.unparse(alias)}"
+
     def class_statement(self, kind: type) -> Statement | None:
         """The newest that matches the class, since a later cell that failed may have another."""
         candidates = self.binding(kind.__name__)
@@ -72,6 +87,9 @@ class Cells:
                 lines, start = inspect.findsource(kind)
                 nested = _all_nodes("".join(lines))
                 candidates = [s for s in nested if isinstance(s.node, ast.ClassDef) and s.node.lineno > start]
+        if "<locals>" in kind.__qualname__ and not candidates:  # `inspect` finds no class of a notebook.
+            cells = dict.fromkeys(each.cell for each in reversed(self.statements))
+            candidates = [statement for cell in cells for statement in _all_nodes(cell)]
         return next((statement for statement in candidates if _defines(statement.node, kind)), None)
 
 
