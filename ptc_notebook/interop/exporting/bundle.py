@@ -21,12 +21,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import ptc_notebook as ptc
 from ptc_notebook.interop.exporting import literals, rewriting, variables
 from ptc_notebook.interop.exporting.cells import Cells, Statement, function_statement
 from ptc_notebook.interop.exporting.literals import Source
 from ptc_notebook.interop.exporting.redaction import Secrets
 from ptc_notebook.record.errors import ConfigError
+from ptc_notebook.tools.definition import Tool
 
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _NOT_CARRIED = '''\
@@ -95,7 +95,7 @@ class Bundle:
             return self._carry(literals.python(value), None, name=label)
         if isinstance(value, list | tuple):
             return literals.python([self.reference(part, label) for part in value])
-        if isinstance(value, ptc.Tool):
+        if isinstance(value, Tool):
             return self._expression(value.function, label)
         if isinstance(value, functools.partial):
             self.imports.add("import functools")
@@ -160,7 +160,7 @@ class Bundle:
             self.imports.update(scope.cells.inner_imports(name))
             return
         value = _plain_function(scope.names[name])
-        if self._standalone and name in rewriting.STAND_INS and value is getattr(ptc, name):
+        if self._standalone and name in rewriting.STAND_INS and value is getattr(rewriting.PACKAGE, name):
             return
         if name in self.bound:
             self._check_same(name, value, scope)
@@ -219,7 +219,11 @@ class Bundle:
         typed = [s.node for s in scope.cells.binding(name)] if scope and name not in scope.enclosed else []
         if value is typing.TypedDict:
             lines = [_from("typing_extensions", "TypedDict", name)]
-        elif self._standalone and own_name in rewriting.STAND_INS and value is getattr(ptc, own_name):
+        elif (
+            self._standalone
+            and own_name in rewriting.STAND_INS
+            and value is getattr(rewriting.PACKAGE, own_name)
+        ):
             self._blocks.append(f"{name} = {own_name}")
             return True
         elif inspect.ismodule(value) and name != value.__name__:
@@ -295,7 +299,7 @@ _WRAPPERS = (types.FunctionType, type(functools.cache(id)))
 
 
 def _plain_function(value: Any) -> Any:
-    return value.function if isinstance(value, ptc.Tool) else value
+    return value.function if isinstance(value, Tool) else value
 
 
 def _namespace_of(value: Any) -> dict[str, Any] | None:

@@ -6,14 +6,18 @@ import ast
 import io
 import re
 import symtable
+import sys
 import tokenize
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
-import ptc_notebook as ptc
 from ptc_notebook.interop.exporting.redaction import Secrets, names_a_secret
+from ptc_notebook.tools.definition import tool
+from ptc_notebook.tools.kinds import custom_tool
 
 Edit = tuple[ast.expr | ast.stmt, str]
+PACKAGE = sys.modules["ptc_notebook"]
+"""What the user's code knows as `ptc`."""
 STAND_INS = ("ToolError", "current_call")
 """The parts of this package that an exported module has its own copy of."""
 
@@ -42,7 +46,7 @@ def without_tool_decorators(text: str, scope: Mapping[str, Any]) -> str:
     lines = text.split("\n")
     for decorator in reversed(getattr(ast.parse(text).body[0], "decorator_list", ())):
         maker = resolve(decorator.func if isinstance(decorator, ast.Call) else decorator, scope)
-        if maker is ptc.tool or maker is ptc.custom_tool:
+        if maker is tool or maker is custom_tool:
             del lines[decorator.lineno - 1 : decorator.end_lineno]
     return "\n".join(lines)
 
@@ -61,9 +65,9 @@ def standing_alone(text: str, scope: Mapping[str, Any]) -> str:
     for node in _nodes(ast.parse(text)):
         if isinstance(node, ast.Attribute):
             owner = resolve(node.value, scope)
-            if (owner is ptc and node.attr in STAND_INS) or ast.unparse(node) == "typing.TypedDict":
+            if (owner is PACKAGE and node.attr in STAND_INS) or ast.unparse(node) == "typing.TypedDict":
                 edits.append((node, node.attr))
-        elif isinstance(node, ast.JoinedStr) and scope.get("ptc") is ptc:
+        elif isinstance(node, ast.JoinedStr) and scope.get("ptc") is PACKAGE:
             segment = ast.get_source_segment(text, node) or ""
             edits.append((node, segment.replace("{ptc.current_call(", "{current_call(")))
     return apply(text, edits)

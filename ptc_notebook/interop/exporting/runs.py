@@ -10,11 +10,11 @@ import nbformat
 from nbformat.v4 import new_code_cell as code
 from nbformat.v4 import new_markdown_cell as markdown
 
-import ptc_notebook as ptc
 from ptc_notebook.api.handle import Run
 from ptc_notebook.interop.exporting import literals
 from ptc_notebook.interop.exporting.agents_module import import_lines
 from ptc_notebook.interop.exporting.bundle import Bundle
+from ptc_notebook.interop.exporting.rewriting import PACKAGE
 from ptc_notebook.interop.exporting.subject import Subject
 from ptc_notebook.record import saved
 from ptc_notebook.record.errors import ConfigError
@@ -158,7 +158,7 @@ def _fenced(text: str, language: str) -> str:
 
 def _tool_cells(subject: Subject) -> Iterator[str]:
     """The source of the tools, and a cell that registers them."""
-    bundle = Bundle(subject.secrets, standalone=False, reserved={"ptc": ptc})
+    bundle = Bundle(subject.secrets, standalone=False, reserved={"ptc": PACKAGE})
     lines = [_registration(tool, bundle, subject) for tool in subject.tools.values()]
     source = bundle.finish()
     subject.notes += bundle.notes

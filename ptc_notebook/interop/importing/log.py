@@ -224,7 +224,7 @@ def by_model(item: Item) -> bool:
     """Whether the item comes in a response, and not from the client."""
     kind: str = item.get("type", "message")
     if kind == "message":
-        return item.get("role", "assistant") == "assistant"
+        return item.get("role") in ("assistant", None)
     if kind == "program_output" or item.get("execution") == "server":
         return True
     return not kind.endswith(("_output", "_response")) and kind != "item_reference"
