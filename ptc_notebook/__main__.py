@@ -60,8 +60,6 @@ def _parser() -> argparse.ArgumentParser:
 
 def _run_example(flags: argparse.Namespace) -> int:
     from ptc_notebook import example
-    from ptc_notebook.views.markup import page
-    from ptc_notebook.views.run_view import run_html
 
     options = {name: value for name in ("base_url", "api", "programs") if (value := getattr(flags, name))}
     model = ptc.OpenAIModel(flags.model, **options) if flags.model else example.scripted_model()
@@ -71,7 +69,7 @@ def _run_example(flags: argparse.Namespace) -> int:
     print(repr(run))
     if run.status == "completed":
         print(f"\nTo check that answer, one SQL query gives: {right}.")
-    flags.html.write_text(page(example.QUESTION, run_html(run.record)), encoding="utf-8")
+    run.to_html(flags.html)
     print(f"The view of this run is in {flags.html}.")
     if not flags.model:
         print("The model was scripted; V8 and the database were real. Try --model NAME, or --lab.")
