@@ -142,7 +142,7 @@ def _usage(record: Record) -> list[str]:
 
 
 _PARTS: dict[str, Callable[[Record], list[str]]] = {
-    "status": lambda record: [record.status, *_text(record.error and str(record.error))],
+    "status": lambda record: [record.status, *_text(str(record.error or ""))],
     "prompt": lambda record: _text(record.setup.prompt),
     "instructions": lambda record: _text(record.setup.instructions),
     "settings": _settings,

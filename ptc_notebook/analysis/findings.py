@@ -35,7 +35,7 @@ _UNPORTABLE = {
     "outstanding": "makes a call that is still under way when the top level ends, and the hosted runtime "
     "may drop it. Put `await` before it, or before the function that makes it: `await main();`.",
 }
-# A bounded analysis does not begin what it could not end. These are far below what an idle machine does.
+# A bounded analysis does not begin what it could not end. These are about what a modest machine does.
 _CALLS_A_SECOND = 3000
 _BYTES_A_SECOND = 2_000_000
 
@@ -59,7 +59,7 @@ class Study:
     """What it read of each tool's results; None if that is not known."""
     lines: dict[str, int | None] = field(default_factory=dict)
     """The line of each call, for a hosted program."""
-    skipped: Literal["time", "limit", "differs"] | None = None
+    skipped: Literal["time", "limit", "results", "differs"] | None = None
     """Why the program was not checked in full."""
 
 
@@ -85,6 +85,8 @@ async def study(record: Record, program: Program, seconds: float | None = None) 
     unwatched = named("no-output", _no_output(program)) + named("not-portable", _unportable(program))
     if program.error is not None and program.error.kind in ("limit", "crashed"):
         return Study(unwatched, skipped="limit")
+    if twin.lacks_results(program):
+        return Study(unwatched, skipped="results")
     if seconds is not None and seconds <= _least_seconds(program):
         return Study(unwatched, skipped="time")
     seen = await watch(record, program, wall_seconds=seconds or record.setup.limits.wall_seconds)
@@ -92,7 +94,7 @@ async def study(record: Record, program: Program, seconds: float | None = None) 
     if seen.cut_short:
         return Study(unwatched, skipped="limit" if seconds is None else "time")
     if difference := twin.divergence(program, seen):
-        return Study(named("hosted-divergence", [(local.error and local.error.line, difference)]))
+        return Study(named("hosted-divergence", [(local.error.line if local.error else None, difference)]))
     if not program.hosted and (
         local.output != program.output or (local.error and program.status == "completed")
     ):

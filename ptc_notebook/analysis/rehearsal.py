@@ -67,6 +67,8 @@ async def rehearse(record: Record, index: int) -> Rehearsal:
             f"That program is {program.status}, so there is no result to hold a fault against. "
             "Rehearse a run, or a replay, in which it completed."
         )
+    if twin.lacks_results(program):
+        raise ConfigError("The log lacks the results of that program's calls. Import the requests too.")
     if difference := twin.divergence(program, await watch(record, program)):
         raise ConfigError(f"A rehearsal would not be of the hosted program. {difference}")
     faults = sorted(_faults(record, program), key=lambda fault: not fault.kind.startswith("fails"))

@@ -14,6 +14,12 @@ from ptc_notebook.record.state import Program, Record
 _SHOWN = 200
 
 
+def lacks_results(program: Program) -> bool:
+    """Whether it ran to its end on results that the record does not have, as in a log of responses alone."""
+    ended = program.status == "completed" or (program.error is not None and program.error.kind == "exception")
+    return program.hosted and ended and any(call.result_json is None for call in program.calls)
+
+
 def divergence(program: Program, seen: Watch) -> str | None:
     """What differs, if the twin does not do what the hosted program did."""
     local = seen.replayed

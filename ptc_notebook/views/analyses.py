@@ -23,6 +23,7 @@ _MOST_LISTED = 20
 _SKIPPED = {
     "time": "it would take too long here. `run.findings()` takes the time that it needs.",
     "limit": "it reached a limit, and would again.",
+    "results": "the log lacks the results of its calls. Import the requests too.",
     "differs": "it did not take the same course under observation.",
 }
 _FATES = {
@@ -163,7 +164,9 @@ class ShownRehearsal(Rehearsal):
         return " · ".join([*parts, *([f"{self.left_out:,} more not tried"] if self.left_out else [])])
 
     def __repr__(self) -> str:
-        rows = [(s.tool, _fault(s), s.outcome, _one_line(s.output, 60)) for s in self.scenes]
+        rows: list[Sequence[str]] = [
+            (s.tool, _fault(s), s.outcome, _one_line(s.output, 60)) for s in self.scenes
+        ]
         rows = [("tool", "fault", "outcome", "output"), ("", "none", "", _one_line(self.output, 60)), *rows]
         return printable("\n".join([self._totals(), *_table(rows)]))
 

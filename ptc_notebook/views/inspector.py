@@ -117,7 +117,7 @@ class Inspector(Generic[Handle]):
                 if calls[n] or n <= _MOST_LINES
             ]
             self._lines.options = [("All calls of the run", 0), *rows]
-            self._lines.index, self._lines.rows = 0, min(len(rows) + 1, 10)
+            self._lines.index, self._lines.rows = 0, min(len(rows) + 2, 10)
             self._show_outcome(self._record, index, self._findings)
         self._show_calls()
 

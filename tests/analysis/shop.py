@@ -64,6 +64,9 @@ def tools():
     def prices() -> dict[str, float]:
         return {"lamp": 19.5, "dock": 80}
 
+    def rates():
+        return {"USD": 1, "GBP": 0.8, "desk-lamp": 3}
+
     def rows():
         return [{"id": 71, "size": {"width": 4}, "discount": 5}, {"id": 72, "size": {"width": 6}}]
 
@@ -94,7 +97,22 @@ def tools():
     def reserve(sku: str):
         return {"reserved": sku}
 
-    reads = (list_skus, stock, orders, supplier, prices, rows, tree, page, numbered, job, flaky, raw, total)
+    reads = (
+        list_skus,
+        stock,
+        orders,
+        supplier,
+        prices,
+        rates,
+        rows,
+        tree,
+        page,
+        numbered,
+        job,
+        flaky,
+        raw,
+        total,
+    )
     callers = ["programmatic"]
     return [
         *(ptc.tool(function, allowed_callers=callers) for function in reads),

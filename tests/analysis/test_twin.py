@@ -90,6 +90,14 @@ def test_a_divergence_gives_both_outputs_and_nothing_else_is_concluded(code, sta
         run.rehearse()
 
 
+def test_a_log_without_results_is_not_checked_and_does_not_diverge():
+    asked = call("stock", {"sku": "dock"}, program="call_p")
+    items = [program("text(await tools.stock({sku: 'dock'}))"), asked, program_output("22"), message("22.")]
+    findings = ptc.interop.import_run(items).findings()
+    assert findings == []
+    assert "lacks the results" in findings.skipped[0]
+
+
 def test_a_program_that_throws_in_both_does_not_diverge():
     run = imported("text((await tools.stock({sku: 'dock'})).units.length)", "TypeError", "incomplete")
     assert [finding.code for finding in run.findings()] == ["absent-field"]

@@ -26,7 +26,13 @@ _LOOP = "`for (const item of list) { const result = await ...; }`"
 
 
 def missing_awaits(seen: Watch) -> Iterator[Fault]:
-    faults = [*(_misuse(seen.syntax, use) for use in seen.promises if not _is_own(seen.syntax, use))]
+    faults = [
+        *(
+            _misuse(seen.syntax, use)
+            for use in seen.promises
+            if (use.line or use.origin_line) and not _is_own(seen.syntax, use)
+        )
+    ]
     faults += [*_conditions(seen.syntax), *_left_running(seen)]
     yield from dict(reversed(faults)).items()  # The first on each line
 
@@ -65,11 +71,14 @@ def _misuse(syntax: Syntax, use: PromiseUse) -> Fault:
         line = syntax.line(call)
         made, fix = f"`{_brief(call)}` on line {line} gives a promise", f"`await {_brief(call)}`"
     else:
-        made, fix = "An async function gives a promise", f"`await` before it, or use a loop: {_LOOP}"
+        made, fix = (
+            "An async function or `new Promise` gives a promise",
+            f"`await` before it, or use a loop: {_LOOP}",
+        )
     used = f"reads `{use.key}` of it, which gives undefined" if use.how == "field" else _USES[use.how]
     if use.origin == "map":
         used = re.sub(r"\bit\b", "each", used)
-    user = "that line" if line == use.line else f"line {use.line}"
+    user = "that line" if use.line == line else "the program" if not use.line else f"line {use.line}"
     return line or None, f"{made}, and {user} {used}. Write {fix}."
 
 

@@ -26,6 +26,7 @@ _SIGN_OF_SUCCESS = ("ok", "success")
 _FAILED_STATE = re.compile(r"false|.(error|failed|failure|rejected).")
 _OF_A_LIST = re.compile("length|map|filter|forEach|reduce|find|some|every|sort|slice|join|flatMap|[0-9]+")
 _MOST_LISTED = 12
+_MOST_FIELDS = 30
 
 Objects = list[tuple[Path, dict[str, Any]]]
 
@@ -47,6 +48,8 @@ def absent_fields(record: Record, seen: Watch) -> Iterator[Fault]:
         if _is_optional(record, read, objects) or seen.syntax.alternatives(node) & {*read.present}:
             continue
         guard = seen.syntax.guard(node)
+        if _is_lookup(record, read, node, objects):
+            continue
         nearest = _nearest(read.key, read.present)
         if guard is not None and (nearest := _meant(record, seen, read, guard, objects)) is None:
             continue
@@ -79,6 +82,16 @@ def _is_optional(record: Record, read: AbsentRead, objects: Objects) -> bool:
         if read.key in value and (path == read.path or beside or shared == len(present)):
             return True
     return False
+
+
+def _is_lookup(record: Record, read: AbsentRead, node: Node, objects: Objects) -> bool:
+    """With no schema, a map is known by values of one type, and by many keys or a key in brackets."""
+    if read.holder != "object" or any("properties" in f for f in schemas_at(record, read.tool, read.path)):
+        return False
+    values = (inner for path, value in objects if path == read.path for inner in value.values())
+    types = {float if type(inner) is int else type(inner) for inner in values}
+    in_brackets = node.type == "subscript_expression" and len(read.present) > 1
+    return len(types) == 1 and (in_brackets or len(read.present) > _MOST_FIELDS)
 
 
 def _meant(record: Record, seen: Watch, read: AbsentRead, guard: Guard, objects: Objects) -> str | None:

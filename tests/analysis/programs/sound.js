@@ -305,3 +305,7 @@ text(walk(await tools.rows({})));
 const out=[]; let budget = 30;
 for (const sku of ["lamp","stand","dock","mouse","cable"]) { if (budget < -50) continue; const s = await tools.stock({sku}); budget -= s.available_units; out.push(sku) }
 text(out);
+
+// # lookups in a map with no schema
+const rates = await tools.rates({});
+text([rates.USD, rates.EUR ?? 1, rates["lamp"] ?? 0, rates["CHF"]]);
