@@ -16,13 +16,14 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+from ptc_notebook.sandbox import pool
 from ptc_notebook.tools.threads import Home, Job
 
 T = TypeVar("T")
 
 _SECONDS_TO_STOP = 0.6
 # A thread that waits without a timeout is not woken by an interrupt on Windows, nor by `interrupt_main`.
-_WAKE_EVERY = 0.1
+WAKE_EVERY = 0.1
 
 _lock = threading.Lock()
 _shared: asyncio.AbstractEventLoop | None = None
@@ -69,6 +70,7 @@ def wait_for(work: Callable[[Home], Coroutine[Any, Any, T]]) -> T:
     inbox: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
     stopped = threading.Event()
     tasks: list[asyncio.Task[T]] = []
+    context.run(pool.owner.set, stopped)
 
     def finish(task: asyncio.Task[T]) -> None:
         if not task.cancelled():
@@ -88,6 +90,7 @@ def wait_for(work: Callable[[Home], Coroutine[Any, Any, T]]) -> T:
         loop.call_soon_threadsafe(lambda: [task.cancel() for task in tasks])
         if not stopped.wait(_SECONDS_TO_STOP):
             _give_up_on(loop)  # Blocked by an async tool that never awaits; later runs get a new one.
+            pool.reclaim(stopped)
         raise
     finally:
         if loop is not shared:
@@ -97,7 +100,7 @@ def wait_for(work: Callable[[Home], Coroutine[Any, Any, T]]) -> T:
 def _serve(inbox: queue.SimpleQueue[Job | None]) -> None:
     while True:
         try:
-            job = inbox.get(timeout=_WAKE_EVERY)
+            job = inbox.get(timeout=WAKE_EVERY)
         except queue.Empty:
             continue
         if job is None:

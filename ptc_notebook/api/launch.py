@@ -6,13 +6,13 @@ import asyncio
 import contextlib
 import contextvars
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from ptc_notebook.api import files
-from ptc_notebook.api.blocking import wait_for
+from ptc_notebook.api.blocking import WAKE_EVERY, wait_for
 from ptc_notebook.engine.context import Context
 from ptc_notebook.engine.loop import Engine
 from ptc_notebook.record.errors import ConfigError
@@ -83,6 +83,22 @@ class Launch:
             warnings.warn(message, stacklevel=1)
 
 
+@contextlib.contextmanager
+def _keeping_awake() -> Iterator[None]:
+    """ipykernel hands an interrupt to the event loop without waking it, so an idle one would not notice."""
+
+    def tick() -> None:
+        nonlocal alarm
+        alarm = loop.call_later(WAKE_EVERY, tick)
+
+    loop = asyncio.get_running_loop()
+    alarm = loop.call_later(WAKE_EVERY, tick)
+    try:
+        yield
+    finally:
+        alarm.cancel()
+
+
 @dataclass(frozen=True)
 class Launcher(Generic[Handle]):
     """Runs a launch, and gives back the handle that `wrap` makes of it."""
@@ -98,7 +114,8 @@ class Launcher(Generic[Handle]):
 
     async def wait(self, launch: Launch) -> Handle:
         try:
-            await launch.go(Home())
+            with _keeping_awake():
+                await launch.go(Home())
         except (KeyboardInterrupt, Interrupted):
             raise self._interruption(launch, KeyboardInterrupt()) from None
         except asyncio.CancelledError as cancellation:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextvars
 import os
 import sys
 import threading
@@ -13,7 +14,10 @@ _MOST_IDLE = 4
 
 _lock = threading.Lock()
 _idle: list[Worker] = []
-_busy: set[Worker] = set()
+_busy: dict[Worker, object] = {}
+
+owner: contextvars.ContextVar[object] = contextvars.ContextVar("ptc_worker_owner", default=None)
+"""Whoever may `reclaim` the workers that are acquired in this context."""
 
 
 def warm_up() -> None:
@@ -28,7 +32,7 @@ def acquire() -> Worker:
         while _idle and not _idle[0].alive:
             _idle.pop(0).kill()
         worker = _idle.pop(0) if _idle else Worker()
-        _busy.add(worker)
+        _busy[worker] = owner.get()
     return worker
 
 
@@ -40,15 +44,23 @@ def release(worker: Worker) -> None:
         return discard(worker)
     with _lock:
         if len(_idle) < _MOST_IDLE:
-            _busy.discard(worker)
+            _busy.pop(worker, None)
             return _idle.append(worker)
     return discard(worker)
 
 
 def discard(worker: Worker) -> None:
     with _lock:
-        _busy.discard(worker)
+        _busy.pop(worker, None)
     worker.kill()
+
+
+def reclaim(given_up: object) -> None:
+    """Kills the workers of an owner whose event loop is stuck, and so cannot give them back."""
+    with _lock:
+        workers = [worker for worker, holder in _busy.items() if holder is given_up]
+    for worker in workers:
+        discard(worker)
 
 
 @atexit.register

@@ -7,6 +7,7 @@ import contextlib
 import contextvars
 import inspect
 import queue
+import signal
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -63,7 +64,7 @@ class Home:
 
     async def run(self, function: Callable[[], Any]) -> Any:
         if self._inbox is None:
-            return run_here(function)
+            return run_here(lambda: _interruptibly(function))
         job = Job(function)
         self._inbox.put(job)
         return await job.outcome
@@ -73,6 +74,19 @@ class Home:
         if inspect.iscoroutinefunction(function):
             return await awaited(run_here(lambda: function(*arguments)))
         return await awaited(await self.run(lambda: function(*arguments)))
+
+
+def _interruptibly(function: Callable[[], Any]) -> Any:
+    """In a cell that awaits, ipykernel leaves an interrupt to the event loop, which `function` holds up."""
+    handler = signal.getsignal(signal.SIGINT)
+    in_awaiting_cell = (getattr(handler, "__module__", None) or "").startswith("ipykernel")
+    if not in_awaiting_cell or threading.current_thread() is not threading.main_thread():
+        return function()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return function()
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def run_here(function: Callable[[], Any]) -> Any:

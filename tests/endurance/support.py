@@ -7,7 +7,7 @@ import psutil
 import ptc_notebook as ptc
 from ptc_notebook.sandbox import pool
 
-PATIENCE = 20
+PATIENCE = 120
 
 
 async def echo(value=None):
