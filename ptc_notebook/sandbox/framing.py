@@ -24,7 +24,10 @@ class Channel:
         self._buffer = bytearray()
 
     def send(self, message: bytes) -> None:
-        self.connection.sendall(_LENGTH.pack(len(message)) + message)
+        length = _LENGTH.pack(len(message))
+        # Joining saves a small message a system call, and would cost a large one a copy.
+        for part in [length + message] if len(message) < _CHUNK else [length, message]:
+            self.connection.sendall(part)
 
     def receive(self) -> bytearray:
         """The next message. After a timeout, what had arrived is kept for the next attempt."""

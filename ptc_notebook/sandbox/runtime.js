@@ -6,6 +6,7 @@
 
 const { parse, stringify } = JSON;
 const { captureStackTrace } = Error;
+const { set } = Reflect;
 const RealPromise = Promise;
 const RealString = String;
 const RealError = Error;
@@ -26,7 +27,8 @@ const DEEPEST_ARGUMENTS = 200;
 // The kernel keeps every timer in the record, so each counts as a kilobyte of memory.
 const TIMERS_PER_MB = 1024;
 
-// It would let a program run its own code in the middle of the bridge's.
+// Either would let a program run its own code in the middle of the bridge's.
+defineProperty(RealError, "stackTraceLimit", { configurable: false });
 defineProperty(RealError, "prepareStackTrace", { get() {}, set(_) {} });
 
 let limits;
@@ -60,6 +62,19 @@ function currentLine() {
   const site = { __proto__: null };
   captureStackTrace(site);
   return lineIn(site.stack);
+}
+
+// Most of a call's cost is its stack trace, and nearly always the one frame above `callee` is enough.
+function lineThatCalled(callee) {
+  const site = { __proto__: null };
+  const frames = RealError.stackTraceLimit;
+  set(RealError, "stackTraceLimit", 1);
+  try {
+    captureStackTrace(site, callee);
+  } finally {
+    set(RealError, "stackTraceLimit", frames);
+  }
+  return lineIn(site.stack) ?? currentLine();
 }
 
 function flag(feature, line = currentLine) {
@@ -183,7 +198,7 @@ function isTooDeep(json) {
   return false;
 }
 
-function call(quotedName, values = {}) {
+function call(callee, quotedName, values = {}) {
   probe?.sending(values);
   const json = toJson(values) ?? "null";
   if (json.length > 2 * DEEPEST_ARGUMENTS && isTooDeep(json)) {
@@ -191,7 +206,7 @@ function call(quotedName, values = {}) {
   }
   stopIfFailed();
   if (callCount >= limits.max_calls) breach("max_calls");
-  const line = currentLine();
+  const line = lineThatCalled(callee);
   const { promise, resolve } = withResolvers(RealPromise);
   report.calls = append(report.calls, `[${quotedName},${quote(json)},${line}]`);
   const index = callCount++;
@@ -211,7 +226,7 @@ function installTools(callable, refused) {
   const functions = { __proto__: null };
   for (const [name, tool] of Object.entries(callable)) {
     const quotedName = quote(tool);
-    functions[name] = (values) => call(quotedName, values);
+    const callee = (functions[name] = (values) => call(callee, quotedName, values));
   }
   const reasons = { __proto__: null, ...refused };
   const get = (_, name) => {

@@ -121,8 +121,10 @@ class Sandbox:
 
     async def settle(self, results: Iterable[tuple[int, bytes]]) -> Step:
         """Resolves calls, each given by its position among the program's calls, with JSON."""
-        pairs = b",".join(b"%d,%b" % result for result in results)
-        return await self._step(b"%b[%b]" % (framing.SETTLE, pairs))
+        parts = [framing.SETTLE, b"["]
+        for position, result in results:  # Joined once, since a result can be large.
+            parts += (b",%d," % position if len(parts) > 2 else b"%d," % position, result)
+        return await self._step(b"".join([*parts, b"]"]))
 
     async def fire(self, timer: int) -> Step:
         return await self._step(b"%b%d" % (framing.SETTLE, timer))

@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 from typing import cast
 
-from py_mini_racer import JSEvalException, JSMappedObject, MiniRacer
+from py_mini_racer import DEFAULT_V8_FLAGS, JSEvalException, JSMappedObject, MiniRacer, init_mini_racer
 
 from ptc_notebook.sandbox import framing
 
@@ -25,6 +25,8 @@ _PARTS = ("determinism", "compile", "runtime")
 _RUNTIME = "(() => {{'use strict';\n{}\n}})()".format(
     "\n".join(Path(__file__).with_name(f"{part}.js").read_text("utf-8") for part in _PARTS)
 )
+# Every isolate is new, and would spend half of a busy program's time collecting while this space grew.
+_ROOM_FOR_NEW_OBJECTS = "--min-semi-space-size=16"
 _WATCH_INTERVAL = 0.05
 _MB = 1 << 20
 _MOST_MB = 1 << 30  # More would overflow the system's own limit.
@@ -137,6 +139,7 @@ def main() -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core dump would hold tool results.
         connection = socket.socket(fileno=int(handle))
     connection.setblocking(True)
+    init_mini_racer(flags=[*DEFAULT_V8_FLAGS, _ROOM_FOR_NEW_OBJECTS])
     for watch in (_exit_with_parent, _exit_past_cpu_deadline):
         threading.Thread(target=watch, daemon=True).start()
     # os._exit, because an isolate that is still open hangs a normal exit.

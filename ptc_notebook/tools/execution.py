@@ -37,6 +37,10 @@ async def execute(tool: Tool, bound: Bound, capture: Capture, home: Home) -> byt
 
 
 async def _execute(tool: Tool, bound: Bound, capture: Capture, home: Home) -> bytes:
+    if tool.is_async:
+        with capture:
+            return tool.results.to_json(await awaited(run_here(lambda: tool.function(*bound[0], **bound[1]))))
+
     def call() -> Any:
         with capture:
             value = tool.function(*bound[0], **bound[1])
@@ -47,10 +51,7 @@ async def _execute(tool: Tool, bound: Bound, capture: Capture, home: Home) -> by
                 else tool.results.to_json(value)
             )
 
-    if tool.is_async:
-        value = run_here(call)
-    else:
-        value = await (home.run(call) if runs_at_home(tool) else run_on_new_thread(call))
+    value = await (home.run(call) if runs_at_home(tool) else run_on_new_thread(call))
     if isinstance(value, bytes):
         return value
     with capture:

@@ -16,6 +16,8 @@ from ptc_notebook.record.text import shorten
 from ptc_notebook.tools import schemas
 from ptc_notebook.tools.encoding import InvalidResult, encode, simplify
 
+_ROWS: Any = (list[dict], list[dict[str, Any]], list[dict[str, object]])
+
 
 class Results:
     """Any value with a JSON form."""
@@ -37,6 +39,7 @@ class TypedResults(Results):
     def __init__(self, annotation: Any) -> None:
         self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(annotation)
         schema = schemas.schema_of(self._adapter, "serialization")
+        self._is_rows = annotation in _ROWS
         self._has_fields = any("properties" in part for part in schemas.walk(schema))
         optional = set(_optional_keys(self._adapter.core_schema))
         for part in schemas.walk(schema):
@@ -52,6 +55,9 @@ class TypedResults(Results):
         self.schema = schema or None
 
     def _to_json(self, value: Any) -> bytes:
+        # The commonest large result. pydantic would copy every row to learn the same.
+        if self._is_rows and type(value) is list and set(map(type, value)) <= {dict}:
+            return encode(value)
         try:
             return self._dump(self._adapter.validate_python(value, by_name=True))
         except InvalidResult:
