@@ -21,7 +21,7 @@ def steps(record: Record) -> list[Program | list[Call]]:
             found.append(record.programs_by_id[event.program_id])
         elif isinstance(event, CallStarted) and not event.program_id and event.call_id in record.calls_by_id:
             call = record.calls_by_id[event.call_id]
-            if found and isinstance(found[-1], list):
+            if found and isinstance(found[-1], list) and found[-1][0].caller == call.caller:
                 found[-1].append(call)
             else:
                 found.append([call])

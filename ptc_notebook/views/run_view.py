@@ -109,6 +109,7 @@ def _draw(
         finding_titles=FINDING_TITLES,
         pending=record.pending,
         hold_reason=wording.hold_reason,
+        calls_title=wording.calls_title,
         activities=activities(record),
         steps=steps,
         steps_left_out=left_out,

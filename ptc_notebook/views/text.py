@@ -6,6 +6,7 @@ can depend on which finished first, so calls are sorted wherever they are listed
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
@@ -24,6 +25,8 @@ _LISTED = 3
 _TEXT_LENGTH = 600
 _ANSWER_LENGTH = 2000
 
+# It changes whenever a tool's cell is run again, and nbval numbers no cells. The HTML keeps it.
+_CELL_NUMBER = re.compile(r"Cell In\[\d+\], line")
 # A terminal would obey the control characters in a tool's or a model's text.
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\t\n"}
 
@@ -53,7 +56,8 @@ def account(record: Record, findings: Sequence[wording.Finding] = ()) -> str:
             lines.extend(_program(record, step))
         else:
             returned = wording.returned_bytes(step)
-            lines.append(f"Direct calls: {wording.size(returned)} returned" if returned else "Direct calls:")
+            title = wording.calls_title(step[0])
+            lines.append(f"{title}: {wording.size(returned)} returned" if returned else f"{title}:")
             lines.extend(_calls(record, step))
     if pending := record.pending:
         lines.append("Waiting for a decision:")
@@ -62,7 +66,7 @@ def account(record: Record, findings: Sequence[wording.Finding] = ()) -> str:
         lines.append(_failure(record.error))
     if record.answer:
         lines.append(_field("Answer", record.answer, _ANSWER_LENGTH))
-    return printable("\n".join(lines))
+    return printable(_CELL_NUMBER.sub("Your cell, line", "\n".join(lines)))
 
 
 def _activities(record: Record) -> Iterator[str]:

@@ -129,6 +129,11 @@ def _wrote_program_as_text(record: Record) -> bool:
     return expects_call and not record.programs and bool(_FENCED_PROGRAM.search(record.answer or ""))
 
 
+def calls_title(call: Call) -> str:
+    """For calls that belong to no program on record, as when a log starts in the middle of one."""
+    return "Direct calls" if call.caller == "direct" else "Calls of a program that is not in the log"
+
+
 def hold_reason(call: Call) -> str:
     return _REASONS[call.reason or "approval"]
 

@@ -46,7 +46,8 @@ def test_the_source_of_a_tool_and_of_its_cell_is_kept(notebook):
 def test_a_tool_that_raises_is_reported_with_its_line_in_the_cell(notebook):
     notebook.run(STOCK)
     cell = notebook.attempt('%%ptc_js\nawait tools.get_stock({ sku: "lamp" })')
-    assert "Cell In[2], line 9, in _units" in cell.text
+    assert "Your cell, line 9, in _units" in cell.text
+    assert "Cell In[2], line 9, in _units" in cell.displayed[0]["text/html"]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from nbconvert import HTMLExporter
 import ptc_notebook as ptc
 from ptc_notebook.record.recorder import Watcher
 from ptc_notebook.views.run_view import live_html
-from tests.support.server import run_program
+from tests.support.server import call, run_program
 
 Script = ptc.ScriptedModel
 
@@ -72,3 +72,11 @@ def test_a_program_keeps_its_indents_through_nbconvert():
     cell = nbformat.v4.new_code_cell(outputs=[nbformat.v4.new_output("display_data", bundle)])
     html, _ = HTMLExporter().from_notebook_node(nbformat.v4.new_notebook(cells=[cell]))
     assert "2    const a = 1;" in words(html)
+
+
+def test_a_call_whose_program_a_log_lacks_is_not_shown_as_direct():
+    nested = call("echo", {"value": "a"}, program="call_gone")
+    result = {"type": "function_call_output", "call_id": nested["call_id"], "output": "a"}
+    for view in ptc.interop.import_run([nested, result])._repr_mimebundle_().values():
+        assert "Calls of a program that is not in the log" in view
+        assert "go to the model" not in view
