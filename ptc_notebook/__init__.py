@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from ptc_notebook.api.comparing import acompare as acompare
     from ptc_notebook.api.comparing import compare as compare
     from ptc_notebook.api.handle import Run as Run
-    from ptc_notebook.api.handle import load as load
+    from ptc_notebook.api.loading import load as load
     from ptc_notebook.api.report import Report as Report
     from ptc_notebook.api.running import aexecute as aexecute
     from ptc_notebook.api.running import arun as arun
@@ -54,7 +54,7 @@ _HOMES = {
     "custom_tool": "tools.kinds",
     "execute": "api.running",
     "hosted_tool": "tools.hosted",
-    "load": "api.handle",
+    "load": "api.loading",
     "run": "api.running",
     "shell_tool": "tools.kinds",
     "tool": "tools.definition",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import unicodedata
 from functools import lru_cache
 from itertools import pairwise
 
@@ -17,6 +18,7 @@ _TOKEN = re.compile(rf"((?:\d{{1,3}}(?:,\d{{3}})+|\d+)(?:\.\d+)?(?!{_WORD}))|({_
 _ESCAPE = re.compile(r'\\[nrt"\\/]|(?:\\u[0-9a-fA-F]{4})+')
 # In `[5,100]` a comma parts two numbers, and in "5,100 units" it does not.
 _WITH_COMMAS = re.compile(r"(?<![\d.])\d+(?:\.\d+)?(?:,\d+(?:\.\d+)?)+")
+_AS_ASCII = str.maketrans("‘’“”−", "''\"\"-") | {wide: wide - 0xFEE0 for wide in range(0xFF10, 0xFF1A)}
 
 
 def contains(text: str, value: object) -> bool:
@@ -24,7 +26,7 @@ def contains(text: str, value: object) -> bool:
 
     A number is found however it is written: 1220 is in "1,220.00". Text is found inside JSON too.
     """
-    wanted = as_text(value).strip()
+    wanted = _plainly_typed(as_text(value)).strip()
     if not wanted:
         return False
     pattern = _pattern(wanted)
@@ -42,7 +44,12 @@ def as_text(value: object) -> str:
 def readable(text: str) -> str:
     """`text` with JSON's escapes undone, and the numbers of a list set apart."""
     text = _ESCAPE.sub(lambda escape: json.loads(f'"{escape[0]}"'), text)
-    return _WITH_COMMAS.sub(_set_apart, text)
+    return _WITH_COMMAS.sub(_set_apart, _plainly_typed(text))
+
+
+def _plainly_typed(text: str) -> str:
+    """Models and spreadsheets curl their quotes. Not NFKC, which would make 102 of 10²."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_AS_ASCII)
 
 
 def _set_apart(digits: re.Match[str]) -> str:
@@ -58,7 +65,7 @@ def _pattern(wanted: str) -> re.Pattern[str]:
     if number := _NUMBER.fullmatch(wanted):
         sign, whole, fraction = number[1], number[2].replace(",", ""), (number[3] or "").rstrip("0")
         grouped = re.sub(r"(?<=\d)(?=(\d{3})+$)", ",?", whole)
-        body = ("[-−]" if sign else "") + grouped + (rf"\.{fraction}0*" if fraction else r"(?:\.0+)?")
+        body = sign + grouped + (rf"\.{fraction}0*" if fraction else r"(?:\.0+)?")
         inside_group = r"(?<!\d,)" if len(whole) == 3 else ""
         return re.compile(rf"(?<!{_WORD})(?<!\d\.){inside_group}{body}(?!{_WORD}|\.\d|,\d{{3}}(?!\d))")
     body = r"\s+".join(re.escape(part) for part in readable(wanted).split())
@@ -97,7 +104,7 @@ class Haystack:
         self._known = {*tokens, *pairwise(tokens)}
 
     def has(self, value: object) -> bool:
-        tokens = _tokens(as_text(value))
+        tokens = _tokens(_plainly_typed(as_text(value)))
         return bool(tokens) and tokens[0] in self._known and self._known.issuperset(pairwise(tokens))
 
 

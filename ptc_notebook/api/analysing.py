@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ptc_notebook.analysis import differences, evidence, rehearsal, twin
 from ptc_notebook.analysis.findings import Study, studies_of
 from ptc_notebook.api.blocking import wait_for
-from ptc_notebook.record.errors import ConfigError
+from ptc_notebook.api.frames import frame
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import shorten
 from ptc_notebook.views.analyses import (
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 VIEW_SECONDS = 2.0
 """The most that a view which nobody asked for spends on replays."""
 _COLUMNS = ("id", "tool", "arguments", "result", "status", "caller", "line", "started", "duration", "printed")
+_TYPES = {"line": "Int64", "program": "Int64", "bytes": "int64", "started": "float64", "duration": "float64"}
 
 
 class Analyses:
@@ -67,10 +68,6 @@ class Analyses:
         return page(shorten((self._record.setup.prompt or "").strip(), 80) or "A run", *views)
 
     def dataframe(self) -> pandas.DataFrame:
-        try:
-            import pandas
-        except ImportError:
-            raise ConfigError("to_dataframe needs pandas. Install it with: pip install pandas") from None
         record = self.checked(in_full=True)[0] if self._record.setup.route == "hosted" else self._record
         programs = {program.id: index for index, program in enumerate(record.programs)}
         rows = [
@@ -81,12 +78,4 @@ class Analyses:
             ]
             for call in record.calls
         ]
-        frame = pandas.DataFrame(rows, columns=[*_COLUMNS, "program", "bytes"], dtype=object)
-        types = {
-            "line": "Int64",
-            "program": "Int64",
-            "bytes": "int64",
-            "started": "float64",
-            "duration": "float64",
-        }
-        return frame.astype(types)
+        return frame(rows, [*_COLUMNS, "program", "bytes"], _TYPES)

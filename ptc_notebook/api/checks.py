@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -30,6 +29,13 @@ _OWNED = {
     **dict.fromkeys(["previous_response_id", "conversation"], "Pass after= to continue a run."),
     "background": "A run waits for each response.",
 }
+
+
+def refuse_unknown(options: Mapping[str, Any], known: type, function: str, otherwise: str = "") -> None:
+    """`known` is the TypedDict of its options. `otherwise` is advice for a name that is near none."""
+    for name in sorted(options.keys() - known.__annotations__):
+        near = did_you_mean(name, known.__annotations__)
+        raise ConfigError(f"{function}() has no option `{name}`.{near or otherwise}")
 
 
 def model_from(model: Model | str | None) -> Model:
@@ -66,6 +72,8 @@ def split_settings(settings: Mapping[str, Any] | None) -> tuple[dict[str, Any], 
         raise ConfigError(f'settings must be a dict, such as {{"temperature": 0}}, not {settings!r:.80}.')
     body = dict(settings or {})
     transport = {name: body.pop(name) for name in TRANSPORT_SETTINGS & body.keys()}
+    if not isinstance(body.get("extra_body"), Mapping | None):
+        raise ConfigError(f"extra_body in settings must be a dict, not {body['extra_body']!r:.80}.")
     for name in [*body, *(body.get("extra_body") or ())]:
         if name in _OWNED:
             raise ConfigError(f"settings cannot hold `{name}`, which the run sets itself. {_OWNED[name]}")
@@ -91,7 +99,7 @@ def tool_choice_from(choice: str | Mapping[str, Any] | None) -> str | dict[str, 
 def _plain(value: dict[str, Any], what: str) -> dict[str, Any]:
     try:
         return dict(valid_json(value))
-    except (TypeError, ValueError, json.JSONDecodeError) as error:
+    except (TypeError, ValueError) as error:
         raise ConfigError(f"{what} must hold only JSON values: {error}.") from None
 
 

@@ -7,10 +7,11 @@ import contextlib
 import importlib
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
-from ptc_notebook.api import files
+from ptc_notebook.api import checks, files
 from ptc_notebook.api.blocking import wait_for
+from ptc_notebook.api.preparing import ArmOptions
 from ptc_notebook.api.report import Report
 from ptc_notebook.api.study_arms import RUN_OPTIONS, Arms, arms_from
 from ptc_notebook.api.study_folder import StudyFolder
@@ -21,21 +22,16 @@ from ptc_notebook.comparison.budget import Budget
 from ptc_notebook.comparison.case_tables import cases_from
 from ptc_notebook.comparison.cases import describe_case
 from ptc_notebook.comparison.design import Criteria, Design
-from ptc_notebook.models.base import Model
 from ptc_notebook.models.prices import estimate
-from ptc_notebook.record.errors import ConfigError, did_you_mean
-from ptc_notebook.record.limits import Limits
-from ptc_notebook.record.setup import Route
+from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.usage import Tokens
 from ptc_notebook.sandbox import pool
-from ptc_notebook.tools.lifecycle import Approver
 from ptc_notebook.tools.threads import Home, Interrupted
-from ptc_notebook.tools.toolbox import Tools
 
 _TRIALS_WITH_AN_EXECUTOR = 8
 
 
-class CompareOptions(TypedDict, total=False):
+class CompareOptions(ArmOptions, total=False):
     arms: Arms
     repeats: int
     measure: str
@@ -47,15 +43,6 @@ class CompareOptions(TypedDict, total=False):
     executor: Executor | None
     allow_writes: bool
     progress: bool
-    tools: Tools | None
-    model: Model | str | None
-    route: Route | None
-    instructions: str | None
-    tool_choice: str | Mapping[str, Any] | None
-    store: bool
-    settings: Mapping[str, Any] | None
-    limits: Limits | None
-    approver: Approver | None
 
 
 def compare(cases: Any, **options: Unpack[CompareOptions]) -> Report:
@@ -95,9 +82,7 @@ async def acompare(cases: Any, **options: Unpack[CompareOptions]) -> Report:
 
 
 def _prepare(given: Any, options: Mapping[str, Any]) -> Sitting:
-    known = CompareOptions.__annotations__
-    for name in sorted(options.keys() - known):
-        raise ConfigError(f"compare() has no option `{name}`.{did_you_mean(name, known)}")
+    checks.refuse_unknown(options, CompareOptions, "compare")
     options = {name: value for name, value in options.items() if value is not None}
     cases = cases_from(given)
     criteria = Criteria(**{name: options[name] for name in Criteria.__annotations__ if name in options})

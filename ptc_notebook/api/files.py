@@ -22,6 +22,8 @@ _claiming = threading.Lock()
 
 
 def locate(path: StrPath) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise ConfigError(f'Give the name of a file or folder, such as "run.json", not {path!r:.80}.')
     return Path(path).expanduser().resolve()
 
 
@@ -31,6 +33,14 @@ def read(path: Path) -> Saved:
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     return decode(data, path.name)
+
+
+def write(path: StrPath, data: bytes) -> None:
+    """To a file that the user named."""
+    try:
+        write_atomically(locate(path), data)
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be written: {error.strerror}. Choose another path.") from None
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -63,7 +73,7 @@ class Copies:
             states = {known: self._state_of(known) for known in self._paths | {path}}
             self._resumed = self._resumed or "resumed" in states.values()
             self._paths -= {known for known, state in states.items() if state == "lost"}
-        write_atomically(path, encode(Saved(self._record, self._resumed)))
+        write(path, encode(Saved(self._record, self._resumed)))
         self._paths.add(path)
 
     def check_unclaimed(self) -> None:

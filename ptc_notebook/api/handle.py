@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ptc_notebook.api import checks, files, resuming
+from ptc_notebook.api import files, resuming
 from ptc_notebook.api.launch import Launch, Launcher
 from ptc_notebook.engine.context import Context
 from ptc_notebook.engine.replaying import plan_replay
@@ -50,6 +50,16 @@ class Run:
         run._context, run._cause = launch.context, launch.cause
         run._cassette, run._sources = launch.cassette, launch.sources
         return run
+
+    @classmethod
+    def _from_file(cls, path: Path) -> Run:
+        saved = files.read(path)
+        run = cls(saved.record)
+        run._copies = files.Copies(saved.record, saved.resumed, path)
+        return run
+
+    def __deepcopy__(self, memo: object) -> Run:
+        return self  # It never changes, and a true copy could be resumed a second time.
 
     @property
     def status(self) -> RunStatus:
@@ -146,22 +156,15 @@ class Run:
         approver: Approver | None,
         on_event: Listener | None,
     ) -> Launch:
-        record, setup = self.record, self.record.setup
-        resuming.check_resumable(record)
+        resuming.check_resumable(self.record)
         self._copies.check_unclaimed()
         approver = approver or self._context.approver
-        decided = resuming.decisions_from(decisions, record, approver is not None)
+        decided = resuming.decisions_from(decisions, self.record, approver is not None)
         toolbox = self._tools(tools)
-        model = resuming.model_to_resume_with(
-            record, self._context, checks.model_from(model) if model else None
-        )
+        model = resuming.model_to_resume_with(self.record, self._context, model)
         context = dataclasses.replace(self._context, tools=toolbox, model=model, approver=approver)
-        going_on = record.copy()
-        if model is not None and not record.response_spans:
-            going_on = record.with_setup(dataclasses.replace(setup, model=model.info))
-            checks.check_setup(going_on.setup)
-        recording = setup.cassette if not setup.played else None
-        cassette = self._cassette or (files.locate(recording) if recording else None)
+        going_on = resuming.record_to_resume(self.record, model)
+        cassette = self._cassette or resuming.cassette_being_recorded(self.record)
         launch = Launch(
             going_on, context, on_event, decisions=decided, cassette=cassette, sources=self._sources
         )
@@ -170,12 +173,10 @@ class Run:
 
     def _tools(self, given: Tools | None = None) -> Toolbox:
         """The run's own tools, out of those given or else those that it was started with."""
-        return resuming.same_tools(
-            self.record, self._context.tools if given is None else self._toolbox(given)
-        )
-
-    def _toolbox(self, tools: Tools) -> Toolbox:
-        return Toolbox.of(tools, programs_call_plain=self.record.setup.mode != "run")
+        if given is None:
+            return resuming.same_tools(self.record, self._context.tools)
+        without_model = self.record.setup.mode != "run"
+        return resuming.same_tools(self.record, Toolbox.of(given, programs_call_plain=without_model))
 
     def replay(
         self,
@@ -199,7 +200,7 @@ class Run:
             approver: For `live`.
             on_event: Gets the replay's events.
         """
-        toolbox = Toolbox(self._context.tools | Toolbox.of(tools, programs_call_plain=True))
+        toolbox = resuming.tools_to_replay_with(self.record, self._context, tools)
         if live and not toolbox:
             raise ConfigError(
                 "A live replay runs tools, and a loaded run has none. Pass them in tools=[...]."
@@ -253,7 +254,7 @@ class Run:
         """One self-contained page, with findings and evidence. With `path`, it is also written there."""
         html = self._analyses.page()
         if path is not None:
-            files.write_atomically(files.locate(path), html.encode())
+            files.write(path, html.encode())
         return html
 
     def to_dataframe(self) -> pandas.DataFrame:
@@ -270,17 +271,3 @@ class Run:
 
 
 LAUNCHER = Launcher(Run._of)
-
-
-def load(path: files.StrPath) -> Run | Any:
-    """Opens a run that `Run.save` wrote, or a study's folder as a `Report`. Loading runs no code."""
-    place = files.locate(path)
-    if place.is_dir():
-        from ptc_notebook.api.report import Report
-        from ptc_notebook.api.study_folder import StudyFolder
-
-        return Report(StudyFolder(path).load())
-    saved = files.read(place)
-    run = Run(saved.record)
-    run._copies = files.Copies(saved.record, saved.resumed, place)
-    return run

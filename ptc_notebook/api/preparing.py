@@ -15,7 +15,7 @@ from ptc_notebook.engine.history import continuation
 from ptc_notebook.engine.replaying import opening
 from ptc_notebook.engine.routes import for_programs
 from ptc_notebook.models.base import Model
-from ptc_notebook.record.errors import ConfigError, did_you_mean
+from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.limits import Limits
 from ptc_notebook.record.recorder import Listener
 from ptc_notebook.record.setup import Route, Setup
@@ -24,26 +24,34 @@ from ptc_notebook.tools.lifecycle import Approver
 from ptc_notebook.tools.toolbox import Toolbox, Tools
 
 
-class ExecuteOptions(TypedDict, total=False):
+class _ToolOptions(TypedDict, total=False):
     tools: Tools | None
     limits: Limits | None
     approver: Approver | None
+
+
+class ExecuteOptions(_ToolOptions, total=False):
     on_event: Listener | None
 
 
-class RunOptions(ExecuteOptions, total=False):
+class ArmOptions(_ToolOptions, total=False):
+    """Those of `run` that a study takes too."""
+
     model: Model | str | None
     route: Route | None
     instructions: str | None
     tool_choice: str | Mapping[str, Any] | None
     store: bool
-    after: Run | None
-    cassette: files.StrPath | None
     settings: Mapping[str, Any] | None
 
 
+class RunOptions(ExecuteOptions, ArmOptions, total=False):
+    after: Run | None
+    cassette: files.StrPath | None
+
+
 def prepare_execute(code: str, **options: Unpack[ExecuteOptions]) -> Launch:
-    _refuse_unknown(options, ExecuteOptions, "execute")
+    checks.refuse_unknown(options, ExecuteOptions, "execute")
     tools = Toolbox.of(options.get("tools"), programs_call_plain=True)
     setup = Setup.new(mode="execute", tools=tools.specs, limits=checks.limits_from(options.get("limits")))
     checks.check_hosted_tools(setup)
@@ -53,7 +61,7 @@ def prepare_execute(code: str, **options: Unpack[ExecuteOptions]) -> Launch:
 
 
 def prepare_run(prompt: str, **options: Unpack[RunOptions]) -> Launch:
-    _refuse_unknown(options, RunOptions, "run")
+    checks.refuse_unknown(options, RunOptions, "run", " Further parameters of the API go in settings={...}.")
     after = _earlier(options.get("after"))
     path = files.locate(name) if (name := options.get("cassette")) else None
     cassette = Cassette(files.read(path).record, str(name)) if path and path.exists() else None
@@ -111,10 +119,3 @@ def _earlier(after: object) -> Run | None:
             "That run is paused. Decide on its calls with resume(), and continue from the result."
         )
     return after
-
-
-def _refuse_unknown(options: Mapping[str, Any], known: type, function: str) -> None:
-    for name in sorted(options.keys() - known.__annotations__):
-        near = did_you_mean(name, known.__annotations__)
-        other = " Further parameters of the API go in settings={...}." if known is RunOptions else ""
-        raise ConfigError(f"{function}() has no option `{name}`.{near or other}")

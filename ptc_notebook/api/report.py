@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ptc_notebook.api import files
+from ptc_notebook.api.frames import frame
 from ptc_notebook.api.handle import Run
 from ptc_notebook.comparison.arms import differences
 from ptc_notebook.comparison.design import Slot
@@ -29,6 +30,7 @@ _COLUMNS = (
     *(field.name for field in dataclasses.fields(Measures)),
     "prompt",
 )
+_DTYPES = {"int | None": "Int64", "float | None": "float64", "bool | None": "boolean"}
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
 
 
@@ -82,27 +84,23 @@ class Report:
 
     def to_dataframe(self) -> pandas.DataFrame:
         """A row for each trial, failed ones too. What was not reported is missing, never zero."""
-        try:
-            import pandas
-        except ImportError:
-            raise ConfigError("to_dataframe() needs pandas. Install it, or use to_csv(path).") from None
-        frame = pandas.DataFrame(self._rows(), columns=_COLUMNS)
-        kinds = {"int | None": "Int64", "float | None": "float64", "bool | None": "boolean"}
-        return frame.astype(
-            {f.name: kinds[str(f.type)] for f in dataclasses.fields(Measures) if f.type in kinds}
-        )
+        types = {field.name: _DTYPES.get(str(field.type), "object") for field in dataclasses.fields(Measures)}
+        return frame(self._rows(), _COLUMNS, types).infer_objects()
 
     def to_csv(self, path: files.StrPath) -> None:
         """Writes the rows of `to_dataframe`. Text that a spreadsheet would run gets a leading '."""
         text = io.StringIO()
         csv.writer(text).writerows([_COLUMNS, *([_inert(cell) for cell in row] for row in self._rows())])
-        files.write_atomically(files.locate(path), text.getvalue().encode("utf-8-sig"))
+        files.write(path, text.getvalue().encode("utf-8-sig"))
 
-    def to_html(self) -> str:
-        """The report as one self-contained page."""
+    def to_html(self, path: files.StrPath | None = None) -> str:
+        """The report as one self-contained page. With `path`, it is also written there."""
         from ptc_notebook.views.markup import page
 
-        return page("Comparison", self._repr_mimebundle_()["text/html"])
+        html = page("Comparison", self._repr_mimebundle_()["text/html"])
+        if path is not None:
+            files.write(path, html.encode())
+        return html
 
     def _rows(self) -> list[tuple[Any, ...]]:
         design, rows = self._study.design, []

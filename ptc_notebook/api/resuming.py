@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping
+from pathlib import Path
 
-from ptc_notebook.api import files
+from ptc_notebook.api import checks, files
 from ptc_notebook.engine.cassette import Cassette
 from ptc_notebook.engine.context import Context
 from ptc_notebook.models.base import Model
@@ -12,7 +14,7 @@ from ptc_notebook.models.openai_model import OpenAIModel
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.setup import tool_changes
 from ptc_notebook.record.state import Record
-from ptc_notebook.tools.toolbox import Toolbox
+from ptc_notebook.tools.toolbox import Toolbox, Tools
 
 Decisions = bool | Mapping[str, bool] | None
 
@@ -62,6 +64,16 @@ def same_tools(record: Record, given: Toolbox) -> Toolbox:
     return tools
 
 
+def tools_to_replay_with(record: Record, context: Context, given: Tools | None) -> Toolbox:
+    """Those given, in place of the run's own. One that says nothing of its gates has the recorded ones."""
+    tools = Toolbox.of(given, programs_call_plain=True)
+    for spec in record.setup.tools:
+        tool = tools.get(spec.full_name)
+        if spec.writes and tool is not None and not tool.spec.writes and "writes" not in tool.options:
+            tools[spec.full_name] = tool.with_defaults(writes=True, needs_approval=spec.needs_approval)
+    return Toolbox(context.tools | tools)
+
+
 def model_to_go_on_with(record: Record, context: Context) -> Model | None:
     """The model of an earlier run. Of a loaded one only the name is known, which may not be enough."""
     info = record.setup.model
@@ -75,13 +87,13 @@ def model_to_go_on_with(record: Record, context: Context) -> Model | None:
     return OpenAIModel(info.name, api=info.api, programs=info.programs)
 
 
-def model_to_resume_with(record: Record, context: Context, given: Model | None) -> Model | None:
+def model_to_resume_with(record: Record, context: Context, given: Model | str | None) -> Model | None:
     setup = record.setup
     if setup.model is None:
         return None
     if setup.played and setup.cassette:  # It began without the model, and must not reach it now.
         return context.model or Cassette(files.read(files.locate(setup.cassette)).record, setup.cassette)
-    model = given or model_to_go_on_with(record, context)
+    model = checks.model_from(given) if given else model_to_go_on_with(record, context)
     assert model is not None
     kinds = [(info.name, info.api, info.programs) for info in (setup.model, model.info)]
     # Until a model has answered, any will do: the first request may have failed on a misspelt name.
@@ -92,3 +104,17 @@ def model_to_resume_with(record: Record, context: Context, given: Model | None) 
         )
     model.check()
     return model
+
+
+def record_to_resume(record: Record, model: Model | None) -> Record:
+    """A copy. Until a model has answered, it takes the name of the one that it goes on with."""
+    if model is None or record.response_spans:
+        return record.copy()
+    going_on = record.with_setup(dataclasses.replace(record.setup, model=model.info))
+    checks.check_setup(going_on.setup)
+    return going_on
+
+
+def cassette_being_recorded(record: Record) -> Path | None:
+    setup = record.setup
+    return files.locate(setup.cassette) if setup.cassette and not setup.played else None

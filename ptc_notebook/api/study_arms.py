@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from ptc_notebook.api import checks
-from ptc_notebook.api.preparing import RunOptions, prepare_run
+from ptc_notebook.api.preparing import ArmOptions, prepare_run
 from ptc_notebook.comparison.arms import ArmSpec, describe_arm
 from ptc_notebook.comparison.cases import Case
 from ptc_notebook.engine.routes import PROGRAMMATIC
@@ -17,7 +17,7 @@ from ptc_notebook.record.state import Record
 from ptc_notebook.tools.toolbox import Toolbox
 
 Arms = Sequence[str] | Mapping[str, Mapping[str, Any] | str]
-RUN_OPTIONS = frozenset(RunOptions.__annotations__) - {"after", "cassette", "on_event"}
+RUN_OPTIONS = frozenset(ArmOptions.__annotations__)
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,8 @@ def _arm(name: str, own: Any, shared: Mapping[str, Any], cases: Sequence[Case], 
         options["tool_choice"] = None if choice == PROGRAMMATIC else choice
     tools = Toolbox.of(options["tools"])
     options |= {"model": checks.model_from(options.get("model")), "tools": list(tools.values())}
-    setup = prepare_run(cases[0].prompt, **options | {"model": _Described(options["model"])}).record.setup
+    described: dict[str, Any] = options | {"model": _Described(options["model"])}
+    setup = prepare_run(cases[0].prompt, **described).record.setup
     _check_faults(cases, tools)
     if not allow_writes:
         _refuse_ungated_writes(tools)

@@ -18,8 +18,9 @@ from ptc_notebook.comparison.design import Criteria, Design, Slot
 from ptc_notebook.comparison.pairing import Study
 from ptc_notebook.comparison.trials import Grade, Notes, Trial, measure
 from ptc_notebook.record.state import Record
-from ptc_notebook.record.text import shorten, valid_unicode
+from ptc_notebook.record.text import valid_unicode
 from ptc_notebook.tools.threads import Home, Interrupted
+from ptc_notebook.tools.tracebacks import summary
 
 
 @dataclass(kw_only=True)
@@ -106,9 +107,7 @@ class Sitting:
         except Interrupted:
             raise
         except Exception as error:
-            grade = Grade(
-                error=valid_unicode(shorten(f"{type(error).__name__}: {error}", 300)), grader=digest
-            )
+            grade = Grade(error=valid_unicode(summary(error, 300)), grader=digest)
         if grade != earlier:
             await asyncio.to_thread(
                 self._keep, trial.slot, record, dataclasses.replace(trial.notes, grade=grade)

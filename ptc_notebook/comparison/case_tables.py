@@ -10,6 +10,7 @@ import io
 import itertools
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,14 @@ from ptc_notebook.record.errors import ConfigError
 _COLUMNS = ("prompt", "expect", "evidence", "faults", "name", "group")
 _SYNONYMS = {"question": "prompt", "expected": "expect", "tag": "group"}
 _ROWS_ABOVE_HEADER = 20
+# Matched as text, these would fail every right answer: 1.2E+14, (5), 5-, 12 000 and 1.234,5.
+_REFORMATTED = re.compile(
+    r"-?\d(?:[.,]\d+)?E[+-]\d\d+|\(\d[\d.,]*\)|\d[\d.,]*-"
+    r"|-?\d{1,3}(?:[\xa0\u202f]\d{3})+(?:[.,]\d+)?"
+    r"|(?!-?[1-9]\d{0,2},\d{3}$)-?\d+(?:\.\d{3})*,\d+"
+)
+# Where semicolons part the cells, 1.234 may be a thousand and more, and 1,234 a little over one.
+_AMBIGUOUS = re.compile(r"-?[1-9]\d{0,2}(?:,\d{3}|(?:\.\d{3})+)")
 
 _Rows = Iterator[tuple[str, object]]
 """Each row, after the words that say where it is."""
@@ -39,9 +48,9 @@ def _rows(given: Any) -> _Rows:
     if isinstance(given, str | os.PathLike):
         return _file_rows(Path(given).expanduser())
     if hasattr(given, "to_dicts"):  # polars
-        given = given.to_dicts()
+        given = map(_with_lists, given.to_dicts())
     elif hasattr(given, "columns") and hasattr(given, "notna"):  # pandas
-        given = given.astype(object).where(given.notna(), None).to_dict("records")
+        given = map(_with_lists, given.astype(object).where(given.notna(), None).to_dict("records"))
     elif isinstance(given, Case):
         given = [given]
     elif isinstance(given, Mapping) or not isinstance(given, Iterable):
@@ -79,7 +88,8 @@ def _json_rows(text: str, name: str) -> _Rows:
         except ValueError as error:
             cause = getattr(error, "msg", error)
             raise ConfigError(
-                f"{name}, line {number}, is not JSON ({cause}). Put each case on one line, as one object."
+                f"{name}, line {number}, is not JSON ({cause}): {line.strip()!r:.60}. "
+                "Put each case on one line, as one object, with no list round them and no comments."
             ) from None
         yield f"{name}, line {number}", row
 
@@ -103,7 +113,9 @@ def _csv_rows(text: str, name: str) -> _Rows:
                     f"Put quotes round a cell that holds a {delimiter!r}."
                 )
             if any(row) and row != header:
-                yield f"{name}, line {line}", _with_lists(dict(zip(header, row, strict=False)))
+                place, cells = f"{name}, line {line}", dict(zip(header, row, strict=False))
+                _refuse_reformatted(place, cells, delimiter)
+                yield place, _with_lists(cells)
             line = above + reader.line_num + 1
     except csv.Error as error:
         raise ConfigError(f"{name}, line {line}, is not CSV ({error}). Check its quotes.") from None
@@ -122,9 +134,22 @@ def _find_header(text: str, name: str) -> tuple[str, int]:
     )
 
 
-def _with_lists(row: dict[str, str]) -> dict[str, object]:
+def _refuse_reformatted(place: str, row: dict[str, str], delimiter: str) -> None:
+    for title, cell in row.items():
+        unclear = _REFORMATTED.fullmatch(cell) or (delimiter == ";" and _AMBIGUOUS.fullmatch(cell))
+        if unclear and _column(title) in ("expect", "evidence"):
+            raise ConfigError(
+                f"{place}: {cell} in the column {title} looks like a number in a spreadsheet's format. "
+                f'Write it in full, like -1234.5; or, to look for just that text, as ["{cell}"].'
+            )
+
+
+def _with_lists(row: dict[str, Any]) -> dict[str, object]:
     listed = {title for title in row if _column(title) in ("expect", "evidence", "faults")}
-    return {title: _list_in(cell) if title in listed else cell for title, cell in row.items()}
+    return {
+        title: _list_in(cell) if title in listed and isinstance(cell, str) else cell
+        for title, cell in row.items()
+    }
 
 
 def _list_in(cell: str) -> object:

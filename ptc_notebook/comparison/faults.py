@@ -119,13 +119,11 @@ class Injector:
             if outcome.status == "ok" and outcome.result_json is not None:
                 outcome.result_json = orjson.dumps(cut_short(orjson.loads(outcome.result_json)))
             return outcome
-        timeout = self._tools[fault.tool].options.get("timeout") or math.inf
+        tool = self._tools[fault.tool]
+        timeout = tool.options.get("timeout") or math.inf
         await asyncio.sleep(min(fault.seconds, timeout))
         outcome = await execute()
-        if fault.seconds < timeout:
-            return outcome
-        message = f"{fault.tool} timed out after {timeout:g} s. It may still complete."
-        return Outcome.of_error("unknown", message, took_effect=outcome.took_effect)
+        return outcome if fault.seconds < timeout else Outcome.of_timeout(tool, outcome.took_effect)
 
 
 def cut_short(value: Any) -> Any:

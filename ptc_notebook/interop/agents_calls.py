@@ -107,7 +107,7 @@ class AgentsFunction(Adapter):
                 output = await awaited(handler(context, error))
             except Exception as second:
                 raise EndsRun from second
-            summary = f"{type(error).__name__}: {error}"
+            summary = tracebacks.summary(error)
             detail = f"{summary}\n{tracebacks.where_raised(error)}"
             result = encode(await self._result(context, output))
             raise MayHaveActed(summary, "unknown" if timed_out else "error", detail, result)

@@ -23,12 +23,12 @@ from mcp import Client, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
+from ptc_notebook.api.blocking import WAKE_EVERY
 from ptc_notebook.record.errors import ConfigError, MayHaveActed, ToolError
 
 _MOST_PAGES = 10_000
 _STDERR_SHOWN = 2000
 _SECONDS_TO_CLOSE = 8  # The client's own steps, from closing stdin to killing the process, add up to 6.5.
-_WAKE_EVERY = 0.1  # A wait without a timeout is not woken by an interrupt on Windows.
 _AGAIN = "Run from_mcp or %ptc_mcp again to reconnect."
 
 
@@ -68,7 +68,7 @@ class Connection:
         self._timeout = timeout
         self._thread.start()
         try:
-            while not concurrent.futures.wait([self._listed], _WAKE_EVERY).done:
+            while not concurrent.futures.wait([self._listed], WAKE_EVERY).done:
                 pass
         except BaseException:
             self.begin_closing()

@@ -11,6 +11,7 @@ from ptc_notebook.magics.analysing import AnalysisMagics
 from ptc_notebook.magics.comparing import CompareMagics
 from ptc_notebook.magics.exporting import ExportMagics
 from ptc_notebook.magics.mcp_servers import McpMagics
+from ptc_notebook.magics.resuming import ResumeMagics
 from ptc_notebook.magics.running import RunMagics
 from ptc_notebook.magics.tool_cells import ToolMagics
 from ptc_notebook.magics.workbench import Workbench
@@ -24,6 +25,7 @@ def register(shell: InteractiveShell) -> None:
     for magics in (
         ToolMagics,
         RunMagics,
+        ResumeMagics,
         AnalysisMagics,
         CompareMagics,
         McpMagics,

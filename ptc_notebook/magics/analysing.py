@@ -43,10 +43,16 @@ class AnalysisMagics(BenchMagics):
 
             %ptc_diff yesterday.json
         """
+        from ptc_notebook.views.analyses import diff_view
+
         bench, flags = self.bench, parse(self.ptc_diff, line)
         if flags.first is None and len(bench.runs) < 2:
             raise ConfigError("There are not two runs yet. Name two, as in `%ptc_diff first fixed`.")
         first, second = bench.run(flags.first) if flags.first else bench.runs[-2], bench.run(flags.second)
+        names = [
+            flags.first or bench.name_of(first) or "earlier",
+            flags.second or bench.name_of(second) or "latest",
+        ]
         if first.record.setup.mode == "replay" and flags.second is None:
-            first, second = second, first
-        display(first.diff(second))
+            first, second, names = second, first, names[::-1]
+        display(diff_view(first.diff(second), *names))

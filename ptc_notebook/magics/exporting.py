@@ -5,6 +5,7 @@ from __future__ import annotations
 from IPython.core.magic import line_magic, magics_class, no_var_expand
 from IPython.core.magic_arguments import argument, magic_arguments
 
+import ptc_notebook as ptc
 from ptc_notebook.magics.arguments import parse, tools_flag, unquoted
 from ptc_notebook.magics.workbench import BenchMagics
 from ptc_notebook.record.errors import ConfigError
@@ -57,3 +58,8 @@ class ExportMagics(BenchMagics):
         print(f"Wrote {flags.file} ({format})." if flags.file else text.rstrip())
         for note in notes:
             print(f"To do: {note}")
+        if isinstance(subject, ptc.Run) and not flags.run:
+            print(
+                f"This is of {bench.name_of(subject) or 'a run with no name'}, the latest run that is not a replay. "
+                "To keep a fix, bind its replay with -o fixed, and add --run fixed."
+            )

@@ -21,23 +21,33 @@ if TYPE_CHECKING:
 
 Start = Callable[[Any], "ptc.Run"]
 """Starts a run, given what to pass as its `on_event`."""
+_NO_BUTTONS = "<small>With a running kernel, Approve and Reject buttons are here.</small>"
 
 
 def run_in_cell(bench: Workbench, start: Start, variable: str | None) -> None:
-    """Runs, binds and shows. Unless the run completed, the cell then ends in an error, so Run All stops."""
-    has_widgets = hasattr(bench.shell, "kernel")
-    with _live_in_cell() if has_widgets else contextlib.nullcontext() as live:
+    with _live_in_cell() if hasattr(bench.shell, "kernel") else contextlib.nullcontext() as live:
         run = _to_the_end(start, live)
+    show_in_cell(bench, run, variable, {})
+
+
+def show_in_cell(bench: Workbench, run: ptc.Run, variable: str | None, needs: dict[str, Any]) -> None:
+    """Binds and shows. Unless the run completed, the cell then ends in an error, so Run All stops.
+
+    `needs` holds the tools and the model that a loaded run is to resume with.
+    """
+    has_widgets = hasattr(bench.shell, "kernel")
     bench.keep(run, variable)
     if run.status == "paused" and has_widgets:
-        bench.keep_paused(PausedCell(bench, run, variable))
+        bench.keep_paused(PausedCell(bench, run, variable, needs))
     else:
         display(view_of(bench, run))
     if run.status == "paused":
         waiting = count(len(run.pending), "call")
-        fix = f"call {variable or 'sys.last_value.run'}.resume(True)"
+        # A replay never becomes the latest run, which is the one that the magic takes by default.
+        name = variable or ("sys.last_value.run" if run.record.setup.mode == "replay" else None)
+        fix = " ".join(filter(None, ["run %ptc_resume", name, "--approve"]))
         buttons = "Click Approve or Reject above, or" if has_widgets else "To approve,"
-        raise RunError(f"The run is paused, with {waiting} waiting for a decision. {buttons} {fix}.", run)
+        raise RunError(f"The run is paused, with {waiting} waiting for a decision. {buttons} {fix}", run)
     if run.status == "interrupted":
         raise _short_interrupt(run)
     if run.error:
@@ -90,17 +100,17 @@ def _live_in_cell() -> Iterator[LiveView]:
 class PausedCell:
     """Shows a paused run under its buttons, and puts the run that each decision leads to in its place."""
 
-    def __init__(self, bench: Workbench, run: ptc.Run, variable: str | None) -> None:
+    def __init__(self, bench: Workbench, run: ptc.Run, variable: str | None, needs: dict[str, Any]) -> None:
         from ptc_notebook.views.approvals import Approvals
         from ptc_notebook.views.live import widget_bundle
 
-        self._bench, self._variable = bench, variable
+        self._bench, self._variable, self._needs = bench, variable, needs
         self._run: ptc.Run | None = run
         self._approvals = Approvals(run.record, self._resume)
         self._shell: Any = bench.shell
         self._request = self._shell.get_parent()
         self._buttons, self._view = DisplayHandle(), DisplayHandle()
-        self._buttons.display(widget_bundle(self._approvals.widget), raw=True)
+        self._buttons.display(widget_bundle(self._approvals.widget) | {"text/html": _NO_BUTTONS}, raw=True)
         self._view.display(run)
 
     def _resume(self, decisions: dict[str, bool]) -> None:
@@ -112,9 +122,12 @@ class PausedCell:
         with LiveView() as live:
             self._view.update(widget_bundle(live.widget), raw=True)
             try:
-                run = _to_the_end(lambda on_event: paused.resume(decisions, on_event=on_event), live)
+                run = _to_the_end(
+                    lambda on_event: paused.resume(decisions, on_event=on_event, **self._needs), live
+                )
             except ConfigError as error:
-                self.end(str(error))
+                self._approvals.withdraw(decisions)
+                self.end(f"That click did nothing. {error}")
                 return
             finally:
                 self._view.update(run if run.status == "paused" else view_of(self._bench, run))

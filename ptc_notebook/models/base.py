@@ -60,6 +60,20 @@ class Model(ABC):
         """Holds what one run needs, on that run's event loop."""
 
 
+def tokens_in(document: dict[str, Any], given: str, written: str) -> Tokens:
+    """A reply's usage. The two APIs differ only in their names for what was `given` and `written`."""
+    usage = document.get("usage") or {}
+    of_input, of_output = (usage.get(f"{name}_details") or {} for name in (given, written))
+    return Tokens(
+        input_tokens=usage.get(given),
+        cached_tokens=of_input.get("cached_tokens"),
+        cache_write_tokens=of_input.get("cache_write_tokens"),
+        output_tokens=usage.get(written),
+        reasoning_tokens=of_output.get("reasoning_tokens"),
+        total_tokens=usage.get("total_tokens"),
+    )
+
+
 def model_failure(message: str) -> Failure:
     return Failure("model", message)
 

@@ -6,11 +6,10 @@ import json
 import secrets
 from typing import Any
 
-from ptc_notebook.models.base import BROKEN_STREAM, Request, Response, cut_off
+from ptc_notebook.models.base import BROKEN_STREAM, Request, Response, cut_off, tokens_in
 from ptc_notebook.models.drafts import Drafts
 from ptc_notebook.record.items import assistant_message, text_of
 from ptc_notebook.record.setup import Item
-from ptc_notebook.record.usage import Tokens
 
 _CUT_OFF = {"length": "the limit on output tokens", "content_filter": "a content filter"}
 
@@ -79,7 +78,8 @@ def response_of(document: dict[str, Any]) -> Response:
     items.extend(map(_call_item, message.get("tool_calls") or ()))
     reason = _CUT_OFF.get(choice.get("finish_reason"))
     error = cut_off(reason) if reason else None
-    return Response(id=document.get("id"), items=items, tokens=_tokens(document), error=error)
+    tokens = tokens_in(document, "prompt_tokens", "completion_tokens")
+    return Response(id=document.get("id"), items=items, tokens=tokens, error=error)
 
 
 def _call_item(call: dict[str, Any]) -> Item:
@@ -91,19 +91,6 @@ def _call_item(call: dict[str, Any]) -> Item:
         "name": call["function"].get("name") or "",
         "arguments": arguments if isinstance(arguments, str) else json.dumps(arguments),
     }
-
-
-def _tokens(document: dict[str, Any]) -> Tokens:
-    usage = document.get("usage") or {}
-    given, written = usage.get("prompt_tokens_details") or {}, usage.get("completion_tokens_details") or {}
-    return Tokens(
-        input_tokens=usage.get("prompt_tokens"),
-        cached_tokens=given.get("cached_tokens"),
-        cache_write_tokens=given.get("cache_write_tokens"),
-        output_tokens=usage.get("completion_tokens"),
-        reasoning_tokens=written.get("reasoning_tokens"),
-        total_tokens=usage.get("total_tokens"),
-    )
 
 
 class StreamReader:

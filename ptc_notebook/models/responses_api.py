@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ptc_notebook.models.base import BROKEN_STREAM, Request, Response, cut_off, model_failure
+from ptc_notebook.models.base import BROKEN_STREAM, Request, Response, cut_off, model_failure, tokens_in
 from ptc_notebook.models.drafts import Drafts
 from ptc_notebook.record.setup import Item
-from ptc_notebook.record.usage import Tokens
 
-_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
 def body_of(request: Request, stream: bool) -> dict[str, Any]:
@@ -25,7 +24,8 @@ def body_of(request: Request, stream: bool) -> dict[str, Any]:
 
 
 def response_of(document: dict[str, Any]) -> Response:
-    response = Response(id=document.get("id"), items=list(document["output"]), tokens=_tokens(document))
+    tokens = tokens_in(document, "input_tokens", "output_tokens")
+    response = Response(id=document.get("id"), items=list(document["output"]), tokens=tokens)
     status = document.get("status") or "completed"
     if status == "incomplete":
         response.error = cut_off((document.get("incomplete_details") or {}).get("reason") or "incomplete")
@@ -33,19 +33,6 @@ def response_of(document: dict[str, Any]) -> Response:
         said = (document.get("error") or {}).get("message") or "no reason was given"
         response.error = model_failure(f"The response has the status {status}, so nothing of it ran: {said}")
     return response
-
-
-def _tokens(document: dict[str, Any]) -> Tokens:
-    usage = document.get("usage") or {}
-    given, written = usage.get("input_tokens_details") or {}, usage.get("output_tokens_details") or {}
-    return Tokens(
-        input_tokens=usage.get("input_tokens"),
-        cached_tokens=given.get("cached_tokens"),
-        cache_write_tokens=given.get("cache_write_tokens"),
-        output_tokens=usage.get("output_tokens"),
-        reasoning_tokens=written.get("reasoning_tokens"),
-        total_tokens=usage.get("total_tokens"),
-    )
 
 
 class StreamReader:
@@ -69,7 +56,7 @@ class StreamReader:
             item = self._done[position] = event["item"]
             if item.get("type") == "program":
                 self._drafts.program(position, item.get("code") or "")
-        elif kind in _LAST_EVENTS:
+        elif kind in LAST_EVENTS:
             self._last = {"status": kind.removeprefix("response."), **event["response"]}
         elif kind == "error":
             self._error = event.get("message") or "no reason was given"

@@ -7,10 +7,12 @@ import inspect
 import sys
 import typing
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from typing import Annotated, Any, Protocol
 
 import orjson
 import pydantic
+import pydantic_core
 from pydantic.fields import FieldInfo
 
 from ptc_notebook.record.errors import ConfigError, ToolError
@@ -45,6 +47,20 @@ def underlying(function: Callable[..., Any]) -> Any:
         function = function.func
 
 
+def is_async(function: Callable[..., Any]) -> bool:
+    forms = (function, underlying(function))
+    return any(inspect.iscoroutinefunction(form) or inspect.isasyncgenfunction(form) for form in forms)
+
+
+def signature_of(function: Callable[..., Any], name: str) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except ValueError:
+        raise ConfigError(
+            f"Python does not know the parameters of {name}. Call it from a def of your own, and pass that."
+        ) from None
+
+
 def evaluate(annotation: Any, function: Callable[..., Any]) -> Any:
     """An annotation with its quoted names looked up. Raises `NameError` if one cannot be."""
     if annotation is inspect.Parameter.empty:
@@ -74,7 +90,8 @@ class SignatureArguments:
         extra: Any = "forbid"
         # What a partial has bound is the user's choice, and not the model's to change.
         bound = function.keywords if isinstance(function, functools.partial) else {}
-        for parameter in inspect.signature(function).parameters.values():
+        parameters = signature_of(function, name).parameters
+        for parameter in parameters.values():
             if parameter.kind is parameter.VAR_KEYWORD:
                 extra = "allow"
             elif parameter.kind is not parameter.VAR_POSITIONAL and parameter.name not in bound:
@@ -82,9 +99,7 @@ class SignatureArguments:
                 key = f"p{len(fields)}"
                 if field := self._field(function, parameter, descriptions.get(parameter.name)):
                     fields[key], self._parameters[key] = field, parameter
-        self._hidden = set(inspect.signature(function).parameters) - {
-            p.name for p in self._parameters.values()
-        }
+        self._hidden = set(parameters) - {p.name for p in self._parameters.values()}
         self._model: type[pydantic.BaseModel] = pydantic.create_model(
             name, __config__=pydantic.ConfigDict(extra=extra), **fields
         )
@@ -151,10 +166,19 @@ class SignatureArguments:
             values = self._validate(arguments_json)
         except ToolError:  # An earlier run's call, under an earlier signature.
             return canonical(arguments_json)
-        meant = values.model_dump_json(
-            exclude_unset=True, exclude_defaults=True, warnings=False, fallback=repr
-        )
-        return canonical(meant.encode())
+        meant = values.model_dump(exclude_unset=True, exclude_defaults=True, warnings=False)
+        return canonical(pydantic_core.to_json(_normal(meant), inf_nan_mode="strings", fallback=repr))
+
+
+def _normal(value: Any) -> Any:
+    """Equal values written alike: 10.00 as 10, and a set in order."""
+    if isinstance(value, dict):
+        return {key: _normal(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_normal, value))
+    if isinstance(value, set | frozenset):
+        return sorted(map(_normal, value), key=repr)
+    return value.normalize() if isinstance(value, Decimal) else value
 
 
 def _described(annotation: Any, description: str | None) -> Any:

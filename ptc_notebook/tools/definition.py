@@ -13,7 +13,7 @@ from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.setup import Caller, Schema, ToolSpec
 from ptc_notebook.record.text import valid_unicode
 from ptc_notebook.tools import schemas
-from ptc_notebook.tools.arguments import Arguments, SignatureArguments, evaluate, underlying
+from ptc_notebook.tools.arguments import Arguments, SignatureArguments, evaluate, is_async, underlying
 from ptc_notebook.tools.options import ToolOptions, check_options
 from ptc_notebook.tools.results import Results, SchemaResults, TypedResults, results_of
 
@@ -33,9 +33,7 @@ class Tool:
         name = self.options.get("name", _name_of(function))
         check_options(name, self.options)
         target = underlying(function)
-        self.is_async = any(
-            inspect.iscoroutinefunction(f) or inspect.isasyncgenfunction(f) for f in (function, target)
-        )
+        self.is_async = is_async(function)
         docstring = _parse_docstring(inspect.getdoc(target if hasattr(function, "func") else function) or "")
         self.arguments = self._read_arguments(
             name, {p.arg_name: p.description or "" for p in docstring.params}
@@ -103,7 +101,10 @@ class Tool:
 
     def with_options(self, **options: Unpack[ToolOptions]) -> Self:
         """A new tool with these options in place of its own."""
-        return type(self)(self.function, **self.options | options)
+        return self._remade(self.function, self.options | options)
+
+    def _remade(self, function: Callable[..., Any], options: ToolOptions) -> Self:
+        return type(self)(function, **options)
 
     def with_defaults(self, **options: Unpack[ToolOptions]) -> Self:
         """A new tool with these options wherever it has none of its own."""
@@ -116,7 +117,7 @@ class Tool:
         """Lets `@tool` decorate a method."""
         if instance is None or not inspect.isfunction(self.function):
             return self
-        return type(self)(self.function.__get__(instance, owner), **self.options)
+        return self._remade(self.function.__get__(instance, owner), self.options)
 
     def __repr__(self) -> str:
         return f"<Tool {self.spec.full_name}({', '.join(self.parameters.get('properties', ()))})>"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import sqlite3
 from typing import Any
 
 from ptc_notebook.tools.arguments import Bound
@@ -18,6 +19,19 @@ class TimedOut(Exception):
 
 def runs_at_home(tool: Tool) -> bool:
     return not tool.is_async and "timeout" not in tool.options and "concurrency" not in tool.options
+
+
+def advice_on_threads(tool: Tool, error: BaseException) -> str | None:
+    """The fix, if the tool failed on a connection that belongs to another thread."""
+    if not (isinstance(error, sqlite3.ProgrammingError) and "same thread" in str(error)):
+        return None
+    share = "open the connection with sqlite3.connect(..., check_same_thread=False)."
+    if runs_at_home(tool):
+        return f"Start the run on the thread that opened the connection, or {share}"
+    return (
+        "A tool that is async, or has a timeout or concurrency, runs on another thread. "
+        f"Make it a plain def with neither option, or {share}"
+    )
 
 
 async def execute(tool: Tool, bound: Bound, capture: Capture, home: Home) -> bytes:

@@ -29,15 +29,16 @@ from ptc_notebook.record.events import (
 from ptc_notebook.record.recorder import Recorder
 from ptc_notebook.record.state import Call
 from ptc_notebook.record.text import shorten, valid_unicode
-from ptc_notebook.tools import tracebacks
 from ptc_notebook.tools.arguments import Bound
 from ptc_notebook.tools.capture import Capture
 from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.encoding import InvalidResult
-from ptc_notebook.tools.execution import TimedOut, execute, runs_at_home
+from ptc_notebook.tools.execution import TimedOut, advice_on_threads, execute, runs_at_home
 from ptc_notebook.tools.hosted import approval_gate
+from ptc_notebook.tools.repeats import Claim, Ledger
 from ptc_notebook.tools.threads import Exited, Home, Interrupted
 from ptc_notebook.tools.toolbox import Toolbox
+from ptc_notebook.tools.tracebacks import summary, where_defined, where_raised
 from ptc_notebook.tools.wire import APPROVAL_REQUEST
 
 _LONGEST_MESSAGE = 4000
@@ -60,6 +61,12 @@ class Outcome:
     ) -> Outcome:
         result = orjson.dumps({"error": shorten(valid_unicode(message), _LONGEST_MESSAGE)})
         return cls(status, result, None, detail, took_effect)
+
+    @classmethod
+    def of_timeout(cls, tool: Tool, took_effect: bool = True) -> Outcome:
+        name, seconds = tool.spec.full_name, tool.options.get("timeout")
+        message = f"{name} timed out after {seconds:g} s. It may still complete."
+        return cls.of_error("unknown", message, took_effect=took_effect)
 
     @classmethod
     def as_recorded(cls, call: Call) -> Outcome:
@@ -94,12 +101,7 @@ class CallPath:
         self._in_flight = asyncio.Semaphore(self._setup.limits.concurrency)
         self._at_home = asyncio.Semaphore(1)
         self._slots: dict[str, Any] = {}
-        # For each write, the calls that have made it or are about to. "" stands for those before this start.
-        self._claims: dict[tuple[str, bytes], set[str]] = {
-            (write.tool, tools[write.tool].arguments.identity(write.arguments_json)): {""}
-            for write in recorder.record.writes
-            if write.tool in tools
-        }
+        self._writes = Ledger(tools, recorder.record.writes)
 
     async def perform(self, call: Call) -> None:
         """Takes a queued call as far as it can go."""
@@ -148,21 +150,19 @@ class CallPath:
         except ToolError as error:
             return Outcome.of_error("error", str(error))
         except Exception as error:  # From a validator of the user's.
-            return Outcome.of_error(
-                "error", f"Bad arguments: {_summary(error)}", tracebacks.where_raised(error)
-            )
+            return Outcome.of_error("error", f"Bad arguments: {summary(error)}", where_raised(error))
         for guardrail in tool.options.get("tool_input_guardrails") or ():
             if objection := await self._objection(call, "input guardrail", guardrail):
                 return objection
         if not tool.spec.writes:
             return await self._run(call, tool, bound, capture)
-        claims = self._claims.setdefault((call.tool, tool.arguments.identity(call.arguments_json)), set())
-        outcome = await self._seek_approval(call, tool, claims)
+        claim = self._writes.claim(call.id, call.tool, call.arguments_json)
+        outcome = await self._seek_approval(call, tool, claim)
         if outcome is None and call.status != "pending":
-            claims.add(call.id)
+            claim.take()
             outcome = await self._run(call, tool, bound, capture)
         if outcome is not None and not outcome.took_effect:
-            claims.discard(call.id)
+            claim.release()
         return outcome
 
     def _tool_for(self, call: Call) -> Tool:
@@ -177,22 +177,25 @@ class CallPath:
             raise ToolError(f"{call.tool} is not allowed for this caller. It can only be called {way}.")
         return tool
 
-    async def _seek_approval(self, call: Call, tool: Tool, claims: set[str]) -> Outcome | None:
+    async def _seek_approval(self, call: Call, tool: Tool, claim: Claim) -> Outcome | None:
         """None when the call may run, or has been left pending."""
         try:
             if call.approved is None:
                 gate = tool.options.get("needs_approval", False)
                 asked = await self._home.callback(gate, call) if callable(gate) else gate
                 # Claimed even while it waits, so that its twin is shown as a repeat.
-                reason: HoldReason | None = "repeat" if claims - {call.id} else "approval" if asked else None
-                claims.add(call.id)
+                reason: HoldReason | None = "repeat" if claim.is_repeat else "approval" if asked else None
+                claim.take()
                 if reason is None:
                     return None
                 self.has_held = True
                 self._recorder.emit(CallHeld(at=self._recorder.now(), call_id=call.id, reason=reason))
                 if self._approver is None:
                     return None
-                self.decide(call, bool(await self._home.callback(self._approver, call)))
+                answer = await self._home.callback(self._approver, call)
+                if answer not in (True, False, None):  # The "no" of an input() would count as true.
+                    raise TypeError(f"an approver must return True or False, not {answer!r:.80}.")
+                self.decide(call, bool(answer))
         except Interrupted:
             raise
         except Exception as error:
@@ -208,9 +211,10 @@ class CallPath:
         self, call: Call, role: str, guardrail: Callable[..., Any], *more: Any
     ) -> Outcome | None:
         try:
-            await self._home.callback(guardrail, call, *more)
+            if await self._home.callback(guardrail, call, *more) is False:
+                raise TypeError("a guardrail refuses by raising ptc.ToolError, not by returning False.")
         except ToolError as error:
-            return Outcome.of_error("rejected", str(error), tracebacks.where_raised(error))
+            return Outcome.of_error("rejected", str(error), where_raised(error))
         except Interrupted:
             raise
         except Exception as error:
@@ -252,15 +256,14 @@ class CallPath:
         try:
             return Outcome("ok", await execute(tool, bound, capture, self._home), took_effect=True)
         except ToolError as error:
-            return Outcome.of_error("error", str(error), tracebacks.where_raised(error))
+            return Outcome.of_error("error", str(error), where_raised(error))
         except MayHaveActed as error:
             outcome = Outcome.of_error(error.status, str(error), error.detail)
             outcome.result_json = error.result_json or outcome.result_json
         except EndsRun as error:
             outcome = self._fatal(call, f"{call.tool} raised", error.__cause__ or error)
         except TimedOut:
-            message = f"{call.tool} timed out after {tool.options.get('timeout'):g} s. It may still complete."
-            return Outcome.of_error("unknown", message, took_effect=True)
+            return Outcome.of_timeout(tool)
         except Interrupted:
             raise
         except Exception as error:
@@ -270,36 +273,30 @@ class CallPath:
 
     async def _recover(self, call: Call, tool: Tool, error: BaseException) -> Outcome:
         """What the caller receives after an exception or an invalid result."""
-        place = tracebacks.where_raised(error) or tracebacks.where_defined(tool.function)
+        place = where_raised(error) or where_defined(tool.function)
+        if advice := advice_on_threads(tool, error):
+            place = f"{place}\n{advice}"
         if handler := tool.options.get("failure_error_function"):
             try:
                 value = tool.results.to_json(await self._home.callback(handler, error))
             except Interrupted:
                 raise
             except Exception as second:
-                what = (
-                    f"{call.tool} raised {_summary(error)}, and then its failure_error_function failed with"
-                )
+                what = f"{call.tool} raised {summary(error)}, and then its failure_error_function failed with"
                 return self._fatal(call, what, second, place)
-            return Outcome("error", value, detail=f"{_summary(error)}\n{place}")
-        if call.caller == "programmatic" and "properties" in (tool.spec.output_schema or {}):
+            return Outcome("error", value, detail=f"{summary(error)}\n{place}")
+        if call.caller == "programmatic" and tool.spec.strict_output:
             what = "returned an" if isinstance(error, InvalidResult) else "raised"
             fix = "To let the program go on, raise ptc.ToolError or give the tool a failure_error_function."
-            return self._fatal(call, f"{call.tool} {what}", error, f"{place}\n{fix}")
-        return Outcome.of_error("error", _summary(error), place)
+            return self._fatal(call, f"{call.tool} {what}", error, place if advice else f"{place}\n{fix}")
+        return Outcome.of_error("error", summary(error), place)
 
     def _fatal(self, call: Call, what: str, error: BaseException, place: str = "") -> Outcome:
         error = _original(error)
         self.cause = self.cause or error
-        message = valid_unicode(
-            f"{what} {_summary(error)}\n{place or tracebacks.where_raised(error)}".strip()
-        )
+        message = valid_unicode(f"{what} {summary(error)}\n{place or where_raised(error)}".strip())
         return Outcome("error", failure=Failure("tool", message, call.line), detail=message)
 
 
 def _original(error: BaseException) -> BaseException:
     return error.__cause__ if isinstance(error, Exited) and error.__cause__ else error
-
-
-def _summary(error: BaseException) -> str:
-    return shorten(f"{type(error).__name__}: {error}", _LONGEST_MESSAGE)

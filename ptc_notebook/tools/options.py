@@ -56,6 +56,13 @@ def check_options(name: str, options: Mapping[str, Any]) -> None:
         value = options.get(option, ())
         if not isinstance(value, Sequence) or not all(map(callable, value)):
             raise ConfigError(f"{name}: {option} must be a list of functions.")
+    for option, kind, wanted in (
+        ("description", str, "text"),
+        ("writes", bool, "True or False"),
+        ("defer_loading", bool, "True or False"),
+    ):
+        if not isinstance(options.get(option, kind()), kind):
+            raise ConfigError(f"{name}: {option} must be {wanted}, not {options[option]!r:.80}.")
     gate = options.get("needs_approval", False)
     if not (isinstance(gate, bool) or callable(gate)):
         raise ConfigError(

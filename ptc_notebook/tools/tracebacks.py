@@ -1,4 +1,4 @@
-"""Short tracebacks that show only the user's own lines."""
+"""Short accounts of an exception, which show only the user's own lines."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ptc_notebook.record.text import shorten
 from ptc_notebook.tools.arguments import underlying
 
 _PACKAGE = str(Path(__file__).parents[1])
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _MOST_FRAMES = 4
 
 _labellers: list[Callable[[str], str | None]] = []
@@ -27,6 +28,10 @@ def _place(filename: str, line: int | None, function: str) -> str:
     return f"{name}, line {line}, in {function}"
 
 
+def summary(error: BaseException, length: int = 4000) -> str:
+    return shorten(f"{type(error).__name__}: {error}", length)
+
+
 def where_raised(error: BaseException) -> str:
     """The user's frames with their source, innermost last; empty if none of the frames is theirs."""
     frames = [
@@ -34,7 +39,7 @@ def where_raised(error: BaseException) -> str:
         for frame in traceback.extract_tb(error.__traceback__)
         if not frame.filename.startswith(_PACKAGE)
     ]
-    own = [frame for frame in frames if not frame.filename.startswith((*_LIBRARIES, "<frozen"))]
+    own = [frame for frame in frames if not frame.filename.startswith((*LIBRARIES, "<frozen"))]
     return "\n".join(
         _place(frame.filename, frame.lineno, frame.name) + (f"\n    {frame.line}" if frame.line else "")
         for frame in own[-_MOST_FRAMES:]

@@ -12,7 +12,7 @@ from ptc_notebook.analysis.findings import Finding, Study
 from ptc_notebook.analysis.matching import as_text
 from ptc_notebook.analysis.rehearsal import Rehearsal, Scene
 from ptc_notebook.record.text import count, shorten
-from ptc_notebook.views.markup import fit, render
+from ptc_notebook.views.markup import View, fit, render
 from ptc_notebook.views.run_view import FINDING_TITLES
 from ptc_notebook.views.text import printable
 from ptc_notebook.views.wording import size
@@ -20,6 +20,8 @@ from ptc_notebook.views.wording import size
 _MOST_ROWS = 200
 _MOST_LINES = 60
 _MOST_LISTED = 20
+_CALL_LENGTH = 200
+"""In a diff, where a few long results would otherwise hide the other calls."""
 _SKIPPED = {
     "time": "it would take too long here. `run.findings()` takes the time that it needs.",
     "limit": "it reached a limit, and would again.",
@@ -186,7 +188,7 @@ class ShownDiff(Diff):
     def _sections(self, most: int, length: int) -> dict[str, list[str]]:
         return {
             name: [
-                *_clipped(lines[:most], length),
+                *_clipped(lines[:most], min(length, _CALL_LENGTH) if name == "calls" else length),
                 *(f"  {more}" for more in _more(len(lines), most, "line")),
             ]
             for name, lines in self.changes.items()
@@ -201,11 +203,20 @@ class ShownDiff(Diff):
         return printable("\n".join([*lines, *([self._totals()] if self.same else [])]))
 
     def _repr_html_(self) -> str:
-        def draw(scale: float) -> str:
-            sections = self._sections(max(4, int(_MOST_ROWS * scale)), 600)
-            return render("diff.html", sections=sections, totals=self._totals() if self.same else "")
+        return diff_view(self, "before", "after").html
 
-        return fit(draw)
+
+def diff_view(diff: Diff, *names: str) -> View:
+    """`names` are what the reader calls the two runs."""
+    shown = ShownDiff(diff.changes, diff.same)
+
+    def draw(scale: float) -> str:
+        sections = shown._sections(max(4, int(_MOST_ROWS * scale)), 600)
+        return render(
+            "diff.html", sections=sections, names=names, totals=shown._totals() if diff.same else ""
+        )
+
+    return View(repr(shown), fit(draw))
 
 
 def _clipped(lines: list[str], length: int) -> list[str]:

@@ -6,7 +6,7 @@ second half of a double click lands on a decided row, and never on the button of
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import ipywidgets
@@ -40,9 +40,9 @@ class Approvals:
         self._open: set[str] = set()
         self._decided: dict[str, tuple[Call, bool]] = {}
         self._calls: dict[str, Call] = {}
-        self._message = ipywidgets.HTML()
+        self._message = ipywidgets.HTML(render("approval_help.html"))
         self._list = ipywidgets.VBox()
-        self.widget = ipywidgets.VBox([self._list, self._message])
+        self.widget = ipywidgets.VBox([self._list, self._message]).add_class("ptc-approvals")
         self.update(record)
 
     def update(self, record: Record) -> None:
@@ -54,6 +54,11 @@ class Approvals:
         if len(new) > 1:
             self._rows.append(self._row(new))
         self._list.children = [row.box for row in self._rows]
+
+    def withdraw(self, call_ids: Iterable[str]) -> None:
+        """Forgets decisions that the run did not take, so that they are never shown as made."""
+        for call_id in call_ids:
+            del self._decided[call_id]
 
     def end(self, message: str) -> View:
         """Takes the buttons away. Gives the decisions as a view that a notebook can save."""

@@ -35,7 +35,7 @@ class CallBrowser:
         self._recorded = ""
         self.search = ipywidgets.Text(
             placeholder="Filter by tool, argument or result",
-            layout={"flex": "1 1 0", "width": "auto", "margin": "2px 4px 2px 0"},
+            layout={"flex": "1 1 240px", "width": "auto", "margin": "2px 4px 2px 0"},
         )
         self.only_failed = ipywidgets.Checkbox(
             description="Only failed", indent=False, layout={"width": "100px"}
@@ -50,7 +50,9 @@ class CallBrowser:
         self.result = ipywidgets.Textarea(layout=FULL_WIDTH)
         self.list.add_class("ptc-calls")
         self.result.add_class("ptc-result")
-        controls = ipywidgets.HBox([self.search, self.only_failed, self.earlier, self.later])
+        controls = ipywidgets.HBox(
+            [self.search, self.only_failed, self.earlier, self.later], layout={"flex_flow": "row wrap"}
+        )
         self.widget = ipywidgets.VBox([self.title, controls, self.list, self.details, self.result])
         self.search.observe(self._filter, "value")
         self.only_failed.observe(self._filter, "value")

@@ -30,6 +30,12 @@ from ptc_notebook.analysis.matching import contains, seen_by_model
         ("a (b+c) d", "(b+c)"),
         ('{"ok":true}', True),
         ("desk\n lamp", "desk lamp"),
+        ("It is O’Brien.", "O'Brien"),
+        ("It is O'Brien.", "O’Brien"),
+        ("cafe\u0301", "café"),
+        ("down -3,100", "−3100"),
+        ("down −3", -3),
+        ("22 units", "２２"),
     ],
 )
 def test_a_value_is_found(text, value):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import ptc_notebook as ptc
 from tests.analysis import shop
+from tests.support.shop import payer
 
 PRELUDE = """
 const wait = (ms) => new Promise((wake) => setTimeout(() => wake(`woke ${ms}`), ms));
@@ -162,3 +163,12 @@ def test_a_program_can_be_tried_on_the_calls_of_a_direct_run():
 def test_a_mistake_names_itself(options, said):
     with pytest.raises(ptc.ConfigError, match=said):
         shop.execute("text(1)").replay(**options)
+
+
+@pytest.mark.parametrize(("gate", "order"), [("needs_approval", "B"), ("writes", "A")])
+def test_a_plain_function_in_a_live_replay_keeps_the_gate_that_the_run_had(gate, order):
+    pay, paid = payer(**{gate: True})
+    code = "await tools.pay({order: 'A'});"
+    run = ptc.execute(code, tools=[pay], approver=lambda call: True)
+    again = run.replay(code + code.replace("A", order), live=True, tools=[pay.function])
+    assert (again.status, paid) == ("paused", ["A"])

@@ -1,3 +1,4 @@
+import copy
 import json
 import subprocess
 import sys
@@ -56,7 +57,7 @@ def test_of_copies_that_race_one_wins(saved, tmp_path):
     *_, tools, paid = saved
     copies = [ptc.load(tmp_path / "run.json") for _ in range(6)]
     with ThreadPoolExecutor(6) as pool:
-        attempts = [pool.submit(copy.resume, True, tools=tools) for copy in copies]
+        attempts = [pool.submit(run.resume, True, tools=tools) for run in copies]
     assert (sum(attempt.exception() is None for attempt in attempts), paid) == (1, ["A"])
 
 
@@ -98,3 +99,22 @@ def test_a_hosted_run_resumes_from_its_file_with_every_item_and_no_secret(server
 def test_a_finished_run_cannot_be_resumed():
     with pytest.raises(ptc.ConfigError, match="after="):
         ptc.execute("text(1)").resume(True)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_in_memory_cannot_be_resumed_too(duplicate):
+    pay, paid = payer(needs_approval=True)
+    paused = ptc.execute(PAY, tools=[pay])
+    duplicate(paused).resume(True)
+    with pytest.raises(ptc.ConfigError, match="already been resumed"):
+        paused.resume(True)
+    assert paid == ["A"]
+
+
+@pytest.mark.parametrize("method", ["save", "to_html"])
+def test_a_path_that_cannot_be_written_is_named(tmp_path, method):
+    write = getattr(ptc.execute("text(1)"), method)
+    with pytest.raises(ptc.ConfigError, match="cannot be written"):
+        write(tmp_path)
+    with pytest.raises(ptc.ConfigError, match="name of a file"):
+        write(True)

@@ -30,6 +30,8 @@ def named(name):
         ({"tool_choice": PROGRAMMATIC, "route": "direct"}, "cannot be met"),
         ({"settings": {"tools": []}}, "Pass tools="),
         ({"settings": {"extra_body": {"input": []}}}, "Pass a prompt"),
+        ({"settings": {"extra_body": 1}}, "must be a dict"),
+        ({"cassette": True}, "name of a file"),
         ({"temperature": 0}, "settings="),
         ({"limits": {"max_calls": 1}}, "ptc.Limits"),
         ({"approver": True}, "function of the call"),

@@ -1,4 +1,6 @@
+import io
 import json
+import re
 
 import pandas
 import polars
@@ -87,3 +89,22 @@ def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, name, content, mes
 def test_an_expectation_that_every_answer_would_meet_is_refused():
     with pytest.raises(ptc.ConfigError, match="expect is empty text"):
         ptc.Case("a", expect=["dock", " "])
+
+
+@pytest.mark.parametrize(
+    "cell", ["1.23457E+14", "1234,5", "0,125", "1.234,5", "12\xa0000", "(3100.25)", "31-", "12.000", "1,234"]
+)
+def test_a_number_that_a_spreadsheet_reformatted_is_refused_unless_it_is_meant(tmp_path, cell):
+    with pytest.raises(ptc.ConfigError, match=f"line 2: {re.escape(cell)} in the column expect"):
+        read(tmp_path, "c.csv", f"prompt;expect\na;{cell}\n")
+    assert read(tmp_path, "c.csv", f'prompt;expect\na;["{cell}"]\n') == [ptc.Case("a", cell)]
+
+
+@pytest.mark.parametrize("cell", ["1,234", "1,234.5", "12.000", "2024-03-15", "555 123", "4E21"])
+def test_other_figures_stay_as_typed(tmp_path, cell):
+    assert read(tmp_path, "c.csv", f'prompt,expect\na,"{cell}"\n') == [ptc.Case("a", cell)]
+
+
+def test_a_frame_that_was_read_from_a_csv_gives_the_cases_of_that_file():
+    assert cases_from(pandas.read_csv(io.StringIO(CSV), dtype=str)) == CLEAN
+    assert cases_from(polars.read_csv(CSV.encode(), infer_schema=False)) == CLEAN

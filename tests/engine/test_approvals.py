@@ -1,5 +1,8 @@
 import asyncio
+import dataclasses
 import json
+import uuid
+from decimal import Decimal
 
 import pytest
 
@@ -132,3 +135,32 @@ def test_a_call_held_when_its_program_fails_never_runs():
     pay, paid = payer(needs_approval=True)
     run = ptc.execute("tools.pay({order: 'A'}); await tools.stock({sku: 'dock'}); null.x", tools=[pay, stock])
     assert (run.status, run.pending, run.calls[0].status, paid) == ("failed", [], "rejected", [])
+
+
+@dataclasses.dataclass
+class Ticket:
+    order: str
+    key: uuid.UUID = dataclasses.field(default_factory=uuid.uuid4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "first", "again", "other"),
+    [
+        (Decimal, "10.00", 10, "10.01"),
+        (set[int], [0, 8, 16], [16, 8, 0], [0, 8]),
+        (Ticket, {"order": "A"}, {"order": "A"}, {"order": "B"}),
+    ],
+)
+def test_a_write_is_a_repeat_if_it_was_sent_the_same_or_means_the_same(kind, first, again, other):
+    @ptc.tool(allowed_callers=BOTH, writes=True)
+    def send(value: kind): ...
+
+    code = f"for (const value of {json.dumps([first, other, again])}) await tools.send({{value}})"
+    assert [call.status for call in ptc.execute(code, tools=[send]).calls] == ["ok", "ok", "pending"]
+
+
+def test_an_approver_that_answers_in_words_approves_nothing(start):
+    pay, paid = payer(needs_approval=True)
+    run = start([pay], PAY_A, approver=lambda call: "no")
+    assert (run.status, paid) == ("failed", [])
+    assert "True or False, not 'no'" in run.error.message

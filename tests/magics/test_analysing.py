@@ -37,3 +37,18 @@ def test_diff_needs_two_runs(notebook, first):
 
 def test_a_terminal_shows_the_run_in_place_of_the_inspector(notebook, first):
     assert notebook.run("%ptc_inspect").text == notebook["repr(first)"]
+
+
+def test_a_diff_calls_each_run_by_its_name(notebook):
+    notebook.run("%%ptc_js -o first\ntext(1)")
+    notebook.run("%%ptc_js -o second\ntext(2)")
+    html = notebook.run("%ptc_diff second first").displayed[0]["text/html"]
+    assert "− second" in html
+    assert "+ first" in html
+
+
+def test_an_export_says_that_it_passed_over_a_replay(notebook):
+    notebook.run("%%ptc_js -o faulty\ntext(1)")
+    notebook.run("%%ptc_js --replay faulty -o fixed\ntext(2)")
+    assert "This is of faulty" in notebook.run("%ptc_export test_one.py").printed
+    assert "This is of" not in notebook.run("%ptc_export test_two.py --run fixed").printed

@@ -109,8 +109,8 @@ def test_a_failed_run_is_shown_and_bound_and_ends_the_cell_in_one_line(shop):
 def test_a_paused_run_says_how_to_go_on_in_a_terminal(shop):
     shop.run("%%ptc_tool --approve --callers programmatic\ndef pay(): called.append('paid')")
     cell = shop.attempt("%%ptc_js -o held\nawait tools.pay()")
-    assert "To approve, call held.resume(True)" in cell.printed
-    assert shop["held.resume(True).status, called"] == ("completed", ["paid"])
+    shop.run(str(cell.error).partition("To approve, run ")[2])
+    assert shop["held.status, called"] == ("completed", ["paid"])
 
 
 def test_an_interrupted_run_is_shown_and_bound(shop):

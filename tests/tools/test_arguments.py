@@ -183,3 +183,15 @@ def test_a_bad_option_names_its_fix(options, message):
 
     with pytest.raises(ptc.ConfigError, match=message):
         ptc.tool(find, **options)
+
+
+@pytest.mark.parametrize("make", [ptc.tool, ptc.custom_tool])
+def test_a_built_in_with_no_signature_names_the_fix(make):
+    with pytest.raises(ptc.ConfigError, match="a def of your own"):
+        make(max)
+
+
+@pytest.mark.parametrize("option", ["description", "writes", "defer_loading"])
+def test_an_option_of_the_wrong_type_is_named(option):
+    with pytest.raises(ptc.ConfigError, match=f"{option} must be"):
+        ptc.tool(lambda: 1, name="one", **{option: ["no"]})

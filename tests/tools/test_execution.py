@@ -4,7 +4,10 @@ import sqlite3
 import sys
 import threading
 
+import pytest
+
 import ptc_notebook as ptc
+from tests.support.shop import Stock
 
 SIX = "text(await Promise.all([1, 2, 3, 4, 5, 6].map(n => tools.work({n}))))"
 
@@ -70,3 +73,24 @@ def test_a_running_tool_knows_its_call():
         run = ptc.execute(SIX, tools=[tool])
         assert [call.result for call in run.calls] == [call.id for call in run.calls]
         assert len({call.id for call in run.calls}) == 6
+
+
+@pytest.mark.parametrize("returns", [Stock, dict])
+@pytest.mark.parametrize("options", [{"timeout": 60}, {"concurrency": 2}, None], ids=str)
+def test_a_connection_of_another_thread_gets_its_own_fix(options, returns):
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+
+        def plain():
+            return database.execute("select 1")
+
+        async def awaiting():
+            return plain()
+
+        options = {"name": "get", "allowed_callers": ["programmatic"], "output_type": returns} | (
+            options or {}
+        )
+        tool = ptc.tool(plain if options.keys() & {"timeout", "concurrency"} else awaiting, **options)
+        run = ptc.execute("text(await tools.get({}))", tools=[tool])
+    assert "plain def" in run.calls[0].detail
+    assert "check_same_thread=False" in run.calls[0].detail
+    assert "failure_error_function" not in run.calls[0].detail

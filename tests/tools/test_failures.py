@@ -99,3 +99,14 @@ def test_a_guardrail_that_breaks_fails_closed(call_once):
     run = call_once(lambda: "ran", tool_input_guardrails=[lambda call: 1 / 0])
     assert (run.status, run.calls[0].started) == ("failed", None)
     assert "ZeroDivisionError" in run.error.message
+
+
+def test_a_guardrail_that_returns_false_does_not_let_the_call_through(call_once):
+    run = call_once(lambda: "ran", tool_input_guardrails=[lambda call: False])
+    assert (run.status, run.calls[0].started) == ("failed", None)
+    assert "raising ptc.ToolError" in run.error.message
+
+
+def test_an_exception_under_a_schema_that_is_not_strict_is_a_value(call_once):
+    run = call_once(broken, output_json_schema={"type": "object", "properties": {"sku": {}}})
+    assert received(run) == ({"error": "KeyError: 'dock'"}, "error")

@@ -6,29 +6,23 @@ and a stand-in takes its place.
 """
 
 from __future__ import annotations
-import __future__
 
-import ast
-import contextlib
 import functools
 import inspect
-import sys
-import sysconfig
 import types
 import typing
 from collections import deque
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from typing import Any
 
-from ptc_notebook.interop.exporting import literals, rewriting, variables
-from ptc_notebook.interop.exporting.cells import Cells, Statement, function_statement
+from ptc_notebook.interop.exporting import literals, origins, rewriting, variables
+from ptc_notebook.interop.exporting.cells import Cells, function_statement
 from ptc_notebook.interop.exporting.literals import Source
+from ptc_notebook.interop.exporting.origins import Scope
 from ptc_notebook.interop.exporting.redaction import Secrets
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.tools.definition import Tool
 
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _NOT_CARRIED = '''\
 class NotCarried:
     """Stands for something that the export could not carry. Put the real thing in its place."""
@@ -45,17 +39,6 @@ class NotCarried:
     __call__ = __getitem__ = __iter__ = __len__ = __enter__ = __exit__ = __str__ = _fail'''
 
 
-@dataclass(frozen=True, slots=True)
-class _Scope:
-    cells: Cells
-    enclosed: dict[str, Any] = field(default_factory=dict)
-    """The variables of a closure, and classes that were defined inside a function."""
-
-    @property
-    def names(self) -> dict[str, Any]:
-        return self.cells.namespace | self.enclosed
-
-
 class Bundle:
     def __init__(self, secrets: Secrets, *, standalone: bool, reserved: Mapping[str, object]) -> None:
         """`reserved` is what the rest of the file binds. A `standalone` file has its own `ToolError`."""
@@ -66,7 +49,7 @@ class Bundle:
         self._blocks: list[str] = []
         self._texts: dict[str, str] = {}
         self._missing: set[str] = set()
-        self._later: deque[tuple[str, _Scope]] = deque()
+        self._later: deque[tuple[str, Scope]] = deque()
         self._homes: dict[int, Cells] = {}
         self._environment: list[str] = []
 
@@ -82,7 +65,9 @@ class Bundle:
 
     def reference(self, value: Any, label: str) -> Source:
         """An expression for `value`. `label` says what it is, should it not be carried."""
-        return Source(self._expression(value, label) or self.not_carried(label, _why_not(value)))
+        return Source(
+            self._expression(value, label) or self.not_carried(label, origins.why_not_carried(value))
+        )
 
     def not_carried(self, name: str, why: str) -> Source:
         if name not in self._missing:
@@ -118,49 +103,39 @@ class Bundle:
         own_name = getattr(value, "__name__", None)
         if (home := self._adopt(value)) and own_name == "<lambda>":
             statement = function_statement(value)
-            return self._carry(statement.text, _scope_of(value, home), name="") if statement else None
+            return self._carry(statement.text, origins.scope_of(value, home), name="") if statement else None
         for cells in [home] if home else self._homes.values():
-            held = (
-                n
-                for n, v in cells.namespace.items()
-                if _plain_function(v) is value and n.strip("_0123456789")
-            )
-            if (
-                name := own_name
-                if _plain_function(cells.namespace.get(own_name or "")) is value
-                else next(held, None)
-            ):
-                self._need(name, _Scope(cells))
+            held = [n for n, v in cells.namespace.items() if origins.plain_function(v) is value]
+            named = (n for n in held if n.strip("_0123456789"))  # Not IPython's `_` or `_12`.
+            if name := own_name if own_name in held else next(named, None):
+                self._need(name, Scope(cells))
                 return name
         if not isinstance(own_name, str) or not own_name.isidentifier():
             return None
         if getattr(value, "__closure__", None) and self.bound.get(own_name, value) is not value:
             return None  # One of several that a factory made from the same `def`.
         if home:
-            self._need(own_name, _Scope(home, {own_name: value}))
+            self._need(own_name, Scope(home, {own_name: value}))
         elif not self._import(own_name, value):
             return None
         return own_name
 
     def _adopt(self, value: Any) -> Cells | None:
         """The notebook or module that a value of the user's comes from. A library's is imported instead."""
-        namespace = _namespace_of(value)
-        if namespace is None or namespace.get("__name__", "").startswith("ptc_notebook.interop"):
-            return None
-        if "_ih" not in namespace and str(namespace.get("__file__") or _LIBRARIES[0]).startswith(_LIBRARIES):
+        if (namespace := origins.users_namespace(value)) is None:
             return None
         if id(namespace) not in self._homes:
             self._homes[id(namespace)] = Cells(namespace)
             self._secrets.learn_from(namespace)
         return self._homes[id(namespace)]
 
-    def _need(self, name: str, scope: _Scope) -> None:
+    def _need(self, name: str, scope: Scope) -> None:
         if name not in scope.names or name.startswith("__"):
             # A builtin, a name that the notebook lacks too, or one that an enclosing function imported.
             self.imports.update(scope.cells.inner_imports(name))
             return
-        value = _plain_function(scope.names[name])
-        if self._standalone and name in rewriting.STAND_INS and value is getattr(rewriting.PACKAGE, name):
+        value = origins.plain_function(scope.names[name])
+        if self._has_stand_in(name, value):
             return
         if name in self.bound:
             self._check_same(name, value, scope)
@@ -173,12 +148,12 @@ class Bundle:
         ):
             self._leave_out(name, value, scope)
 
-    def _check_same(self, name: str, value: Any, scope: _Scope) -> None:
+    def _check_same(self, name: str, value: Any, scope: Scope) -> None:
         other = self.bound[name]
         if other is value or (literals.is_plain(value) and literals.is_plain(other) and value == other):
             return
         # A cell that is run again makes new objects of the same text.
-        statement = self._definition(name, value, scope)
+        statement = origins.definition_of(name, value, scope)
         if (
             statement is None
             or statement.text != self._texts.get(name)
@@ -189,61 +164,28 @@ class Bundle:
                 "or export the tools that use each into files of their own."
             )
 
-    def _definition(self, name: str, value: Any, scope: _Scope) -> Statement | None:
-        if inspect.isclass(value):
-            is_here = value.__module__ == scope.cells.namespace.get("__name__")
-            return scope.cells.class_statement(value) if is_here and value.__name__ == name else None
-        function = inspect.unwrap(value) if isinstance(value, _WRAPPERS) else None
-        if not inspect.isfunction(function) or function.__globals__ is not scope.cells.namespace:
-            return None
-        if (
-            function.__code__.co_name != name
-        ):  # A decorator may have put its own function in this one's place.
-            last = scope.cells.binding(name)[:1] if name not in scope.enclosed else []
-            return next((s for s in last if getattr(s.node, "decorator_list", None)), None)
-        statement = function_statement(function)
-        # Wrapped by a call and not by a decorator, its `def` alone would lose the wrapper.
-        return statement if function is value or (statement and statement.text.startswith("@")) else None
-
-    def _define(self, name: str, value: Any, scope: _Scope) -> bool:
-        if (statement := self._definition(name, value, scope)) is None:
+    def _define(self, name: str, value: Any, scope: Scope) -> bool:
+        if (statement := origins.definition_of(name, value, scope)) is None:
             return False
         self._texts[name] = statement.text
-        inner = _scope_of(value, scope.cells)
+        inner = origins.scope_of(value, scope.cells)
         text = rewriting.without_tool_decorators(statement.text, inner.names)
         self._blocks.append(self._carry(rewriting.at_top_level(text, inner.enclosed), inner))
         return True
 
-    def _import(self, name: str, value: Any, scope: _Scope | None = None) -> bool:
-        own_name = getattr(value, "__name__", None) if callable(value) else None
-        typed = [s.node for s in scope.cells.binding(name)] if scope and name not in scope.enclosed else []
-        if value is typing.TypedDict:
-            lines = [_from("typing_extensions", "TypedDict", name)]
-        elif (
-            self._standalone
-            and own_name in rewriting.STAND_INS
-            and value is getattr(rewriting.PACKAGE, own_name)
-        ):
+    def _import(self, name: str, value: Any, scope: Scope | None = None) -> bool:
+        own_name = getattr(value, "__name__", "") if callable(value) else ""
+        if self._has_stand_in(own_name, value):
             self._blocks.append(f"{name} = {own_name}")
             return True
-        elif inspect.ismodule(value) and name != value.__name__:
-            lines = [f"import {value.__name__} as {name}"]
-        elif inspect.ismodule(value):
-            dotted = [alias.name for node in typed if isinstance(node, ast.Import) for alias in node.names]
-            lines = [f"import {d}" for d in dotted if d.startswith(f"{name}.") and d in sys.modules] or [
-                f"import {name}"
-            ]
-        elif typed and isinstance(node := typed[0], ast.ImportFrom) and not node.level:
-            original = next(alias.name for alias in node.names if (alias.asname or alias.name) == name)
-            lines = [_from(node.module or "", original, name)]
-        elif own_name and (module := getattr(value, "__module__", None)) and _offers(module, own_name, value):
-            lines = [] if (module, own_name) == ("builtins", name) else [_from(module, own_name, name)]
-        else:
-            return False
-        self.imports.update(lines)
-        return True
+        lines = origins.imports_of(name, value, scope)
+        self.imports.update(lines or ())
+        return lines is not None
 
-    def _assign(self, name: str, value: Any, scope: _Scope) -> bool:
+    def _has_stand_in(self, name: str, value: Any) -> bool:
+        return self._standalone and name in rewriting.STAND_INS and value is getattr(rewriting.PACKAGE, name)
+
+    def _assign(self, name: str, value: Any, scope: Scope) -> bool:
         cells = None if name in scope.enclosed else scope.cells
         if cells and (typed := variables.as_typed(name, value, cells)):
             text = self._carry("\n".join(statement.text for statement in typed), scope)
@@ -257,15 +199,15 @@ class Bundle:
         self._blocks.append(text)
         return True
 
-    def _leave_out(self, name: str, value: Any, scope: _Scope) -> None:
+    def _leave_out(self, name: str, value: Any, scope: Scope) -> None:
         module = scope.cells.namespace.get("__name__", "")
-        if name not in scope.enclosed and _offers(module, name, scope.names[name]):
-            self.imports.add(_from(module, name, name))
+        if name not in scope.enclosed and origins.is_importable(module, name, scope.names[name]):
+            self.imports.add(origins.import_line(module, name, name))
             self.notes.append(f"{name} could not be copied, so it is imported from {module}.")
         else:
-            self._blocks.append(f"{name} = {self.not_carried(name, _why_not(value))}")
+            self._blocks.append(f"{name} = {self.not_carried(name, origins.why_not_carried(value))}")
 
-    def _carry(self, text: str, scope: _Scope | None, name: str | None = None) -> str:
+    def _carry(self, text: str, scope: Scope | None, name: str | None = None) -> str:
         """Readies a statement, or an expression that is the value of `name`, and follows the names in it."""
         target = "" if name is None else f"{name if name.isidentifier() else '_'} = "
         text = rewriting.secrets_from_environment(target + text, self._secrets, self._from_environment)
@@ -275,7 +217,7 @@ class Bundle:
             now, later = rewriting.names_used(text)
             if "TypedDict" in now:
                 self.imports.add("from typing_extensions import TypedDict")
-            if _postpones_annotations(scope.cells):
+            if origins.postpones_annotations(scope.cells):
                 self.imports.add("from __future__ import annotations")
             for each in now:
                 self._need(each, scope)
@@ -293,66 +235,3 @@ class Bundle:
         self._environment.append(name)
         self.imports.add("import os")
         return literals.call("os.getenv", name)
-
-
-_WRAPPERS = (types.FunctionType, type(functools.cache(id)))
-
-
-def _plain_function(value: Any) -> Any:
-    return value.function if isinstance(value, Tool) else value
-
-
-def _namespace_of(value: Any) -> dict[str, Any] | None:
-    if isinstance(value, _WRAPPERS):
-        return getattr(inspect.unwrap(value), "__globals__", None)
-    module = sys.modules.get((value if inspect.isclass(value) else type(value)).__module__)
-    return vars(module) if module else None
-
-
-def _scope_of(value: Any, cells: Cells) -> _Scope:
-    definition = inspect.unwrap(value)
-    enclosed = {kind.__name__: kind for kind in _local_classes(definition)}
-    if inspect.isfunction(definition) and definition.__globals__ is cells.namespace:
-        for name, cell in zip(definition.__code__.co_freevars, definition.__closure__ or (), strict=True):
-            with contextlib.suppress(ValueError):  # It has no value yet.
-                enclosed[name] = cell.cell_contents
-    return _Scope(cells, enclosed)
-
-
-def _local_classes(definition: Any) -> Iterator[type]:
-    mentioned = [*inspect.get_annotations(definition).values(), *getattr(definition, "__bases__", ())]
-    while mentioned:
-        annotation = mentioned.pop()
-        mentioned += typing.get_args(annotation)
-        if inspect.isclass(annotation) and "<locals>" in annotation.__qualname__:
-            yield annotation
-
-
-def _postpones_annotations(cells: Cells) -> bool:
-    return cells.namespace.get("annotations") is __future__.annotations
-
-
-def _from(module: str, original: str, name: str) -> str:
-    return f"from {module} import {original}" + ("" if original == name else f" as {name}")
-
-
-def _offers(module: str, name: str, value: Any) -> bool:
-    """Whether another process could import it."""
-    found = sys.modules.get(module) if module != "__main__" else None
-    return getattr(found, "__spec__", None) is not None and getattr(found, name, None) is value
-
-
-def _why_not(value: Any) -> str:
-    kind = type(value)
-    if str(getattr(value, "__module__", "")).startswith("ptc_notebook.interop"):
-        return "it came from an MCP server or an agent"
-    if inspect.ismethod(value):
-        return "it is a method of an object that could not be"
-    if isinstance(value, _WRAPPERS) or inspect.isclass(value):
-        return "it has no source of its own to copy"
-    name = (
-        kind.__name__
-        if kind.__module__ == "builtins"
-        else f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
-    )
-    return f"this {name} was loaded or built up as the code ran"

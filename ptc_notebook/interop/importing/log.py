@@ -16,7 +16,7 @@ from typing_extensions import TypedDict
 
 from ptc_notebook.interop.importing.sources import Placed
 from ptc_notebook.models.base import Response, model_failure
-from ptc_notebook.models.responses_api import response_of
+from ptc_notebook.models.responses_api import LAST_EVENTS, response_of
 from ptc_notebook.record.errors import ConfigError, Failure
 from ptc_notebook.record.items import text_of
 from ptc_notebook.record.saved import FORMAT
@@ -27,7 +27,6 @@ ENDING = "ptc_notebook.ending"
 """The type of a document that says which calls an Agents SDK run left waiting for approval."""
 
 _ENVELOPES = ("request", "response", "body", "items", "item", "data")
-_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
 class _Part(TypedDict, total=False):
@@ -167,7 +166,7 @@ class Log:
             # A program has its code, and its output has its result, only from here on.
             _ITEM.validate_python(event.get("item"))
             self._streamed[event.get("output_index", len(self._streamed))] = event["item"]
-        elif event["type"] in _LAST_EVENTS:
+        elif event["type"] in LAST_EVENTS:
             _EXCHANGE.validate_python(response := event.get("response"))
             assert response is not None
             items, self._streamed = dict(enumerate(response.get("output", ()))) | self._streamed, {}

@@ -1,0 +1,46 @@
+"""Tells a write that a run has already made, or is about to make, from a new one."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from ptc_notebook.record.setup import Write
+from ptc_notebook.tools.arguments import canonical
+from ptc_notebook.tools.toolbox import Toolbox
+
+_EARLIER = ""
+"""In place of a call's id, for a write from before a pause or from the run that this one continues."""
+
+
+class Claim:
+    """One call's hold on a write."""
+
+    def __init__(self, call_id: str, holders: list[set[str]]) -> None:
+        self._id, self._holders = call_id, holders
+
+    @property
+    def is_repeat(self) -> bool:
+        return any(holders - {self._id} for holders in self._holders)
+
+    def take(self) -> None:
+        for holders in self._holders:
+            holders.add(self._id)
+
+    def release(self) -> None:
+        for holders in self._holders:
+            holders.discard(self._id)
+
+
+class Ledger:
+    def __init__(self, tools: Toolbox, earlier: Iterable[Write]) -> None:
+        self._tools = tools
+        self._holders: dict[tuple[str, bytes], set[str]] = defaultdict(set)
+        for write in earlier:
+            if write.tool in tools:
+                self.claim(_EARLIER, write.tool, write.arguments_json).take()
+
+    def claim(self, call_id: str, tool: str, arguments_json: bytes) -> Claim:
+        # What was sent counts too, since validation may add a new id or the time to each call.
+        forms = canonical(arguments_json), self._tools[tool].arguments.identity(arguments_json)
+        return Claim(call_id, [self._holders[tool, form] for form in forms])
