@@ -71,9 +71,8 @@ class Engine:
             ending = await (self._converse() if self.record.setup.mode == "run" else self._execute())
         except BaseException:
             with contextlib.suppress(asyncio.CancelledError):
-                for _ in range(
-                    3
-                ):  # Lets cancelled tasks, and theirs, close their calls and free their workers.
+                # Lets cancelled tasks, and theirs, close their calls and free their workers.
+                for _ in range(3):
                     await asyncio.sleep(0)
             self.interrupt()
             raise

@@ -59,7 +59,8 @@ class ExportMagics(BenchMagics):
         for note in notes:
             print(f"To do: {note}")
         if isinstance(subject, ptc.Run) and not flags.run:
+            name = bench.name_of(subject) or "a run with no name"
             print(
-                f"This is of {bench.name_of(subject) or 'a run with no name'}, the latest run that is not a replay. "
+                f"This is of {name}, the latest run that is not a replay. "
                 "To keep a fix, bind its replay with -o fixed, and add --run fixed."
             )

@@ -124,7 +124,8 @@ class Workbench:
         if not word:
             if not self.runs:
                 raise ConfigError(
-                    "No magic has made a run yet. Make one with %%ptc_run, or name a variable or a saved file that holds one."
+                    "No magic has made a run yet. "
+                    "Make one with %%ptc_run, or name a variable or a saved file that holds one."
                 )
             return self.runs[-1]
         found = ptc.load(unquoted(word)) if unquoted(word).endswith(".json") else self.value(word, "RUN")
