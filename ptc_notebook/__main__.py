@@ -85,7 +85,7 @@ def _open_lab(arguments: list[str]) -> int:
         )
     from jupyterlab.labapp import LabApp
 
-    LabApp.launch_instance([_FIRST_TUTORIAL, *arguments])
+    LabApp.launch_instance([_FIRST_TUTORIAL, *arguments])  # type: ignore[no-untyped-call]
     return 0
 
 

@@ -7,7 +7,7 @@ import contextlib
 import contextvars
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -15,11 +15,12 @@ from ptc_notebook.api import files
 from ptc_notebook.api.blocking import WAKE_EVERY, wait_for
 from ptc_notebook.engine.context import Context
 from ptc_notebook.engine.loop import Engine
+from ptc_notebook.engine.routes import programs_in_text
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.events import ProgramStarted, RunStarted
 from ptc_notebook.record.recorder import Listener, Watcher
 from ptc_notebook.record.saved import Saved, encode
-from ptc_notebook.record.state import Record
+from ptc_notebook.record.state import Program, Record
 from ptc_notebook.tools.threads import Home, Interrupted
 
 Handle = TypeVar("Handle")
@@ -53,7 +54,8 @@ class Launch:
             raise ConfigError(
                 f"Tools have started {_DEEPEST} runs within one another. Look for a tool that starts itself."
             )
-        engine = Engine(self.record, self.context, home, self.on_event)
+        review = _mistakes if programs_in_text(self.record.setup) else None
+        engine = Engine(self.record, replace(self.context, review=review), home, self.on_event)
         outer = _depth.set(_depth.get() + 1)
         try:
             await engine.run(self.program, self.decisions)
@@ -83,15 +85,25 @@ class Launch:
             warnings.warn(message, stacklevel=1)
 
 
+async def _mistakes(record: Record, program: Program) -> list[str]:
+    """Only for programs in text. A model that calls `run_program` gets what the hosted runtime would give."""
+    from ptc_notebook.analysis.findings import findings_of
+
+    found = await findings_of(record, program)
+    return [finding.message for finding in found if finding.code in ("missing-await", "absent-field")]
+
+
 @contextlib.contextmanager
 def _keeping_awake() -> Iterator[None]:
     """ipykernel hands an interrupt to the event loop without waking it, so an idle one would not notice."""
+
+    loop = asyncio.get_running_loop()
+    alarm: asyncio.TimerHandle
 
     def tick() -> None:
         nonlocal alarm
         alarm = loop.call_later(WAKE_EVERY, tick)
 
-    loop = asyncio.get_running_loop()
     alarm = loop.call_later(WAKE_EVERY, tick)
     try:
         yield

@@ -34,15 +34,12 @@ _HOSTED_FAILURE = Failure(
 )
 
 
-def _report(program: Program, writers: set[str], *, as_text: bool) -> str | list[Item]:
-    return with_images(prompts.report(program, writers, as_text=as_text), program.images)
-
-
 class Answerer:
     def __init__(self, recorder: Recorder, path: CallPath, context: Context) -> None:
         self._recorder, self._path = recorder, path
         self._record = record = recorder.record
         self._setup = record.setup
+        self._review = context.review
         self._cassette = context.model if isinstance(context.model, Cassette) else None
         self._tools = {wire.api_name(tool.full_name): tool for tool in record.setup.tools}
         self._calls = {call.item: call for call in record.calls if call.item is not None}
@@ -86,10 +83,9 @@ class Answerer:
         failures = (call.failure for program in local for call in program.calls if call.failure)
         return failure or next((found for found in failures if found.kind != "limit"), None)
 
-    def answers(self, span: range) -> list[Item]:
+    async def answers(self, span: range) -> list[Item]:
         """The items that tell the model how it all went. Messages come last, as Chat Completions needs."""
         outputs, messages = [], []
-        writers = {tool.full_name for tool in self._setup.tools if tool.writes}
         for position in span:
             item, program = self._record.items[position], self._programs.get(position)
             if call := self._calls.get(position):
@@ -97,15 +93,24 @@ class Answerer:
                 as_json = self._setup.route == "hosted" and tool is not None and wire.declares_output(tool)
                 outputs.append(wire.output_item(item, call, as_json=as_json))
             elif self._asks_for_program(item):
-                output = _report(program, writers, as_text=False) if program else prompts.NOT_A_PROGRAM
+                output = await self._report(program, as_text=False) if program else prompts.NOT_A_PROGRAM
                 outputs.append(
                     {"type": "function_call_output", "call_id": item.get("call_id"), "output": output}
                 )
             elif self._asks_for_search(item):
                 outputs.append(searching.answer(item, self._setup.tools))
             elif program and not program.hosted:
-                messages.append({"role": "user", "content": _report(program, writers, as_text=True)})
+                messages.append({"role": "user", "content": await self._report(program, as_text=True)})
         return outputs + messages
+
+    async def _report(self, program: Program, *, as_text: bool) -> str | list[Item]:
+        writers = {tool.full_name for tool in self._setup.tools if tool.writes}
+        earlier = self._record.programs[: self._record.programs.index(program)]
+        is_repeat = any(other.code == program.code for other in earlier)
+        # A model that stands by its program gets the output, since a finding can be a false alarm.
+        mistakes = await self._review(self._record, program) if self._review and not is_repeat else []
+        text = prompts.report(program, writers, as_text=as_text, mistakes=mistakes, is_repeat=is_repeat)
+        return with_images(text, program.images)
 
     def _asks_for_search(self, item: Item) -> bool:
         return is_search(item) and searching.searches_here(self._setup)

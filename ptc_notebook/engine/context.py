@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from ptc_notebook.engine.tape import Tape
 from ptc_notebook.models.base import Model
+from ptc_notebook.record.state import Program, Record
 from ptc_notebook.tools.lifecycle import Approver, Interceptor
 from ptc_notebook.tools.toolbox import Toolbox
 
@@ -20,3 +22,5 @@ class Context:
     transport_settings: dict[str, Any] = field(default_factory=dict)
     tape: Tape | None = None
     """For a replay."""
+    review: Callable[[Record, Program], Awaitable[list[str]]] | None = None
+    """Gives the mistakes in a finished program that its model should hear of."""

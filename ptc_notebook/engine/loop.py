@@ -169,7 +169,7 @@ class Engine:
             return _Ending("failed", error=error)
         if self._path.has_held and record.pending:
             return _PAUSED
-        answers = answerer.answers(span)
+        answers = await answerer.answers(span)
         self._recorder.emit(ev.TurnAnswered(at=self._recorder.now(), items=tuple(answers)))
         answer = None if answers else final_answer(record.items[span.start : span.stop])
         return None if answer is None else _Ending("completed", answer)

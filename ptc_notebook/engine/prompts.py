@@ -47,6 +47,7 @@ NOT_A_PROGRAM = (
 CODE_PARAMETER = "The JavaScript program, without a Markdown fence."
 
 _MOST_LISTED = 20
+_MOST_MISTAKES = 2
 
 
 def program_tool_description(tools: Sequence[ToolSpec]) -> str:
@@ -57,23 +58,33 @@ def text_instructions(tools: Sequence[ToolSpec]) -> str:
     return _AS_TEXT.format(declarations=declare(tools))
 
 
-def report(program: Program, writers: Collection[str], *, as_text: bool) -> str:
+def report(
+    program: Program,
+    writers: Collection[str],
+    *,
+    as_text: bool,
+    mistakes: Sequence[str] = (),
+    is_repeat: bool = False,
+) -> str:
     """What the model is told of a finished program. `as_text` if that goes in a user message."""
-    if program.error is None and program.output:
+    is_sound = program.error is None and not mistakes
+    if is_sound and program.output:
         if not as_text:
             return program.output  # Exactly what the hosted runtime would give it.
         return _OUTPUT_AS_TEXT.format(output=program.output)
-    if program.error is None and program.images:
+    if is_sound and program.images:
         return f"The program emitted {count(len(program.images), 'image')} and no text."
-    parts = [_what_went_wrong(program)]
+    parts = [_what_went_wrong(program, bool(mistakes)), *mistakes[:_MOST_MISTAKES]]
     if program.output:
-        parts.append(f"Its output before that:\n{program.output}")
+        parts.append(f"Its output{' before that' if program.error else ''}:\n{program.output}")
     if failed := [call for call in program.calls if call.failed and call.result_json]:
         example = shorten((failed[0].result_json or b"").decode(), 400)
         parts.append(f"{count(len(failed), 'call')} failed. The first, {failed[0].label}, gave {example}")
     writes = [call for call in program.calls if call.took_effect and call.tool in writers]
     parts += _listed("These writes completed", [call for call in writes if call.status == "ok"])
     parts += _listed("These writes may have completed", [call for call in writes if call.status != "ok"])
+    if is_repeat and program.error:
+        parts.append("You sent this same program before. It will fail until you change it.")
     if program.error or as_text:
         parts.append(
             "Write the whole program again, corrected" + (", in one ```js block." if as_text else ".")
@@ -81,7 +92,9 @@ def report(program: Program, writers: Collection[str], *, as_text: bool) -> str:
     return "\n\n".join(parts)
 
 
-def _what_went_wrong(program: Program) -> str:
+def _what_went_wrong(program: Program, has_mistakes: bool) -> str:
+    if program.error is None and has_mistakes:
+        return "The program has a mistake, so its output is wrong."
     if program.error is None:
         return "The program ran, but emitted no text. Only what it passes to text() comes back."
     line = program.error.line

@@ -22,7 +22,7 @@ class PTC(Configurable):
     model = AnyTrait(
         None, allow_none=True, help='A model\'s name, such as "gpt-5.6", or a model object.'
     ).tag(config=True)
-    route = Enum(ROUTES, "local", help="Where programs run; `direct` has none.").tag(config=True)
+    route: Any = Enum(ROUTES, "local", help="Where programs run; `direct` has none.").tag(config=True)
     limits = AnyTrait(Limits(), help="A ptc.Limits, or a dict of its fields.").tag(config=True)
     view = Enum(("static", "inspector"), "static", help="How a finished run is shown.").tag(config=True)
 

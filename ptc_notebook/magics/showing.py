@@ -6,7 +6,7 @@ import contextlib
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from IPython.display import DisplayHandle, clear_output, display
 
@@ -107,7 +107,7 @@ class PausedCell:
         self._bench, self._variable, self._needs = bench, variable, needs
         self._run: ptc.Run | None = run
         self._approvals = Approvals(run.record, self._resume)
-        self._shell: Any = bench.shell
+        self._shell = cast(Any, bench.shell)  # A kernel's shell, which has more than its base class.
         self._request = self._shell.get_parent()
         self._buttons, self._view = DisplayHandle(), DisplayHandle()
         self._buttons.display(widget_bundle(self._approvals.widget) | {"text/html": _NO_BUTTONS}, raw=True)

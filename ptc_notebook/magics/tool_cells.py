@@ -128,7 +128,7 @@ def _execute(shell: InteractiveShell, body: str) -> tuple[str, ast.Module]:
     padded = "\n" * (1 + body[: len(body) - len(body.lstrip())].count("\n")) + source
     filename = shell.compile.cache(padded, shell.displayhook.prompt_count, raw_code=padded)
     try:
-        module = shell.compile.ast_parse(padded, filename=filename)
+        module: Any = shell.compile.ast_parse(padded, filename=filename)
         code = shell.compile(module, filename, "exec")
     except SyntaxError as error:
         # IPython would show a SyntaxError under every frame that leads to this one.

@@ -42,7 +42,7 @@ class Workbench:
         self.paused_cells: deque[PausedCell] = deque()
         self._inspectors: deque[Inspector[ptc.Run]] = deque()
         self._cell: ExecutionInfo | None = None
-        shell.configurables.append(self.settings)
+        shell.configurables.append(self.settings)  # type: ignore[arg-type]
         shell.events.register("pre_run_cell", self._cell_started)
 
     @classmethod

@@ -156,7 +156,7 @@ class CallPath:
                 return objection
         if not tool.spec.writes:
             return await self._run(call, tool, bound, capture)
-        claim = self._writes.claim(call.id, call.tool, call.arguments_json)
+        claim = self._writes.claim(call.id, call.tool, tool, call.arguments_json)
         outcome = await self._seek_approval(call, tool, claim)
         if outcome is None and call.status != "pending":
             claim.take()

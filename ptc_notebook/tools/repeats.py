@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from ptc_notebook.record.setup import Write
 from ptc_notebook.tools.arguments import canonical
+from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.toolbox import Toolbox
 
 _EARLIER = ""
@@ -34,13 +35,12 @@ class Claim:
 
 class Ledger:
     def __init__(self, tools: Toolbox, earlier: Iterable[Write]) -> None:
-        self._tools = tools
         self._holders: dict[tuple[str, bytes], set[str]] = defaultdict(set)
         for write in earlier:
             if write.tool in tools:
-                self.claim(_EARLIER, write.tool, write.arguments_json).take()
+                self.claim(_EARLIER, write.tool, tools[write.tool], write.arguments_json).take()
 
-    def claim(self, call_id: str, tool: str, arguments_json: bytes) -> Claim:
+    def claim(self, call_id: str, name: str, tool: Tool, arguments_json: bytes) -> Claim:
         # What was sent counts too, since validation may add a new id or the time to each call.
-        forms = canonical(arguments_json), self._tools[tool].arguments.identity(arguments_json)
-        return Claim(call_id, [self._holders[tool, form] for form in forms])
+        forms = canonical(arguments_json), tool.arguments.identity(arguments_json)
+        return Claim(call_id, [self._holders[name, form] for form in forms])

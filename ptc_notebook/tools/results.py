@@ -16,7 +16,7 @@ from ptc_notebook.record.text import shorten
 from ptc_notebook.tools import schemas
 from ptc_notebook.tools.encoding import InvalidResult, encode, simplify
 
-_ROWS: Any = (list[dict], list[dict[str, Any]], list[dict[str, object]])
+_ROWS: Any = (list[dict], list[dict[str, Any]], list[dict[str, object]])  # type: ignore[type-arg]
 
 
 class Results:

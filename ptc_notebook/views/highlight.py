@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from functools import cache, lru_cache
 from itertools import groupby
+from typing import Any
 
 from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
@@ -13,7 +14,7 @@ from pygments.token import Token, _TokenType
 
 from ptc_notebook.views.palette import colour
 
-_TOKEN_COLOURS = (
+_TOKEN_COLOURS: tuple[tuple[Any, str], ...] = (
     (Token.Comment, "grey"),
     (Token.Keyword.Type, "blue"),
     (Token.Keyword, "purple"),

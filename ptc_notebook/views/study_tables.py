@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import statistics as plain_statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ptc_notebook.comparison import statistics
@@ -13,7 +13,7 @@ from ptc_notebook.comparison.design import MEASURES
 from ptc_notebook.comparison.figures import amount, change, percent
 from ptc_notebook.comparison.pairing import Pair, Study, known, paired_means, spent
 from ptc_notebook.comparison.saved import trial_file
-from ptc_notebook.comparison.trials import Trial
+from ptc_notebook.comparison.trials import Measures, Trial
 from ptc_notebook.record.text import count, shorten
 
 _SHARES = {
@@ -123,7 +123,7 @@ def arm_rows(study: Study) -> list[Row]:
             rows.append(Row(key, label, [_share_cell(share, key) for share in shares]))
     for key in _ORDER:
         rows.append(Row(key, _MEANS[key], [_mean_cell(study, arm, key, trials[arm]) for arm in arms]))
-    tallies = {
+    tallies: dict[str, Callable[[Measures], bool]] = {
         "intended route ran": lambda m: m.route_ran,
         "failed or paused": lambda m: m.status != "completed",
         "repeated a write": lambda m: m.repeated_writes > 0,

@@ -191,7 +191,7 @@ def test_nothing_is_overwritten_unasked(tmp_path):
         ("--format pyton", "Did you mean python"),
         ("tools.txt", "Name a format"),
         ("first", "a run goes after --run"),
-        ("test_it.py", "no run yet"),
+        ("test_it.py", "a run yet"),
     ],
 )
 def test_the_magic_names_a_mistake_and_writes_nothing(notebook, tmp_path, line, said):

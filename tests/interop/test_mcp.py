@@ -163,7 +163,7 @@ def test_every_page_of_an_older_server_is_listed_and_its_oddities_are_borne():
         assert [tool.name for tool in tools] == ["first", "letters", "miscount", "refuse"]
         assert tools[0].parameters == {"type": "object", "properties": {}}
         assert call("letters({word: 'é'})", tools).result == "done"
-        assert "result.count: 'many' is not of type 'integer'" in call("miscount()", tools).detail
+        assert "result.count: 'many' is not of type 'integer'" in call("miscount()", tools).result["error"]
         assert call("refuse()", tools).result["error"].endswith("answered refuse with an error: Not here")
 
 

@@ -159,7 +159,7 @@ def test_edit_offers_the_program_of_the_latest_run_that_is_not_a_replay(shop):
         ("%%ptc_js --live\ntext(1)", "--replay"),
         ("%%ptc_js --replay called\ntext(1)", "not a run"),
         ("%%ptc_js --replay missing.json\ntext(1)", "missing.json"),
-        ("%ptc_edit", "no run yet"),
+        ("%ptc_edit", "a run yet"),
         ("%config PTC.model = None\nget_ipython().run_cell_magic('ptc_run', '', 'Hi')", "%config PTC.model"),
     ],
 )
