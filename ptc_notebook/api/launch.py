@@ -54,6 +54,7 @@ class Launch:
             raise ConfigError(
                 f"Tools have started {_DEEPEST} runs within one another. Look for a tool that starts itself."
             )
+        # A model that calls `run_program` is told only what the hosted runtime would tell it.
         review = _mistakes if programs_in_text(self.record.setup) else None
         engine = Engine(self.record, replace(self.context, review=review), home, self.on_event)
         outer = _depth.set(_depth.get() + 1)
@@ -86,11 +87,9 @@ class Launch:
 
 
 async def _mistakes(record: Record, program: Program) -> list[str]:
-    """Only for programs in text. A model that calls `run_program` gets what the hosted runtime would give."""
-    from ptc_notebook.analysis.findings import findings_of
+    from ptc_notebook.analysis.review import mistakes_in
 
-    found = await findings_of(record, program)
-    return [finding.message for finding in found if finding.code in ("missing-await", "absent-field")]
+    return await mistakes_in(record, program)
 
 
 @contextlib.contextmanager

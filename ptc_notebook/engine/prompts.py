@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from pathlib import Path
+from string import Template
 
 from ptc_notebook.record.setup import ToolSpec
 from ptc_notebook.record.state import Call, Program
 from ptc_notebook.record.text import count, shorten
-from ptc_notebook.tools.declarations import declare
+from ptc_notebook.tools.declarations import declare, list_as_calls
 
 _AS_TOOL = """\
 Runs a JavaScript program that calls the tools declared below, and returns only what it passes to text(). \
@@ -21,22 +23,8 @@ programs.
 
 {declarations}"""
 
-_AS_TEXT = """\
-You answer questions by writing a JavaScript program that calls tools. These tools are already defined:
-
-{declarations}
-
-To run a program, reply with one ```js code block and nothing else. You will be sent what it passed to text().
-
-Rules for the program:
-- Write plain JavaScript, without types. Do not define or copy the tools.
-- Await each call in a statement of its own: `let result = await tools.name({{ argument: value }});`
-- Use `let` and plain `for (let item of list)` loops.
-- Get all data from the tools. Never make it up.
-- A call that fails gives `{{ error: "..." }}`.
-- End with `text(value);` to send yourself the result.
-
-When you have been sent the result, reply with the answer in a short sentence, without code."""
+# For small models. It is tuned on benchmarks/tasks, so run those after any change: see docs/small-models.md.
+_AS_TEXT = Template(Path(__file__).with_name("text_instructions.txt").read_text("utf-8").strip())
 
 _OUTPUT_AS_TEXT = "The program's output:\n{output}\n\nNow answer the question from this output, without code."
 
@@ -55,7 +43,7 @@ def program_tool_description(tools: Sequence[ToolSpec]) -> str:
 
 
 def text_instructions(tools: Sequence[ToolSpec]) -> str:
-    return _AS_TEXT.format(declarations=declare(tools))
+    return _AS_TEXT.substitute(tools=list_as_calls(tools))
 
 
 def report(

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, cast
@@ -97,6 +99,16 @@ def _live_in_cell() -> Iterator[LiveView]:
                 print(f"{warning.category.__name__}: {warning.message}", file=sys.stderr)
 
 
+def _on_this_thread(decide: Callable[[dict[str, bool]], None]) -> Callable[[dict[str, bool]], object]:
+    """JupyterLab may send a click to a subshell, whose thread cannot use the notebook's connections."""
+    loop, thread = asyncio.get_running_loop(), threading.current_thread()
+    return lambda decisions: (
+        decide(decisions)
+        if threading.current_thread() is thread
+        else loop.call_soon_threadsafe(decide, decisions)
+    )
+
+
 class PausedCell:
     """Shows a paused run under its buttons, and puts the run that each decision leads to in its place."""
 
@@ -106,7 +118,7 @@ class PausedCell:
 
         self._bench, self._variable, self._needs = bench, variable, needs
         self._run: ptc.Run | None = run
-        self._approvals = Approvals(run.record, self._resume)
+        self._approvals = Approvals(run.record, _on_this_thread(self._resume))
         self._shell = cast(Any, bench.shell)  # A kernel's shell, which has more than its base class.
         self._request = self._shell.get_parent()
         self._buttons, self._view = DisplayHandle(), DisplayHandle()

@@ -36,23 +36,43 @@ def declare(tools: Iterable[ToolSpec]) -> str:
     return f"declare const tools: {{\n{members}\n}};"
 
 
+def list_as_calls(tools: Iterable[ToolSpec]) -> str:
+    """The same facts, a line for each tool. A small model copies a `declare const tools` into its program."""
+    return "\n".join(
+        f"- `await tools.{identifier(tool.full_name)}({_parameters(tool, ', ')})` gives `{_result(tool)}`. "
+        f"{_description(tool)}".rstrip()
+        for tool in tools
+    )
+
+
 def _member(tool: ToolSpec) -> str:
-    takes_nothing = tool.parameters.get("type") == "object" and tool.parameters.get("properties") == {}
-    if takes_nothing and not tool.parameters.get("additionalProperties"):
-        parameters = ""
-    else:
-        parameters = f"args: {_type(tool.parameters, tool.parameters)}"
-    result = _type(tool.output_schema, tool.output_schema) if tool.output_schema else "any"
-    description = described(tool) + (" Has side effects." if tool.writes else "")
-    comment = f"  {_comment(description)}\n" if description.strip() else ""
-    return f"{comment}  {identifier(tool.full_name)}({parameters}): Promise<{result}>;"
+    parameters, description = _parameters(tool, "; "), _description(tool)
+    comment = f"  {_comment(description)}\n" if description else ""
+    signature = f"({parameters and f'args: {parameters}'}): Promise<{_result(tool)}>"
+    return f"{comment}  {identifier(tool.full_name)}{signature};"
+
+
+def _parameters(tool: ToolSpec, between: str) -> str:
+    schema = tool.parameters
+    takes_nothing = schema.get("type") == "object" and schema.get("properties") == {}
+    return (
+        "" if takes_nothing and not schema.get("additionalProperties") else _type(schema, schema, (), between)
+    )
+
+
+def _result(tool: ToolSpec) -> str:
+    return _type(tool.output_schema, tool.output_schema) if tool.output_schema else "any"
+
+
+def _description(tool: ToolSpec) -> str:
+    return " ".join((described(tool) + (" Has side effects." if tool.writes else "")).split())
 
 
 def _comment(text: str) -> str:
     return "/** " + " ".join(text.split()).replace("*/", "*\\/") + " */"
 
 
-def _type(schema: Any, root: Schema, within: tuple[str, ...] = ()) -> str:
+def _type(schema: Any, root: Schema, within: tuple[str, ...] = (), between: str = "; ") -> str:
     if not isinstance(schema, dict):
         return "any"
     if reference := schema.get("$ref"):
@@ -74,10 +94,10 @@ def _type(schema: Any, root: Schema, within: tuple[str, ...] = ()) -> str:
             return f"[{', '.join(_type(item, root, within) for item in schema['prefixItems'])}]"
         item = _type(schema.get("items"), root, within)
         return f"{item}[]" if item.isalpha() else f"Array<{item}>"
-    return _object(schema, root, within) if kind == "object" else _PRIMITIVES.get(str(kind), "any")
+    return _object(schema, root, within, between) if kind == "object" else _PRIMITIVES.get(str(kind), "any")
 
 
-def _object(schema: Schema, root: Schema, within: tuple[str, ...]) -> str:
+def _object(schema: Schema, root: Schema, within: tuple[str, ...], between: str) -> str:
     if not schema.get("properties"):
         return f"Record<string, {_type(schema.get('additionalProperties'), root, within)}>"
     fields = []
@@ -85,7 +105,7 @@ def _object(schema: Schema, root: Schema, within: tuple[str, ...]) -> str:
         key = name if re.fullmatch(r"[A-Za-z_$][\w$]*", name, re.ASCII) else json.dumps(name)
         optional = "" if name in schema.get("required", ()) else "?"
         fields.append(f"{_notes(field)}{key}{optional}: {_type(field, root, within)}")
-    return f"{{ {'; '.join(fields)} }}"
+    return f"{{ {between.join(fields)} }}"
 
 
 def _notes(field: Any) -> str:

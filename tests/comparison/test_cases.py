@@ -107,4 +107,4 @@ def test_other_figures_stay_as_typed(tmp_path, cell):
 
 def test_a_frame_that_was_read_from_a_csv_gives_the_cases_of_that_file():
     assert cases_from(pandas.read_csv(io.StringIO(CSV), dtype=str)) == CLEAN
-    assert cases_from(polars.read_csv(CSV.encode(), infer_schema=False)) == CLEAN
+    assert cases_from(polars.read_csv(CSV.encode(), infer_schema_length=0)) == CLEAN
