@@ -10,6 +10,7 @@ from typing import Self
 from ptc_notebook.record.errors import Failure
 from ptc_notebook.record.limits import Limits
 from ptc_notebook.record.state import Call
+from ptc_notebook.tools.capture import streams
 from ptc_notebook.tools.lifecycle import CallPath
 
 # After a failure, a read is waited for only this long: its result is for the record, and nothing needs it.
@@ -34,9 +35,14 @@ class Flight:
         self._waiter: asyncio.Future[None] | None = None
 
     def __enter__(self) -> Self:
+        streams.hold()  # Once for all the calls, each of which would otherwise swap them in and out.
         return self
 
     def __exit__(self, *_: object) -> None:
+        streams.release()
+        self._cancel()
+
+    def _cancel(self) -> None:
         for _call, task in self._tasks.values():
             task.cancel()
 
@@ -81,7 +87,7 @@ class Flight:
             if time.monotonic() >= until:
                 break
             await self.landed(until)
-        self.__exit__()
+        self._cancel()
         await asyncio.sleep(0)  # A cancelled call closes itself, with what it had printed.
         for call in calls:
             self._path.abandon(call)

@@ -12,6 +12,7 @@ import pydantic
 
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.events import Event, RunStarted
+from ptc_notebook.record.json_bytes import dumps
 from ptc_notebook.record.state import Record
 
 FORMAT = "ptc_notebook.run"
@@ -32,7 +33,7 @@ def _events() -> pydantic.TypeAdapter[list[Event]]:
 
 def encode(saved: Saved) -> bytes:
     """One event a line, so that a diff of two files reads well."""
-    events = b",\n".join(map(orjson.dumps, _events().dump_python(saved.record.events, mode="json")))
+    events = b",\n".join(map(dumps, _events().dump_python(saved.record.events, mode="json")))
     head = orjson.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, "resumed": saved.resumed})
     return head[:-1] + b',"events":[\n' + events + b"\n]}\n"
 

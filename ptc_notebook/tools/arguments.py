@@ -16,6 +16,7 @@ import pydantic_core
 from pydantic.fields import FieldInfo
 
 from ptc_notebook.record.errors import ConfigError, ToolError
+from ptc_notebook.record.json_bytes import dumps
 from ptc_notebook.record.setup import Schema
 from ptc_notebook.record.text import shorten
 from ptc_notebook.tools import schemas
@@ -34,7 +35,7 @@ class Arguments(Protocol):
 
 
 def canonical(arguments_json: bytes) -> bytes:
-    return orjson.dumps(orjson.loads(arguments_json), option=orjson.OPT_SORT_KEYS)
+    return dumps(orjson.loads(arguments_json), option=orjson.OPT_SORT_KEYS)
 
 
 def underlying(function: Callable[..., Any]) -> Any:
@@ -99,14 +100,18 @@ class SignatureArguments:
                 key = f"p{len(fields)}"
                 if field := self._field(function, parameter, descriptions.get(parameter.name)):
                     fields[key], self._parameters[key] = field, parameter
-        self._hidden = set(parameters) - {p.name for p in self._parameters.values()}
+        hidden = set(parameters) - {p.name for p in self._parameters.values()}
         self._model: type[pydantic.BaseModel] = pydantic.create_model(
             name, __config__=pydantic.ConfigDict(extra=extra), **fields
         )
         self.schema = schemas.schema_of(pydantic.TypeAdapter(self._model), "validation")
         schemas.close_objects(self.schema)
         schemas.inline_described_references(self.schema)
-        self._names = set(self.schema["properties"])
+        self._refused = frozenset(hidden | self._parameters.keys() - self.schema["properties"].keys())
+        self._keywords = [
+            (key, None if parameter.kind is parameter.POSITIONAL_ONLY else parameter.name)
+            for key, parameter in self._parameters.items()
+        ]
 
     def _field(
         self, function: Callable[..., Any], parameter: inspect.Parameter, description: str | None
@@ -140,7 +145,7 @@ class SignatureArguments:
         given = orjson.loads(arguments_json)
         if not isinstance(given, dict):
             raise self._refuse(f"they must be one JSON object, not {shorten(arguments_json.decode(), 80)}")
-        if unknown := given.keys() & (self._hidden | self._parameters.keys() - self._names):
+        if unknown := self._refused.intersection(given):
             raise self._refuse(f"{min(unknown)} is not a known name")
         try:
             return self._model.model_validate_json(arguments_json)
@@ -153,12 +158,12 @@ class SignatureArguments:
 
     def bind(self, arguments_json: bytes) -> Bound:
         values = self._validate(arguments_json)
-        positional, keywords = [], dict(values.model_extra or ())
-        for key, parameter in self._parameters.items():
-            if parameter.kind is parameter.POSITIONAL_ONLY:
-                positional.append(getattr(values, key))
+        fields, positional, keywords = values.__dict__, [], dict(values.__pydantic_extra__ or ())
+        for key, keyword in self._keywords:
+            if keyword is None:
+                positional.append(fields[key])
             else:
-                keywords[parameter.name] = getattr(values, key)
+                keywords[keyword] = fields[key]
         return positional, keywords
 
     def identity(self, arguments_json: bytes) -> bytes:

@@ -25,13 +25,13 @@ class Capture:
         self._length = 0
 
     def __enter__(self) -> Self:
-        _streams.hold()
+        streams.hold()
         self._token = _current.set(self)
         return self
 
     def __exit__(self, *_: object) -> None:
         _current.reset(self._token)
-        _streams.release()
+        streams.release()
 
     def write(self, text: str) -> None:
         if self._length < _MOST_PRINTED:
@@ -40,6 +40,8 @@ class Capture:
 
     @property
     def printed(self) -> str:
+        if not self._length:
+            return ""
         cut = self._length - _MOST_PRINTED
         return valid_unicode("".join(self._pieces)) + (
             f"\n[{cut:,} more characters not kept]" if cut > 0 else ""
@@ -107,4 +109,4 @@ class _Streams:
                         setattr(sys, name, router.stream)
 
 
-_streams = _Streams()
+streams = _Streams()

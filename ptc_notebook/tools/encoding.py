@@ -18,6 +18,7 @@ import orjson
 import pydantic
 import pydantic_core
 
+from ptc_notebook.record.json_bytes import dumps
 from ptc_notebook.record.text import valid_unicode
 
 # Dataclasses are passed through because orjson would leave their fields unsorted.
@@ -32,10 +33,10 @@ class InvalidResult(ValueError):
 
 def encode(value: Any) -> bytes:
     try:
-        return orjson.dumps(value, default=simplify, option=_OPTIONS)
+        return dumps(value, default=simplify, option=_OPTIONS)
     except orjson.JSONEncodeError:
         # The slow way mends odd keys and text, and can say which field is at fault.
-        return orjson.dumps(_mend(value, "result", 0), option=orjson.OPT_SORT_KEYS)
+        return dumps(_mend(value, "result", 0), option=orjson.OPT_SORT_KEYS)
 
 
 def _is(value: Any, module: str, name: str) -> bool:

@@ -26,6 +26,7 @@ from ptc_notebook.record.events import (
     CallStatus,
     HoldReason,
 )
+from ptc_notebook.record.json_bytes import dumps
 from ptc_notebook.record.recorder import Recorder
 from ptc_notebook.record.state import Call
 from ptc_notebook.record.text import shorten, valid_unicode
@@ -59,7 +60,7 @@ class Outcome:
     def of_error(
         cls, status: CallStatus, message: str, detail: str = "", took_effect: bool = False
     ) -> Outcome:
-        result = orjson.dumps({"error": shorten(valid_unicode(message), _LONGEST_MESSAGE)})
+        result = dumps({"error": shorten(valid_unicode(message), _LONGEST_MESSAGE)})
         return cls(status, result, None, detail, took_effect)
 
     @classmethod

@@ -1,8 +1,10 @@
 import asyncio
 import contextlib
+import gc
 import sqlite3
 import sys
 import threading
+import tracemalloc
 
 import pytest
 
@@ -94,3 +96,19 @@ def test_a_connection_of_another_thread_gets_its_own_fix(options, returns):
     assert "plain def" in run.calls[0].detail
     assert "check_same_thread=False" in run.calls[0].detail
     assert "failure_error_function" not in run.calls[0].detail
+
+
+def test_a_small_result_costs_the_record_little_memory():
+    def work(n: int) -> int:
+        return n
+
+    code = "await Promise.all(Array.from({length: 500}, (_, n) => tools.work({n})))"
+    ptc.execute(code, tools=[work])
+    tracemalloc.start()
+    try:
+        run = ptc.execute(code, tools=[work])
+        gc.collect()
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert held / len(run.calls) < 3000
