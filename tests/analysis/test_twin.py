@@ -110,3 +110,10 @@ def test_serial_calls_are_priced_in_the_requests_that_they_took():
     )
     (finding,) = run.findings()
     assert f"takes {run.programs[0].requests - 1} requests" in finding.message
+
+
+def test_a_list_that_is_awaited_in_the_head_of_a_loop_does_not_hide_serial_calls():
+    run = shop.execute(
+        "for (const sku of await ['lamp', 'dock', 'stand', 'mouse']) text(await tools.stock({sku}))"
+    )
+    assert [finding.code for finding in run.findings()] == ["serial-calls"]

@@ -89,7 +89,9 @@ def _is_independent(syntax: Syntax, call: Node, depth: int = 3) -> bool:
     if re.search(r"\b(setTimeout|sleep|delay|wait)\(|^for\s+await\b", text(loop)):  # Slow on purpose
         return False
     awaited = _awaited_names(loop)
-    steering = [part(loop, name) for name in ("condition", "increment", "right")]
+    if _uses(part(loop, "right"), awaited):  # An `await` there is over before the loop begins.
+        return False
+    steering = [part(loop, name) for name in ("condition", "increment")]
     steering += [part(call, "arguments"), *_conditions(call, loop)]
     for node in walk(loop):
         leaves = node.type in ("break_statement", "return_statement") and _leaves(node, loop)
@@ -114,8 +116,10 @@ def _conditions(node: Node, within: Node) -> list[Node | None]:
 
 
 def _depends(node: Node | None, awaited: set[str]) -> bool:
-    if any(inner.type == "await_expression" for inner in walk(node)):
-        return True
+    return any(inner.type == "await_expression" for inner in walk(node)) or _uses(node, awaited)
+
+
+def _uses(node: Node | None, awaited: set[str]) -> bool:
     return any(
         used.startswith(name) or name.startswith(used) for used in _variables(node) for name in awaited
     )
