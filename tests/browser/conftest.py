@@ -42,10 +42,6 @@ def jupyter_server(chromium, tmp_path_factory):
     places = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENAI_")}
     environment |= {name: str(home / name) for name in places} | {"JUPYTER_TOKEN": token}
-    # As JupyterLab 4.4 does by default: a widget's messages go to a subshell, on a thread of its own.
-    settings = home / "JUPYTER_CONFIG_DIR/lab/user-settings/@jupyterlab/apputils-extension"
-    settings.mkdir(parents=True)
-    (settings / "kernels-settings.jupyterlab-settings").write_text('{"commsOverSubshells": "perCommTarget"}')
     options = [
         "--no-browser",
         "--allow-root",

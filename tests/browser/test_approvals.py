@@ -88,3 +88,17 @@ def test_a_click_on_a_run_that_was_decided_elsewhere_is_not_shown_as_a_decision(
     button(lab, "Approve").click()
     expect(lab.output(2)).to_contain_text("That click did nothing. This run has already been resumed")
     expect(lab.output(2)).not_to_contain_text("✓ approved")
+
+
+def test_a_click_that_arrives_on_another_thread_runs_the_tool_on_the_notebooks_own(lab):
+    click = """\
+import gc, ipywidgets, threading
+(approve,) = [b for b in gc.get_objects() if type(b) is ipywidgets.Button and b.description == "Approve"]
+threading.Thread(target=approve.click).start()"""
+    lab.open(SET_UP, TOOLS, ASK, click, REPORT)
+    lab.run_all()
+    expect(lab.output(2)).to_contain_text("RunError: The run is paused")
+    lab.run(3)
+    expect(lab.output(2).locator(".ptc-run")).to_contain_text('{"order_id":"A-2"}')
+    lab.run(4)
+    expect(lab.output(4)).to_contain_text("paused ['ok', 'pending'] [('A-1',)]")
