@@ -81,7 +81,7 @@ def model_to_go_on_with(record: Record, context: Context) -> Model | None:
         return context.model
     if info is None:
         return None
-    if info.scripted or info.own_endpoint:
+    if not info.name_is_enough:
         what = "A script" if info.scripted else f"The address, key or client of {info.name}"
         raise ConfigError(f"{what} is not saved with a run. Pass the model again, in model=.")
     return OpenAIModel(info.name, api=info.api, programs=info.programs)

@@ -104,12 +104,13 @@ class Answerer:
         return outputs + messages
 
     async def _report(self, program: Program, *, as_text: bool) -> str | list[Item]:
-        writers = {tool.full_name for tool in self._setup.tools if tool.writes}
         earlier = self._record.programs[: self._record.programs.index(program)]
         is_repeat = any(other.code == program.code for other in earlier)
         # A model that stands by its program gets the output, since a finding can be a false alarm.
         mistakes = await self._review(self._record, program) if self._review and not is_repeat else []
-        text = prompts.report(program, writers, as_text=as_text, mistakes=mistakes, is_repeat=is_repeat)
+        text = prompts.report(
+            program, self._setup.writers, as_text=as_text, mistakes=mistakes, is_repeat=is_repeat
+        )
         return with_images(text, program.images)
 
     def _asks_for_search(self, item: Item) -> bool:

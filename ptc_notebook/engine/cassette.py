@@ -38,7 +38,7 @@ class Cassette(Model):
 
     def writes(self, record: Record) -> Interceptor:
         """Answers the writes of `record` from the cassette, and lets other calls through."""
-        writers = {tool.full_name for tool in record.setup.tools if tool.writes}
+        writers = record.setup.writers
         recorded = RecordedCalls(
             c for c in self._recorded.calls if c.tool in writers and c.started is not None
         )

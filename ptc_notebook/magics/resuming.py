@@ -50,7 +50,7 @@ class ResumeMagics(BenchMagics):
 
     def _needs(self, run: ptc.Run, tools: list[str] | None, model: str | None) -> dict[str, Any]:
         """What the notebook gives a run that a file could not hold. Checked now, before any button shows."""
-        from ptc_notebook.api import checks, resuming
+        from ptc_notebook.api import resuming
 
         resuming.check_resumable(run.record)
         run._copies.check_unclaimed()
@@ -58,7 +58,7 @@ class ResumeMagics(BenchMagics):
         if tools or not held.tools:
             needs["tools"] = self.bench.tools(tools)
         run._tools(needs.get("tools"))
-        is_lost = held.model is None and info is not None and (info.scripted or info.own_endpoint)
+        is_lost = held.model is None and info is not None and not info.name_is_enough
         given = self.bench.model(model) if model or is_lost else None
-        resuming.model_to_resume_with(run.record, held, checks.model_from(given) if given else None)
+        resuming.model_to_resume_with(run.record, held, given)
         return {**needs, "model": given}

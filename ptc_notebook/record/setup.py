@@ -81,6 +81,11 @@ class ModelInfo:
     own_endpoint: bool = False
     """Whether it was given an address, key or client. None is saved, so a loaded run needs `model=`."""
 
+    @property
+    def name_is_enough(self) -> bool:
+        """Whether the model can be made again from a saved run."""
+        return not (self.scripted or self.own_endpoint)
+
 
 @dataclass(frozen=True, slots=True)
 class Write:
@@ -115,6 +120,11 @@ class Setup:
     """Whether the model's responses came from `cassette` and not from the model."""
     live: bool = False
     """Whether a replay may run tools for calls that were not recorded."""
+
+    @property
+    def writers(self) -> set[str]:
+        """The full names of the tools that have side effects."""
+        return {tool.full_name for tool in self.tools if tool.writes}
 
     @classmethod
     def new(cls, **parts: Any) -> Setup:

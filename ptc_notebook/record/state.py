@@ -176,7 +176,7 @@ class Record:
     @property
     def writes(self) -> list[Write]:
         """The side effects that this run, and those that it follows, made or may have made."""
-        writers = {tool.full_name for tool in self.setup.tools if tool.writes}
+        writers = self.setup.writers
         if self.setup.mode == "import":  # A log does not say which tools write.
             writers = {call.tool for call in self.calls}
         own = [Write(c.tool, c.arguments_json) for c in self.calls if c.took_effect and c.tool in writers]

@@ -140,7 +140,7 @@ def hold_reason(call: Call) -> str:
 
 def skipped_writes(record: Record, calls: Iterable[Call]) -> list[Call]:
     """The writes among `calls` whose result came from a record, so that nothing was written."""
-    writers = {tool.full_name for tool in record.setup.tools if tool.writes}
+    writers = record.setup.writers
     return [call for call in calls if call.played and call.tool in writers]
 
 

@@ -39,7 +39,7 @@ _MUTATORS = ("push", "unshift", "splice", "add", "set", "delete")
 
 
 def serial_calls(seen: Watch) -> Iterator[Fault]:
-    writers = _writers(seen)
+    writers = seen.record.setup.writers
     by_site: dict[tuple[int, str], list[Call]] = defaultdict(list)
     for call in seen.replayed.calls:
         if call.line and call.tool not in writers:  # The order of writes may matter.
@@ -63,10 +63,6 @@ def serial_calls(seen: Watch) -> Iterator[Fault]:
                     f"`await Promise.all(list.map((item) => {as_code(tool)}({{...}})))`."
                 ),
             )
-
-
-def _writers(seen: Watch) -> set[str]:
-    return {tool.full_name for tool in seen.record.setup.tools if tool.writes}
 
 
 def _pages(calls: list[Call]) -> bool:
@@ -172,7 +168,7 @@ def _awaited_names(scope: Node | None) -> set[str]:
 
 
 def duplicate_calls(seen: Watch) -> Iterator[Fault]:
-    writers, writes = _writers(seen), 0
+    writers, writes = seen.record.setup.writers, 0
     same: dict[tuple[str, bytes, int], list[Call]] = defaultdict(list)
     for call in seen.replayed.calls:
         if call.status == "ok":  # Only a failed call is retried.
