@@ -47,6 +47,19 @@ function lineOfTopLevelReturn(code) {
   return null;
 }
 
+// The line of each tool that is called from only one, which saves a stack trace at every call.
+// Any other mention of `tools` could pass a tool along, and then none is known.
+function soleCallLines(code) {
+  const lines = { __proto__: null };
+  for (const [at, text] of code.split(/\r\n|[\n\r\u2028\u2029]/).entries()) {
+    for (const [, name] of text.matchAll(/\btools\b(?:\.([\w$]+)\()?/g)) {
+      if (name === undefined) return { __proto__: null };
+      lines[name] = name in lines && lines[name] !== at + 1 ? null : at + 1;
+    }
+  }
+  return lines;
+}
+
 // The function returns its argument unless the program returns first.
 function compile(code) {
   checkSyntax(code);

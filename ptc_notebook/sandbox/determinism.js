@@ -3,7 +3,7 @@
 // A program may overwrite any built-in, so the runtime keeps its own copies of those that it needs.
 const { apply, construct, defineProperty, getOwnPropertyDescriptor } = Reflect;
 const { floor, imul } = Math;
-const unbound = (method) => (self, ...rest) => apply(method, self, rest);
+const unbound = (method) => Function.prototype.call.bind(method);
 
 const RealDate = Date;
 const realNow = Date.now;

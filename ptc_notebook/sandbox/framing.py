@@ -5,6 +5,8 @@ from __future__ import annotations
 import socket
 import struct
 
+from ptc_notebook.sandbox.polling import Poller
+
 START, SETTLE, END = b"S", b"R", b"E"
 """The first byte of a message to the worker. END has no reply."""
 
@@ -22,6 +24,7 @@ class Channel:
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
         self._buffer = bytearray()
+        self._poller = Poller(connection)
 
     def send(self, message: bytes) -> None:
         length = _LENGTH.pack(len(message))
@@ -31,6 +34,8 @@ class Channel:
 
     def receive(self) -> bytearray:
         """The next message. After a timeout, what had arrived is kept for the next attempt."""
+        if not self._buffer:
+            self._poller.linger()
         self._fill(_LENGTH.size)
         end = _LENGTH.size + _LENGTH.unpack_from(self._buffer)[0]
         self._fill(end)

@@ -64,7 +64,7 @@ function currentLine() {
   return lineIn(site.stack);
 }
 
-// Most of a call's cost is its stack trace, and nearly always the one frame above `callee` is enough.
+// A stack trace is most of a call's cost, and nearly always the one frame above `callee` is enough.
 function lineThatCalled(callee) {
   const site = { __proto__: null };
   const frames = RealError.stackTraceLimit;
@@ -198,7 +198,7 @@ function isTooDeep(json) {
   return false;
 }
 
-function call(callee, quotedName, values = {}) {
+function call(callee, quotedName, knownLine, values = {}) {
   probe?.sending(values);
   const json = toJson(values) ?? "null";
   if (json.length > 2 * DEEPEST_ARGUMENTS && isTooDeep(json)) {
@@ -206,7 +206,7 @@ function call(callee, quotedName, values = {}) {
   }
   stopIfFailed();
   if (callCount >= limits.max_calls) breach("max_calls");
-  const line = lineThatCalled(callee);
+  const line = knownLine ?? lineThatCalled(callee);
   const { promise, resolve } = withResolvers(RealPromise);
   report.calls = append(report.calls, `[${quotedName},${quote(json)},${line}]`);
   const index = callCount++;
@@ -224,9 +224,10 @@ function nearNames(name, names) {
 
 function installTools(callable, refused) {
   const functions = { __proto__: null };
+  const lines = soleCallLines(code);
   for (const [name, tool] of Object.entries(callable)) {
     const quotedName = quote(tool);
-    const callee = (functions[name] = (values) => call(callee, quotedName, values));
+    const callee = (functions[name] = (values) => call(callee, quotedName, lines[name], values));
   }
   const reasons = { __proto__: null, ...refused };
   const get = (_, name) => {
@@ -342,12 +343,14 @@ function takeReport() {
   );
 }
 
-return {
+const port = Symbol();
+const bridge = {
   __proto__: null,
-  set input(message) {
+  set [port](message) {
     advance(message);
   },
-  get output() {
+  get [port]() {
     return takeReport();
   },
 };
+return [bridge, port];

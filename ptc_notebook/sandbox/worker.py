@@ -17,7 +17,14 @@ import time
 from pathlib import Path
 from typing import cast
 
-from py_mini_racer import DEFAULT_V8_FLAGS, JSEvalException, JSMappedObject, MiniRacer, init_mini_racer
+from py_mini_racer import (
+    DEFAULT_V8_FLAGS,
+    JSEvalException,
+    JSMappedObject,
+    JSSymbol,
+    MiniRacer,
+    init_mini_racer,
+)
 
 from ptc_notebook.sandbox import framing
 
@@ -41,7 +48,8 @@ class Isolate:
     def __init__(self) -> None:
         self._v8 = MiniRacer()
         # Setting and reading a property of this object costs half of what two evals do.
-        self._bridge = cast(JSMappedObject, self._v8.eval(_RUNTIME))
+        # The key is a symbol, since a string would be copied into V8 each time.
+        self._bridge, self._port = cast(tuple[JSMappedObject, JSSymbol], self._v8.eval(_RUNTIME))
         self._baseline = _data_size()
 
     def start(self, message: str) -> str:
@@ -54,9 +62,9 @@ class Isolate:
         return self._place_syntax_error(step) if step.startswith('{"uncompiled"') else step
 
     def step(self, message: str) -> str:
-        self._bridge["input"] = message
-        step = str(self._bridge["output"])
-        # Asked last: the program runs after the input is set, and only reading the output waits for it.
+        self._bridge[self._port] = message
+        step = str(self._bridge[self._port])
+        # Asked last: the program runs after the message is set, and only reading the report waits for it.
         return _out_of_memory(step) if self._v8.was_hard_memory_limit_reached() else step
 
     def _place_syntax_error(self, step: str) -> str:
@@ -72,7 +80,7 @@ class Isolate:
     def close(self) -> None:
         Isolate.cpu_deadline = None
         _limit_data_size(None)
-        del self._bridge
+        del self._bridge, self._port
         self._v8.close()
 
 
@@ -118,7 +126,10 @@ async def _serve(channel: framing.Channel) -> None:
     # A coroutine only because mini-racer is quickest when called on its own loop.
     isolate = Isolate()
     while True:
+        before = time.thread_time()
         message = channel.receive()
+        if Isolate.cpu_deadline is not None:  # Staying awake for the message is not the program's work.
+            Isolate.cpu_deadline += time.thread_time() - before
         if message == framing.END:
             isolate.close()
             isolate = Isolate()

@@ -11,18 +11,17 @@ from ptc_notebook.sandbox.framing import Channel
 messages = st.lists(st.binary() | st.integers(65_000, 66_000).map(bytes), min_size=1, max_size=4)
 
 
-class Tap:
-    def __init__(self):
-        self.data = b""
+class Tap(socket.socket):
+    data = b""
 
     def sendall(self, data):
         self.data += data
 
 
 def on_the_wire(sent):
-    tap = Tap()
-    for message in sent:
-        Channel(tap).send(message)
+    with Tap() as tap:
+        for message in sent:
+            Channel(tap).send(message)
     return tap.data
 
 

@@ -71,6 +71,27 @@ def test_each_call_knows_its_line():
     assert [call.line for call in run.calls] == [1, 3, 3]
 
 
+LINES = {
+    "one line for each tool": ("\nawait tools.first();\nawait tools.raw();", [2, 3]),
+    "two lines for one tool": ("await tools.raw();\nawait tools.first();\nawait tools.raw();", [1, 2, 3]),
+    "in a helper": ("const get = () =>\n  tools.raw();\nawait get();\nawait get();", [2, 2]),
+    "arguments below": ("await tools.first(\n{n: (await tools.raw()).length});", [2, 1]),
+    "also by another name": ("await tools.raw();\nconst { raw } = tools;\nawait raw();", [1, 3]),
+    "also by its key": ("await tools.raw();\nawait tools['raw']();", [1, 2]),
+    "also split over lines": ("await tools.raw();\nawait tools\n  .raw();", [1, 3]),
+    "named in a comment": ("// tools.raw() is next\nawait tools.raw();", [2]),
+    "named only in a string": ("'tools.raw()';\nconst get = tools.raw;\nawait get();", [3]),
+    "Windows line ends": ("\r\n\r\nawait tools.raw();", [3]),
+    "other line ends": ("\r\u2028\u2029await tools.raw();", [4]),
+}
+
+
+@pytest.mark.parametrize(("code", "lines"), LINES.values(), ids=LINES)
+@pytest.mark.parametrize("ending", ["", "\ntools;"], ids=["as written", "by stack trace"])
+def test_a_line_read_from_the_text_is_the_one_that_v8_gives(code, lines, ending):
+    assert [call.line for call in execute(code + ending).calls] == lines
+
+
 def test_nothing_lasts_between_programs():
     execute("globalThis.kept = 1; Array.prototype.kept = 1")
     assert execute("text(typeof kept + typeof [].kept)").output == "undefinedundefined"
