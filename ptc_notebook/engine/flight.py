@@ -61,11 +61,13 @@ class Flight:
         """The calls that have finished since the last time, in order. It may return early with none."""
         if not self._landed and self._raised is None:
             self._waiter = self._loop.create_future()
-            alarm = self._loop.call_later(until - time.monotonic(), self._wake)
-            try:
-                await self._waiter
-            finally:
-                alarm.cancel()
+            await asyncio.sleep(0)  # A call that never waits lands in this turn, and needs no alarm.
+            if not self._waiter.done():
+                alarm = self._loop.call_later(until - time.monotonic(), self._wake)
+                try:
+                    await self._waiter
+                finally:
+                    alarm.cancel()
         if self._raised is not None:
             raise self._raised
         landed, self._landed = self._landed, []

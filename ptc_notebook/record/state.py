@@ -5,9 +5,10 @@ Nothing else changes them, so a live run, a loaded file and a resumed copy canno
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import orjson
 
@@ -193,7 +194,7 @@ class Record:
             return
         self.events.append(event)
         self.duration = event.at
-        getattr(self, "_" + event.kind)(event)
+        _applier(event.kind)(self, event)
 
     def _run_started(self, event: ev.RunStarted) -> None:
         self.status, self.error = "running", None
@@ -279,3 +280,8 @@ class Record:
         call.printed, call.took_effect, call.played = event.printed, event.took_effect, event.played
         # Last, because a live view reads from another thread and takes the status as its cue.
         call.status = event.status
+
+
+@functools.cache
+def _applier(kind: str) -> Callable[[Record, ev.Event], None]:
+    return cast(Callable[[Record, ev.Event], None], getattr(Record, f"_{kind}"))

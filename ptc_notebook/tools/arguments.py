@@ -101,10 +101,10 @@ class SignatureArguments:
                 if field := self._field(function, parameter, descriptions.get(parameter.name)):
                     fields[key], self._parameters[key] = field, parameter
         hidden = set(parameters) - {p.name for p in self._parameters.values()}
-        self._model: type[pydantic.BaseModel] = pydantic.create_model(
-            name, __config__=pydantic.ConfigDict(extra=extra), **fields
+        self._adapter: pydantic.TypeAdapter[pydantic.BaseModel] = pydantic.TypeAdapter(
+            pydantic.create_model(name, __config__=pydantic.ConfigDict(extra=extra), **fields)
         )
-        self.schema = schemas.schema_of(pydantic.TypeAdapter(self._model), "validation")
+        self.schema = schemas.schema_of(self._adapter, "validation")
         schemas.close_objects(self.schema)
         schemas.inline_described_references(self.schema)
         self._refused = frozenset(hidden | self._parameters.keys() - self.schema["properties"].keys())
@@ -148,9 +148,10 @@ class SignatureArguments:
         if unknown := self._refused.intersection(given):
             raise self._refuse(f"{min(unknown)} is not a known name")
         try:
-            return self._model.model_validate_json(arguments_json)
+            values: pydantic.BaseModel = self._adapter.validator.validate_json(arguments_json)
         except pydantic.ValidationError as error:
             raise self._refuse(schemas.describe_errors(error)) from None
+        return values
 
     def _refuse(self, problem: str) -> ToolError:
         names = ", ".join(self.schema["properties"])

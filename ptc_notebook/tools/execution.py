@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 import sqlite3
+from collections.abc import Awaitable
 from typing import Any
 
 from ptc_notebook.tools.arguments import Bound
@@ -34,11 +35,15 @@ def advice_on_threads(tool: Tool, error: BaseException) -> str | None:
     )
 
 
-async def execute(tool: Tool, bound: Bound, capture: Capture, home: Home) -> bytes:
+def execute(tool: Tool, bound: Bound, capture: Capture, home: Home) -> Awaitable[bytes]:
     """The tool's result as JSON."""
     timeout = tool.options.get("timeout")
     if timeout is None:
-        return await _execute(tool, bound, capture, home)
+        return _execute(tool, bound, capture, home)
+    return _execute_within(timeout, tool, bound, capture, home)
+
+
+async def _execute_within(timeout: float, tool: Tool, bound: Bound, capture: Capture, home: Home) -> bytes:
     # A task and not asyncio.timeout, which would wait for a tool that ignores its cancellation.
     task = asyncio.create_task(_execute(tool, bound, capture, home))
     try:

@@ -10,7 +10,6 @@ not succeed gives `{"error": ...}`, or gives nothing and ends the program with i
 from __future__ import annotations
 
 import asyncio
-import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -34,9 +33,10 @@ from ptc_notebook.tools.arguments import Bound
 from ptc_notebook.tools.capture import Capture
 from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.encoding import InvalidResult
-from ptc_notebook.tools.execution import TimedOut, advice_on_threads, execute, runs_at_home
+from ptc_notebook.tools.execution import TimedOut, advice_on_threads, execute
 from ptc_notebook.tools.hosted import approval_gate
 from ptc_notebook.tools.repeats import Claim, Ledger
+from ptc_notebook.tools.slots import Slots
 from ptc_notebook.tools.threads import Exited, Home, Interrupted
 from ptc_notebook.tools.toolbox import Toolbox
 from ptc_notebook.tools.tracebacks import summary, where_defined, where_raised
@@ -99,9 +99,7 @@ class CallPath:
         self._home = home
         self._approver = approver
         self._interceptor = interceptor
-        self._in_flight = asyncio.Semaphore(self._setup.limits.concurrency)
-        self._at_home = asyncio.Semaphore(1)
-        self._slots: dict[str, Any] = {}
+        self._slots = Slots(self._setup.limits.concurrency)
         self._writes = Ledger(tools, recorder.record.writes)
 
     async def perform(self, call: Call) -> None:
@@ -222,18 +220,8 @@ class CallPath:
             return self._fatal(call, f"An {role} of {call.tool} raised", error)
         return None
 
-    def _slot(self, tool: Tool) -> Any:
-        if runs_at_home(tool):
-            return self._at_home
-        name = tool.spec.full_name
-        if name not in self._slots:
-            # A timeout moves a plain def to a thread, but does not say that it is safe to run twice at once.
-            cap = tool.options.get("concurrency", None if tool.is_async else 1)
-            self._slots[name] = asyncio.Semaphore(cap) if cap else contextlib.nullcontext()
-        return self._slots[name]
-
     async def _run(self, call: Call, tool: Tool, bound: Bound, capture: Capture) -> Outcome:
-        async with self._slot(tool), self._in_flight:
+        async with self._slots[tool]:
             if self.cause is not None or call.finished:
                 return Outcome("rejected", detail="Not run: another call had ended the run.")
             self._recorder.emit(CallRunning(at=self._recorder.now(), call_id=call.id))

@@ -59,7 +59,7 @@ class TypedResults(Results):
         if self._is_rows and type(value) is list and set(map(type, value)) <= {dict}:
             return encode(value)
         try:
-            return self._dump(self._adapter.validate_python(value, by_name=True))
+            return self._dump(self._adapter.validator.validate_python(value, by_name=True))
         except InvalidResult:
             raise
         except (ValueError, TypeError):

@@ -107,9 +107,9 @@ async def run_on_new_thread(function: Callable[[], Any]) -> Any:
 async def awaited(value: Any) -> Any:
     """What an awaitable gives, the items of an async generator, or any other value as it is."""
     try:
-        if inspect.isasyncgen(value):
-            return [item async for item in value]
-        return await value if inspect.isawaitable(value) else value
+        if inspect.isawaitable(value):
+            return await value
+        return [item async for item in value] if inspect.isasyncgen(value) else value
     except BaseException as error:
         task = asyncio.current_task()
         if isinstance(error, GeneratorExit) or (

@@ -53,6 +53,24 @@ def most_at_once(limits=None, **options):
 
 def test_async_tools_run_together_up_to_each_cap():
     assert (most_at_once(), most_at_once(concurrency=2), most_at_once(ptc.Limits(concurrency=3))) == (6, 2, 3)
+    assert most_at_once(ptc.Limits(concurrency=2), concurrency=4) == 2
+
+
+def test_a_queue_for_one_tool_does_not_keep_out_another():
+    opened = asyncio.Event()
+
+    async def queue():
+        await opened.wait()
+
+    async def open_up():
+        opened.set()
+
+    run = ptc.execute(
+        "await Promise.all([tools.queue(), tools.queue(), tools.queue(), tools.open_up()]);",
+        tools=[programmatic(queue, concurrency=1), open_up],
+        limits=ptc.Limits(concurrency=2, wall_seconds=30),
+    )
+    assert run.status == "completed", run.error
 
 
 def test_prints_stay_with_their_own_call(capsys):
