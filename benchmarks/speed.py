@@ -66,6 +66,8 @@ def peers(rounds):
         (contenders.sequential(1000), 0.5, 2.0, None),
         (contenders.large_result(100_000), 0.3, 0.2, None),
         (contenders.computation(200_000), None, 0.5, 1.5),
+        (contenders.parallel_by_alias(1000), None, None, None),
+        (contenders.sequential_to_def(1000), None, None, None),
     ]
     times, ratios = [], []
     with contenders.monty() as monty, contenders.quickjs() as quickjs:
@@ -100,16 +102,17 @@ def notebook(rounds):
     load, first = (statistics.median(start[n] for start in starts) for n in (0, 1))
     heavy = sorted({name for start in starts for name in start[2]})
     with speed_notebook.Kernel() as kernel:
-        plain, live = kernel.with_and_without_live_view(contenders.sequential(10_000), rounds)
+        pairs = kernel.with_and_without_live_view(contenders.sequential(10_000), 3 * rounds)
         interrupt = kernel.time_an_interrupt()
-    added = live / plain - 1
+    plain = statistics.median(without for without, _ in pairs)
+    low, added, high = statistics.quantiles([live / without - 1 for without, live in pairs], n=4)
     rows = [
         ["`%load_ext`", ms(load), judged("300 ms", load <= 0.3)],
         ["Heavy libraries that it imports", ", ".join(heavy) or "none", judged("none", not heavy)],
         ["The first `%%ptc_js`, its view included", ms(first), judged("500 ms", first <= 0.5)],
         [
             f"The live view, on 10,000 sequential calls ({ms(plain)})",
-            f"{added:+.1%}",
+            f"{added:+.0%} (middle half of {len(pairs)} pairs: {low:+.0%} to {high:+.0%})",
             judged("10%", added < 0.1),
         ],
         ["Back from an interrupt of an endless loop", ms(interrupt), judged("1 s", interrupt <= 1)],
@@ -155,16 +158,18 @@ def saving(calls):
 
 
 def cost(job, rounds):
-    """The median time, and the peak of Python's allocations in a further run, which tracing slows."""
+    """The first time, the median of the rest, and the peak of Python's allocations in a further run."""
     times = []
-    for _ in range(rounds):
+    for _ in range(rounds + 1):
+        settle()
+        checked(contenders.TRIVIAL)  # Waits for the worker to free what the last round held.
         settle()
         times.append(contenders.timed(job)[0])
     tracemalloc.start()
     job()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return statistics.median(times), peak
+    return times[0], statistics.median(times[1:]), peak
 
 
 def growth(rounds):
@@ -176,12 +181,12 @@ def growth(rounds):
         ("50 and 500 tools, defined and each called", defining_tools, 50),
         ("A run of 1,000 and 10,000 calls, saved and loaded", saving, 1000),
     ]:
-        (short, small), (long, large) = (cost(prepare(n), min(rounds, 3)) for n in (size, 10 * size))
+        (_, short, small), (first, long, large) = (cost(prepare(n), rounds) for n in (size, 10 * size))
         memory = [f"{small / 1e6:,.1f} MB", f"{large / 1e6:,.1f} MB", f"{large / small:.1f}"]
-        rows.append([name, ms(short), ms(long), f"{long / short:.1f}", *memory])
+        rows.append([name, ms(short), ms(long), f"{long / short:.1f}", ms(first), *memory])
     table(
         "At ten times the size",
-        ["Job", "Time", "At 10×", "Factor", "Kernel memory", "At 10×", "Factor"],
+        ["Job", "Time", "At 10×", "Factor", "First at 10×", "Kernel memory", "At 10×", "Factor"],
         rows,
     )
 
@@ -190,11 +195,12 @@ def describe_machine(rounds):
     names = ["mini-racer", "pydantic-monty", "quickjs-rs"]
     versions = [f"{name} {importlib.metadata.version(name)}" for name in names]
     node = contenders.NODE and subprocess.check_output([contenders.NODE, "-v"], text=True).strip()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     load = ""
     with contextlib.suppress(AttributeError):  # Windows has no load average.
         load = f", load {os.getloadavg()[0]:.1f} at the start"
     print(
-        f"{platform.system()} on {os.cpu_count()} {platform.machine()} cores{load}; "
+        f"{platform.system()} on {cores} {platform.machine()} core{'s' * (cores > 1)}{load}; "
         f"Python {platform.python_version()}, {', '.join(versions)}, Node {node or 'not found'}. "
         f"Medians of {rounds} rounds."
     )

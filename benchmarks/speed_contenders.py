@@ -9,7 +9,7 @@ import json
 import shutil
 import subprocess
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pydantic_monty
 import quickjs_rs
@@ -21,6 +21,10 @@ ROWS: list[dict] = []
 
 
 async def echo(n: int) -> int:
+    return n
+
+
+def plain(n: int) -> int:
     return n
 
 
@@ -63,6 +67,19 @@ def sequential(calls: int) -> Work:
     )
 
 
+def parallel_by_alias(calls: int) -> Work:
+    """The text does not show which line makes each call, so each costs a stack trace."""
+    work = parallel(calls)
+    javascript = "const again = tools.echo;\n" + work.javascript.replace("tools.echo", "again")
+    return replace(work, name=f"{work.name}, through an alias", javascript=javascript)
+
+
+def sequential_to_def(calls: int) -> Work:
+    work = sequential(calls)
+    javascript, python = work.javascript.replace("echo", "plain"), work.python.replace("await echo", "plain")
+    return Work(f"{work.name} to a plain `def`", javascript, python, work.answer)
+
+
 def large_result(count: int) -> Work:
     """Also sets what `rows` returns."""
     ROWS[:] = make_rows(count)
@@ -96,7 +113,7 @@ const answer = Math.max(...totals.values()) + table[{count // 2}].id;"""
 
 
 TRIVIAL = Work("A trivial program", "const answer = 6 * 7;", "6 * 7", 42)
-TOOLS = [ptc.tool(function, allowed_callers=["programmatic"]) for function in (echo, rows)]
+TOOLS = [ptc.tool(function, allowed_callers=["programmatic"]) for function in (echo, plain, rows)]
 
 
 def execute(work: Work, tools=TOOLS) -> ptc.Run:
@@ -123,7 +140,9 @@ def monty():
 
     async def run(work):
         async with pool.checkout(limits={"max_suspensions": 1_000_000}) as session:
-            return await session.feed_run(work.python, external_lookup={"echo": echo, "rows": rows})
+            return await session.feed_run(
+                work.python, external_lookup={"echo": echo, "plain": plain, "rows": rows}
+            )
 
     async def stop():
         await pool.__aexit__(None, None, None)
@@ -143,9 +162,9 @@ def quickjs():
             quickjs_rs.Runtime(memory_limit=512 << 20) as runtime,
             runtime.new_context(timeout=600) as context,
         ):
-            context.function(echo)
-            context.function(rows)
-            tools = "const tools = {echo: ({n}) => echo(n), rows: () => rows()};"
+            for function in (echo, plain, rows):
+                context.function(function)
+            tools = "const tools = {echo: ({n}) => echo(n), plain: ({n}) => plain(n), rows: () => rows()};"
             return await context.eval_async(f"{tools}\n{work.javascript}\nanswer")
 
     with asyncio.Runner() as runner:
@@ -159,7 +178,7 @@ def node(work: Work):
     """The floor: no sandbox and no bridge. The tools are JavaScript, and Node's start is not counted."""
     script = f"""
 const json = require("fs").readFileSync(0, "utf8");
-const tools = {{echo: async ({{n}}) => n, rows: async () => JSON.parse(json)}};
+const tools = {{echo: async ({{n}}) => n, plain: ({{n}}) => n, rows: async () => JSON.parse(json)}};
 (async () => {{
   const began = performance.now();
   {work.javascript}

@@ -1,4 +1,4 @@
-"""What a step would cost with none of our code: a bare process that echoes, with and without V8."""
+"""What a step would cost with only our channel: a bare process that echoes, with and without V8."""
 
 import asyncio
 import multiprocessing
@@ -7,6 +7,8 @@ import socket
 import statistics
 import time
 
+from ptc_notebook.sandbox.framing import Channel
+
 ROUND_TRIPS = 1000
 
 
@@ -14,12 +16,16 @@ async def _echo(connection, through_v8):
     from py_mini_racer import MiniRacer
 
     v8 = MiniRacer()
-    box = v8.eval("({set input(text) { this.text = text; }, get output() { return this.text; }})")
-    while message := connection.recv(4096):
+    box, port = v8.eval(
+        "const port = Symbol(); let text;"
+        "[{set [port](given) { text = given; }, get [port]() { return text; }}, port]"
+    )
+    channel = Channel(connection)
+    while message := channel.receive():
         if through_v8:
-            box["input"] = message.decode()
-            message = box["output"].encode()
-        connection.sendall(message)
+            box[port] = message.decode()
+            message = box[port].encode()
+        channel.send(message)
     os._exit(0)  # An open isolate hangs a normal exit.
 
 
@@ -31,14 +37,15 @@ def _round_trip(through_v8, rounds):
     ours, theirs = socket.socketpair()
     process = multiprocessing.get_context("spawn").Process(target=_serve, args=(theirs, through_v8))
     process.start()
-    times = []
+    channel, times = Channel(ours), []
     with ours, theirs:
         for _ in range(rounds + 1):
             began = time.perf_counter()
             for _ in range(ROUND_TRIPS):
-                ours.sendall(b"[0,1]")
-                ours.recv(4096)
+                channel.send(b"[0,1]")
+                channel.receive()
             times.append((time.perf_counter() - began) / ROUND_TRIPS)
+        channel.send(b"")
     process.join()
     return statistics.median(times[1:])
 

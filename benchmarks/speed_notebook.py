@@ -1,7 +1,6 @@
 """What speed.py times in a real Jupyter kernel, from the request to the reply, as a front end sees it."""
 
 import ast
-import statistics
 import subprocess
 import time
 
@@ -52,7 +51,7 @@ class Kernel:
         return seconds, ast.literal_eval(reply["user_expressions"]["value"]["data"]["text/plain"])
 
     def with_and_without_live_view(self, work, rounds):
-        """The medians without it and with it. The first of each is not counted."""
+        """Seconds without it and with it, in pairs run back to back. The first is not counted."""
         self.run(SETUP)
         code, times = f"{work.javascript}\ntext(answer);", {False: [], True: []}
         for number in range(rounds + 1):
@@ -61,7 +60,7 @@ class Kernel:
                 if output != str(work.answer):
                     raise SystemExit(f"'{work.name}' gave {output!r} in the kernel.")
                 times[live].append(seconds)
-        return statistics.median(times[False][1:]), statistics.median(times[True][1:])
+        return list(zip(times[False], times[True], strict=True))[1:]
 
     def time_an_interrupt(self):
         request = self._client.execute("ptc.execute('for (;;);')")
