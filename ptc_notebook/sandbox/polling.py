@@ -13,8 +13,8 @@ import sys
 import time
 from collections.abc import Callable
 
-_PATIENCE_SECONDS = 0.001
-_LONGEST_REST = 255
+_PATIENCE_SECONDS = 0.002
+_LONGEST_REST = 127
 
 
 class Poller:

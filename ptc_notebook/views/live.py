@@ -15,8 +15,8 @@ from ptc_notebook.views.run_view import live_html
 
 _SHORTEST_WAIT = 0.1
 _LONGEST_WAIT = 2.0
-_WAIT_PER_PAINT = 30
-"""Painting holds the interpreter's lock, so it is kept to about a thirtieth of the run's time."""
+_WAIT_PER_PAINT = 50
+"""Painting holds the interpreter's lock, so it is kept to about a fiftieth of the run's time."""
 
 
 def widget_bundle(widget: ipywidgets.Widget) -> dict[str, object]:

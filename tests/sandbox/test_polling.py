@@ -39,13 +39,13 @@ def waiter(monkeypatch, ends):
     return make
 
 
-def test_it_gives_up_after_a_millisecond(waiter):
-    assert 10 <= waiter(cores=2)() <= 12
+def test_it_gives_up_after_two_milliseconds(waiter):
+    assert 20 <= waiter(cores=2)() <= 22
 
 
 def test_it_seldom_stays_awake_for_a_side_that_is_slow(waiter):
     wait = waiter(cores=2)
-    assert 8 < sum(wait() > 0 for _ in range(1000)) < 15
+    assert 10 < sum(wait() > 0 for _ in range(1000)) < 20
 
 
 def test_it_stays_awake_again_once_the_other_side_is_quick(waiter, ends):
@@ -53,7 +53,7 @@ def test_it_stays_awake_again_once_the_other_side_is_quick(waiter, ends):
     for _ in range(5000):
         wait()
     ends[1].send(b"x")
-    assert [wait() for _ in range(300)][-40:] == [1] * 40
+    assert [wait() for _ in range(170)][-40:] == [1] * 40
     assert ends[0].recv(1) == b"x"
     assert wait() and wait()  # One slow reply does not put it back to sleep.
 
