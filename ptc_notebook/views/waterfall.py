@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
-from itertools import accumulate
 
 from ptc_notebook.record.state import Call, Record
 from ptc_notebook.record.text import count, shorten
@@ -50,32 +49,32 @@ def waterfall(record: Record, calls: list[Call], most: int, now: float | None = 
     """At most `most` of `calls`, failures first. With `now`, the run is live and the newest are listed."""
     calls = calls[:]
     clock = record.duration if now is None else max(now, record.duration)
-    spans = {
-        call.id: (call.started, clock if call.duration is None else call.started + call.duration)
-        for call in calls
-        if call.started is not None
-    }
-    begin = min((start for start, _ in spans.values()), default=0)
-    length = max((end for _, end in spans.values()), default=0) - begin
+
+    def end_of(call: Call) -> float:
+        return clock if call.started is None or call.duration is None else call.started + call.duration
+
+    # Floats and not pairs: a live view does this for every frame, and pairs would set off the collector.
+    timed = [call for call in calls if call.started is not None and not call.played]
+    starts, ends = sorted([call.started or 0 for call in timed]), sorted(map(end_of, timed))
+    begin, length = (starts[0], ends[-1] - starts[0]) if timed else (0, 0)
     colours = tool_colours(record)
     first_failure = next((call for call in calls if call.failed), None)
 
     def row(call: Call) -> Row:
         left, width, seconds = 0.0, 0.0, None
-        if call.id in spans and not call.played:
-            start, end = spans[call.id]
-            seconds = end - start
+        if call.started is not None and not call.played:
+            seconds = max(0, end_of(call) - call.started)
             width = max(_THINNEST_BAR, 100 * seconds / (length or 1))
-            left = min(100 * (start - begin) / (length or 1), 100 - width)
+            left = min(100 * (call.started - begin) / (length or 1), 100 - width)
         colour = "red" if call.failed else colours.get(call.tool, "grey")
         outcome = _outcome(record, call)
         return Row(call, colour, brief_arguments(call), left, width, seconds, outcome, call is first_failure)
 
     shown, folded = _choose(calls, most) if now is None else (_newest(calls, most), [])
     summary = count(len(calls), "call")
-    if timed := [spans[call.id] for call in calls if call.id in spans and not call.played]:
+    if timed:
         summary += f" in {wording.duration(length)}"
-        if (peak := _most_at_once(timed)) > 1:
+        if (peak := _most_at_once(starts, ends)) > 1:
             summary += f" · up to {peak} at once"
     left_out = len(calls) - len(shown) - len(folded)
     done = sum(call.finished for call in calls)
@@ -118,6 +117,10 @@ def _newest(calls: list[Call], most: int) -> list[Call]:
     return calls[end - most : end]
 
 
-def _most_at_once(spans: list[tuple[float, float]]) -> int:
-    edges = sorted([(start, 1) for start, _ in spans] + [(end, -1) for _, end in spans])
-    return max(accumulate(change for _, change in edges))
+def _most_at_once(starts: list[float], ends: list[float]) -> int:
+    """Both are in order. A call that starts as another ends does not overlap it."""
+    most = 0
+    for number, start in enumerate(starts):
+        # More than `most` are running unless all the earlier ones but `most - 1` have ended.
+        most += ends[number - most] > start
+    return most

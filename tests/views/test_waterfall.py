@@ -1,0 +1,26 @@
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
+
+from ptc_notebook.record.state import Call
+from ptc_notebook.views.waterfall import waterfall
+from tests.views.records import begin
+
+
+def ran(started, duration, **more):
+    status = "running" if duration is None else "ok"
+    return Call("id", "get", b"{}", "direct", status=status, started=started, duration=duration, **more)
+
+
+@seed(0)
+@settings(deadline=None, database=None)
+@given(st.lists(st.tuples(st.integers(0, 12), st.integers(0, 5)), min_size=1, max_size=20))
+def test_the_summary_gives_the_most_calls_that_ran_at_once(spans):
+    most = max(sum(start <= at < start + took for start, took in spans) for at in range(13))
+    summary = waterfall(begin(), [ran(*span) for span in spans], 5).summary
+    assert summary.partition(" · ")[2] == (f"up to {most} at once" if most > 1 else "")
+
+
+def test_bars_share_a_time_line_on_which_played_calls_take_no_room():
+    calls = [ran(0, 0, played=True), ran(2, 1), ran(4, None)]
+    rows = waterfall(begin(), calls, 5, now=6).rows
+    assert [(row.left, row.width, row.seconds) for row in rows] == [(0, 0, None), (0, 25, 1), (50, 50, 2)]
