@@ -71,7 +71,8 @@ def report(
     writes = [call for call in program.calls if call.took_effect and call.tool in writers]
     parts += _listed("These writes completed", [call for call in writes if call.status == "ok"])
     parts += _listed("These writes may have completed", [call for call in writes if call.status != "ok"])
-    if is_repeat and program.error:
+    # A tool that failed may work the next time.
+    if is_repeat and program.error and not any(call.failed for call in program.calls):
         parts.append("You sent this same program before. It will fail until you change it.")
     if program.error or as_text:
         parts.append(

@@ -47,6 +47,16 @@ def test_a_failed_program_that_is_sent_again_is_pointed_out(server):
     assert ["same program" in report for report in told(server, "null.x", "null.x")] == [False, True]
 
 
+def test_a_program_whose_tool_failed_is_not_said_to_be_bound_to_fail(server):
+    def busy():
+        raise ptc.ToolError("Try again later.")
+
+    code, tools = "(await tools.busy()).rows.length", [ptc.tool(busy, allowed_callers=["programmatic"])]
+    _, again = told(server, code, code, tools=tools)
+    assert "Try again later." in again
+    assert "same program" not in again
+
+
 def test_the_check_runs_no_write_again_and_the_model_hears_which_completed(server):
     pay, paid = payer(writes=True)
     (only,) = told(server, "await tools.pay({order: 'A'});\n" + MISREAD, tools=[stock, pay])
