@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args
 import orjson
 
 from ptc_notebook.record.errors import ConfigError, did_you_mean
+from ptc_notebook.record.json_bytes import dumps
 from ptc_notebook.record.state import Call
 from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.lifecycle import Outcome
@@ -117,7 +118,7 @@ class Injector:
         if fault.kind == "incomplete":
             outcome = await execute()
             if outcome.status == "ok" and outcome.result_json is not None:
-                outcome.result_json = orjson.dumps(cut_short(orjson.loads(outcome.result_json)))
+                outcome.result_json = dumps(cut_short(orjson.loads(outcome.result_json)))
             return outcome
         tool = self._tools[fault.tool]
         timeout = tool.options.get("timeout") or math.inf

@@ -14,6 +14,7 @@ from typing import Any
 import orjson
 
 from ptc_notebook.record.items import text_of
+from ptc_notebook.record.json_bytes import dumps
 from ptc_notebook.record.setup import Item, ToolSpec, qualify
 from ptc_notebook.record.state import Call
 from ptc_notebook.record.text import shorten
@@ -159,14 +160,14 @@ def called_with(item: Item, tool: ToolSpec | None = None) -> bytes:
         return arguments_json(json.dumps(item.get(_BUILT_IN[kind]), ensure_ascii=False))
     if item.get("type") == "custom_tool_call":
         # As the arguments of a function, the same text is a string, which is refused.
-        return orjson.dumps(item.get("input"))
+        return dumps(item.get("input"))
     arguments = arguments_json(item.get("arguments") or "{}")
     if tool is not None and tool.kind == "custom":
         match orjson.loads(arguments):
             case {"input": str(text), **others} if not others:
-                return orjson.dumps(text)
+                return dumps(text)
             case str(broken):  # Such as JSON that was cut short, which must not pass for the input.
-                return orjson.dumps({"not JSON": broken})
+                return dumps({"not JSON": broken})
     return arguments
 
 
@@ -177,7 +178,7 @@ def arguments_json(text: Any) -> bytes:
     try:
         orjson.dumps(orjson.loads(source))
     except (orjson.JSONDecodeError, orjson.JSONEncodeError):
-        return orjson.dumps(source)
+        return dumps(source)
     return source.encode()
 
 
@@ -233,4 +234,4 @@ def result_of(answer: Item) -> bytes:
         )
     else:
         value = orjson.loads(arguments_json(text_of(answer.get("output"))))
-    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+    return dumps(value, option=orjson.OPT_SORT_KEYS)
