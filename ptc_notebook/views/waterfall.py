@@ -121,6 +121,6 @@ def _most_at_once(starts: list[float], ends: list[float]) -> int:
     """Both are in order. A call that starts as another ends does not overlap it."""
     most = 0
     for number, start in enumerate(starts):
-        # More than `most` are running unless all the earlier ones but `most - 1` have ended.
+        # `number + 1` have started, so more than `most` are running if this end is still to come.
         most += ends[number - most] > start
     return most
