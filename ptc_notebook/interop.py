@@ -8,25 +8,25 @@ from ptc_notebook.extras import MissingExtra as MissingExtra
 from ptc_notebook.extras import lazy_names
 
 if TYPE_CHECKING:
-    from ptc_notebook.connectors.agents.model import LocalV8Model as LocalV8Model
-    from ptc_notebook.connectors.agents.tools import from_agents as from_agents
-    from ptc_notebook.connectors.mcp.tools import from_mcp as from_mcp
-    from ptc_notebook.export.formats import export as export
-    from ptc_notebook.export.tracing import trace_to as trace_to
-    from ptc_notebook.importing.recorded import recorded_tools as recorded_tools
-    from ptc_notebook.importing.runs import import_run as import_run
-    from ptc_notebook.importing.runs import import_runs as import_runs
+    from ptc_notebook.integrations.connectors.agents.model import LocalV8Model as LocalV8Model
+    from ptc_notebook.integrations.connectors.agents.tools import from_agents as from_agents
+    from ptc_notebook.integrations.connectors.mcp.tools import from_mcp as from_mcp
+    from ptc_notebook.integrations.export.formats import export as export
+    from ptc_notebook.integrations.export.tracing import trace_to as trace_to
+    from ptc_notebook.integrations.importing.recorded import recorded_tools as recorded_tools
+    from ptc_notebook.integrations.importing.runs import import_run as import_run
+    from ptc_notebook.integrations.importing.runs import import_runs as import_runs
 
 # Each name is imported on first use, since some need a package that only an extra installs.
 _MODULES = {
-    "LocalV8Model": "connectors.agents.model",
-    "export": "export.formats",
-    "from_agents": "connectors.agents.tools",
-    "from_mcp": "connectors.mcp.tools",
-    "import_run": "importing.runs",
-    "import_runs": "importing.runs",
-    "recorded_tools": "importing.recorded",
-    "trace_to": "export.tracing",
+    "LocalV8Model": "integrations.connectors.agents.model",
+    "export": "integrations.export.formats",
+    "from_agents": "integrations.connectors.agents.tools",
+    "from_mcp": "integrations.connectors.mcp.tools",
+    "import_run": "integrations.importing.runs",
+    "import_runs": "integrations.importing.runs",
+    "recorded_tools": "integrations.importing.recorded",
+    "trace_to": "integrations.export.tracing",
 }
 __all__ = list(_MODULES)
 __getattr__ = lazy_names(_MODULES)

@@ -41,7 +41,7 @@ class ExportMagics(BenchMagics):
 
             %ptc_export test_stock.py --run fixed
         """
-        from ptc_notebook.export.formats import format_for, write
+        from ptc_notebook.integrations.export.formats import format_for, write
 
         bench, flags = self.bench, parse(self.ptc_export, line)
         if flags.file and flags.file.isidentifier():

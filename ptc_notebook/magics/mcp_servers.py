@@ -12,7 +12,7 @@ from IPython.core.magic_arguments import argument, magic_arguments
 from IPython.display import display
 
 import ptc_notebook as ptc
-from ptc_notebook.connectors.mcp.address import is_url, split_command
+from ptc_notebook.integrations.connectors.mcp.address import is_url, split_command
 from ptc_notebook.magics.arguments import names
 from ptc_notebook.magics.tool_cells import CALLERS
 from ptc_notebook.magics.workbench import BenchMagics

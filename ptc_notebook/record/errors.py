@@ -27,7 +27,15 @@ class Failure:
 
 
 class ShortError(Exception):
-    """This error's message says it all, so IPython shows it without a traceback."""
+    """An error whose message says it all, so IPython shows it without a traceback.
+
+    Attributes:
+        code: A stable name for the cause, such as "unknown-tool", which outlasts any rewording.
+    """
+
+    def __init__(self, message: str = "", *, code: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code
 
     def _render_traceback_(self) -> list[str]:
         return f"{type(self).__name__}: {self}".splitlines()
@@ -40,8 +48,8 @@ class ConfigError(ShortError, ValueError):
 class RunError(ShortError):
     """A run did not complete. `run` holds all that it did."""
 
-    def __init__(self, message: str, run: Any = None) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, run: Any = None, *, code: str | None = None) -> None:
+        super().__init__(message, code=code)
         self.run = run
 
 
@@ -50,6 +58,9 @@ class ToolError(Exception):
 
     A write that raises it declares that it changed nothing, so the call may be tried again.
     """
+
+    outage: bool = False
+    """Set by a connector whose service could not be reached, so that a study blames no version."""
 
 
 class NotRecorded(ToolError):
@@ -65,6 +76,8 @@ class MayHaveActed(Exception):
     detail: str = ""
     result_json: bytes | None = None
     """The caller receives this in place of `{"error": message}`."""
+    outage: bool = False
+    """The service could not be reached, or answered 408, 429 or 5xx."""
 
     def __str__(self) -> str:
         return self.message

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from ptc_notebook.record.budget import BudgetOption, budget_from
 from ptc_notebook.record.usage import Usage
-from ptc_notebook.studies.design import COSTS
-from ptc_notebook.studies.figures import amount
-from ptc_notebook.studies.trials import Summary, TrialKey
+from ptc_notebook.studies.trials.design import COSTS
+from ptc_notebook.studies.trials.trial import Summary, TrialKey
+from ptc_notebook.studies.verdict.figures import amount
 
 
 class Budget:

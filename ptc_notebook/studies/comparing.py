@@ -12,18 +12,18 @@ from ptc_notebook.record.limits import Limits
 from ptc_notebook.record.setup import Route
 from ptc_notebook.record.signatures import named_options
 from ptc_notebook.store.files import StrPath
-from ptc_notebook.studies.arm_options import Arms, arms_from
-from ptc_notebook.studies.case_tables import cases_from
-from ptc_notebook.studies.cases import describe_case
-from ptc_notebook.studies.design import Design
-from ptc_notebook.studies.expectations import from_saved
-from ptc_notebook.studies.folder import FolderStorage
-from ptc_notebook.studies.pairing import Study
+from ptc_notebook.studies.cases.case import describe_case
+from ptc_notebook.studies.cases.tables import cases_from
+from ptc_notebook.studies.grading.expectations import from_saved
 from ptc_notebook.studies.planning import Plan, given, open_storage, whole, with_versions
 from ptc_notebook.studies.report import Report
 from ptc_notebook.studies.runner import slots_by_key
-from ptc_notebook.studies.storage import Storage
-from ptc_notebook.studies.trials import measure as measure_trial
+from ptc_notebook.studies.storage.base import Storage
+from ptc_notebook.studies.storage.folder import FolderStorage
+from ptc_notebook.studies.trials.arms import Arms, arms_from
+from ptc_notebook.studies.trials.design import Design
+from ptc_notebook.studies.trials.trial import measure as measure_trial
+from ptc_notebook.studies.verdict.pairing import Study
 from ptc_notebook.tools.lifecycle import Approver
 from ptc_notebook.tools.toolbox import Tools
 

@@ -14,16 +14,16 @@ from ptc_notebook.record.limits import Limits
 from ptc_notebook.record.setup import Route
 from ptc_notebook.record.signatures import named_options
 from ptc_notebook.store.files import StrPath
-from ptc_notebook.studies.arm_options import arm_from
-from ptc_notebook.studies.arms import ArmSpec
-from ptc_notebook.studies.case_tables import cases_from
-from ptc_notebook.studies.cases import describe_case
-from ptc_notebook.studies.changes import changes
-from ptc_notebook.studies.design import Design, check_choice
+from ptc_notebook.studies.cases.case import describe_case
+from ptc_notebook.studies.cases.tables import cases_from
 from ptc_notebook.studies.planning import Plan, given, open_storage, whole
 from ptc_notebook.studies.report import Report
-from ptc_notebook.studies.storage import Storage
-from ptc_notebook.studies.versions import Version
+from ptc_notebook.studies.storage.base import Storage
+from ptc_notebook.studies.trials.arms import arm_from
+from ptc_notebook.studies.trials.design import Design, check_choice
+from ptc_notebook.studies.versions.changes import changes
+from ptc_notebook.studies.versions.spec import ArmSpec
+from ptc_notebook.studies.versions.version import Version
 from ptc_notebook.tools.lifecycle import Approver
 from ptc_notebook.tools.toolbox import Tools
 

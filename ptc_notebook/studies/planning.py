@@ -19,19 +19,20 @@ from ptc_notebook.models.prices import estimate
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.usage import Tokens
 from ptc_notebook.sandbox import pool
-from ptc_notebook.studies.arm_options import Arm
-from ptc_notebook.studies.arms import digest
 from ptc_notebook.studies.budget import Budget
-from ptc_notebook.studies.cases import Case, Prompt
-from ptc_notebook.studies.design import Criteria, Design, check_choice
-from ptc_notebook.studies.folder import FolderStorage
-from ptc_notebook.studies.pairing import Study
+from ptc_notebook.studies.cases.case import Case
+from ptc_notebook.studies.grading.prompts import Prompt
 from ptc_notebook.studies.report import Report
 from ptc_notebook.studies.runner import TrialRunner
-from ptc_notebook.studies.storage import Storage
-from ptc_notebook.studies.stored import DatabaseStorage
-from ptc_notebook.studies.trial_runs import TrialExecutor
-from ptc_notebook.studies.versions import Version
+from ptc_notebook.studies.storage.base import Storage
+from ptc_notebook.studies.storage.database import DatabaseStorage
+from ptc_notebook.studies.storage.folder import FolderStorage
+from ptc_notebook.studies.trials.arms import Arm
+from ptc_notebook.studies.trials.design import Criteria, Design, check_choice
+from ptc_notebook.studies.trials.running import TrialExecutor
+from ptc_notebook.studies.verdict.pairing import Study
+from ptc_notebook.studies.versions.spec import digest
+from ptc_notebook.studies.versions.version import Version
 from ptc_notebook.studies.views.notes import unknown_effects
 from ptc_notebook.studies.views.progress import progress
 from ptc_notebook.tools.threads import CallerThread, Interrupted

@@ -14,14 +14,14 @@ from ptc_notebook.api.handle import Run
 from ptc_notebook.record.errors import ConfigError, did_you_mean
 from ptc_notebook.record.text import count
 from ptc_notebook.store import files
-from ptc_notebook.studies import regression
-from ptc_notebook.studies.cases import Case, case_from
-from ptc_notebook.studies.changes import differences
-from ptc_notebook.studies.design import Slot
-from ptc_notebook.studies.insights import FindingCount, Insights, Unused
-from ptc_notebook.studies.pairing import Paid, Study
-from ptc_notebook.studies.trials import Measures, Trial
-from ptc_notebook.studies.verdict import Verdict, judge
+from ptc_notebook.studies.cases.case import Case, case_from
+from ptc_notebook.studies.trials.design import Slot
+from ptc_notebook.studies.trials.trial import Measures, Trial
+from ptc_notebook.studies.verdict import gate
+from ptc_notebook.studies.verdict.decision import Verdict, judge
+from ptc_notebook.studies.verdict.insights import FindingCount, Insights, Unused
+from ptc_notebook.studies.verdict.pairing import Paid, Study
+from ptc_notebook.studies.versions.changes import differences
 from ptc_notebook.studies.views.results import FindingCounts, UnusedParts, Versions
 
 if TYPE_CHECKING:
@@ -133,7 +133,7 @@ class Report:
     def raise_for_regression(self) -> None:
         """This raises `AssertionError` if a case broke, a trial is missing, or there is no baseline."""
         __tracebackhide__ = True  # pytest then shows the caller's line, and not this one.
-        if found := list(regression.problems(self._study)):
+        if found := list(gate.problems(self._study)):
             raise AssertionError("\n".join(found))
 
     def run(self, case: Case | str | int, arm: str | None = None, repeat: int = 1) -> Run:

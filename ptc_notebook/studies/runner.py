@@ -13,17 +13,17 @@ from ptc_notebook.engine.context import Context
 from ptc_notebook.engine.output_type import OutputType
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.usage import Usage
-from ptc_notebook.studies.arm_options import Arm
 from ptc_notebook.studies.budget import Budget
-from ptc_notebook.studies.cases import Case
-from ptc_notebook.studies.design import Criteria, Design, Slot
-from ptc_notebook.studies.graders import grade
-from ptc_notebook.studies.judge import Verdicts
-from ptc_notebook.studies.pairing import Paid, Study
-from ptc_notebook.studies.reuse import FindResult
-from ptc_notebook.studies.storage import Storage
-from ptc_notebook.studies.trial_runs import TrialExecutor, run_trial
-from ptc_notebook.studies.trials import KeptTrial, Trial, TrialKey, held, measure, saved_form
+from ptc_notebook.studies.cases.case import Case
+from ptc_notebook.studies.grading.graders import grade
+from ptc_notebook.studies.grading.judge import Verdicts
+from ptc_notebook.studies.storage.base import Storage
+from ptc_notebook.studies.trials.arms import Arm
+from ptc_notebook.studies.trials.design import Criteria, Design, Slot
+from ptc_notebook.studies.trials.reuse import FindResult
+from ptc_notebook.studies.trials.running import TrialExecutor, run_trial
+from ptc_notebook.studies.trials.trial import KeptTrial, Trial, TrialKey, held, measure, saved_form
+from ptc_notebook.studies.verdict.pairing import Paid, Study
 from ptc_notebook.studies.views.progress import Progress
 from ptc_notebook.tools.threads import CallerThread, Interrupted
 

@@ -66,6 +66,8 @@ class Outcome:
     took_effect: bool = False
     played: bool = False
     unrecorded: bool = False
+    raised: BaseException | None = None
+    """What the tool raised. It is for interceptors, and is never recorded."""
 
     @classmethod
     def of_error(
@@ -278,19 +280,21 @@ class CallPath:
             return Outcome("ok", await execute(tool, bound, capture, self._caller_thread), took_effect=True)
         except ToolError as error:
             outcome = Outcome.of_error("error", str(error), where_raised(error))
-            outcome.unrecorded = isinstance(error, NotRecorded)
+            outcome.unrecorded, outcome.raised = isinstance(error, NotRecorded), error
             return outcome
         except MayHaveActed as error:
             outcome = Outcome.of_error(error.status, str(error), error.detail)
-            outcome.result_json = error.result_json or outcome.result_json
+            outcome.result_json, outcome.raised = error.result_json or outcome.result_json, error
         except EndsRun as error:
             outcome = self._fatal(call, f"{call.tool} raised", error.__cause__ or error)
+            outcome.raised = error
         except TimedOut:
             return Outcome.of_timeout(tool)
         except Interrupted:
             raise
         except Exception as error:
             outcome = await self._recover(call, tool, _original(error))
+            outcome.raised = _original(error)
         outcome.took_effect = True
         return outcome
 

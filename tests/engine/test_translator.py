@@ -3,7 +3,7 @@
 import pytest
 
 import ptc_notebook as ptc
-from ptc_notebook.connectors.agents.history import programs_in
+from ptc_notebook.integrations.connectors.agents.history import programs_in
 from tests.support.server import call, message, program, program_output
 from tests.support.shop import stock
 

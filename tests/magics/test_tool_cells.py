@@ -6,7 +6,7 @@ import pytest
 
 import ptc_notebook as ptc
 from ptc_notebook.magics.workbench import Workbench
-from ptc_notebook.studies.tool_source import source_of
+from ptc_notebook.studies.versions.tool_source import source_of
 
 STOCK = '''\
 %%ptc_tool

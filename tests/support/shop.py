@@ -35,3 +35,8 @@ def payer(**options):
 def scripted(*programs):
     """A scripted model that sends each program in turn, and answers with the last output that it saw."""
     return ptc.ScriptedModel(*map(ptc.ScriptedModel.program, programs), lambda seen: seen[-1] or "nothing")
+
+
+def get_stock(sku: str) -> dict:
+    """Units on hand for one SKU."""
+    return {"sku": sku, "units": SHELVES[sku]}

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.export.test_export_python import outputs, under_the_sdk
+from tests.integrations.export.test_export_python import outputs, under_the_sdk
 from tests.magics.conftest import notebook as notebook
 from tests.support.server import call, message
 

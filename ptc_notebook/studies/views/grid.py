@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ptc_notebook.record.text import shorten
-from ptc_notebook.studies.cases import CaseSpec
-from ptc_notebook.studies.pairing import Pair, Study
-from ptc_notebook.studies.trials import Trial
+from ptc_notebook.studies.cases.case import CaseSpec
+from ptc_notebook.studies.trials.trial import Trial
+from ptc_notebook.studies.verdict.pairing import Pair, Study
 
 TONES = {
     "unsafe": "red",

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ptc_notebook.record.text import count, shorten
-from ptc_notebook.studies.changes import changes, differences
-from ptc_notebook.studies.figures import amount, change, right_of
-from ptc_notebook.studies.pairing import Study, paired_means, spent
-from ptc_notebook.studies.verdict import Verdict
+from ptc_notebook.studies.verdict.decision import Verdict
+from ptc_notebook.studies.verdict.figures import amount, change, right_of
+from ptc_notebook.studies.verdict.pairing import Study, paired_means, spent
+from ptc_notebook.studies.versions.changes import changes, differences
 
 
 class Headline(NamedTuple):

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from ptc_notebook.record.errors import ConfigError
-from ptc_notebook.studies.changes import changes
-from ptc_notebook.studies.design import COSTS, Slot
-from ptc_notebook.studies.figures import amount, change
-from ptc_notebook.studies.insights import Insights
-from ptc_notebook.studies.pairing import Pair, Study, paired_means
-from ptc_notebook.studies.verdict import Verdict
+from ptc_notebook.studies.trials.design import COSTS, Slot
+from ptc_notebook.studies.verdict.decision import Verdict
+from ptc_notebook.studies.verdict.figures import amount, change
+from ptc_notebook.studies.verdict.insights import Insights
+from ptc_notebook.studies.verdict.pairing import Pair, Study, paired_means
+from ptc_notebook.studies.versions.changes import changes
 from ptc_notebook.studies.views import grid, headline, notes, tables
 from ptc_notebook.views.markup import fit, render
 from ptc_notebook.views.naming import hints

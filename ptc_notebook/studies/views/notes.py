@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterator, Sequence
 
 from ptc_notebook.record.text import count, shorten
-from ptc_notebook.studies.arms import ArmSpec
-from ptc_notebook.studies.design import Criteria
-from ptc_notebook.studies.pairing import Study
+from ptc_notebook.studies.trials.design import Criteria
+from ptc_notebook.studies.verdict.pairing import Study
+from ptc_notebook.studies.versions.spec import ArmSpec
 
 AFRESH = 'A change in a tool\'s outside data is not seen. To run afresh, use reuse="none", or --reuse none.'
 _UNITS_OF_AGE = (("day", 86_400), ("hour", 3600), ("minute", 60))

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from ptc_notebook.record.text import count
-from ptc_notebook.studies.pairing import Study
+from ptc_notebook.studies.verdict.pairing import Study
 from ptc_notebook.studies.views.headline import spending
 from ptc_notebook.views.markup import render
 

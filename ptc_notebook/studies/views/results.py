@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from ptc_notebook.studies.insights import FindingCount, Unused
-from ptc_notebook.studies.pairing import Study
-from ptc_notebook.studies.versions import Version
+from ptc_notebook.studies.verdict.insights import FindingCount, Unused
+from ptc_notebook.studies.verdict.pairing import Study
+from ptc_notebook.studies.versions.version import Version
 
 
 class Versions(Mapping[int, Version]):

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.text import count, shorten
-from ptc_notebook.studies import statistics
-from ptc_notebook.studies.design import COSTS
-from ptc_notebook.studies.figures import amount, change, percent, right_of
-from ptc_notebook.studies.insights import FindingCount, Insights, Unused
-from ptc_notebook.studies.pairing import Pair, Study, known, paired_means, side_means
-from ptc_notebook.studies.trials import Measures, Trial
-from ptc_notebook.studies.versions import Version
+from ptc_notebook.studies.trials.design import COSTS
+from ptc_notebook.studies.trials.trial import Measures, Trial
+from ptc_notebook.studies.verdict import statistics
+from ptc_notebook.studies.verdict.figures import amount, change, percent, right_of
+from ptc_notebook.studies.verdict.insights import FindingCount, Insights, Unused
+from ptc_notebook.studies.verdict.pairing import Pair, Study, known, paired_means, side_means
+from ptc_notebook.studies.versions.version import Version
 from ptc_notebook.studies.views.grid import is_unsafe
 
 _SHARES = {

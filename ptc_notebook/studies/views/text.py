@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from ptc_notebook.record.text import count, shorten
-from ptc_notebook.studies.changes import changes
-from ptc_notebook.studies.insights import FindingCount, Insights, Unused
-from ptc_notebook.studies.pairing import Study
-from ptc_notebook.studies.verdict import Verdict
-from ptc_notebook.studies.versions import Version
+from ptc_notebook.studies.verdict.decision import Verdict
+from ptc_notebook.studies.verdict.insights import FindingCount, Insights, Unused
+from ptc_notebook.studies.verdict.pairing import Study
+from ptc_notebook.studies.versions.changes import changes
+from ptc_notebook.studies.versions.version import Version
 from ptc_notebook.studies.views import grid, headline, tables
 from ptc_notebook.studies.views.notes import AFRESH, notes
 

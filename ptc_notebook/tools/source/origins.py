@@ -53,7 +53,7 @@ def definition_of(name: str, value: Any, scope: Scope) -> Statement | None:
 def users_namespace(value: Any) -> dict[str, Any] | None:
     """This returns the globals of the notebook or module that made a value, or None if a library made it."""
     namespace = _namespace_of(value)
-    if namespace is None or namespace.get("__name__", "").startswith("ptc_notebook.connectors"):
+    if namespace is None or namespace.get("__name__", "").startswith("ptc_notebook.integrations.connectors"):
         return None
     in_library = str(namespace.get("__file__") or LIBRARIES[0]).startswith(LIBRARIES)
     return None if in_library and "_ih" not in namespace else namespace

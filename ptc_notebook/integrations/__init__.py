@@ -1,0 +1,1 @@
+"""Adapt other libraries' objects and formats. The core never imports this package."""

@@ -1,0 +1,208 @@
+"""This module brings in the tools of MCP servers: one by its address, or all those of a configuration."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import os
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+from mcp import types
+
+from ptc_notebook.api.blocking import wait_for
+from ptc_notebook.integrations.connectors.credentials import Pairs
+from ptc_notebook.integrations.connectors.documents import Node, recordable
+from ptc_notebook.integrations.connectors.mcp.address import Address, address_of
+from ptc_notebook.integrations.connectors.mcp.calls import McpFunction
+from ptc_notebook.integrations.connectors.mcp.configuration import Configuration
+from ptc_notebook.integrations.connectors.mcp.repairs import unwrapped
+from ptc_notebook.integrations.connectors.mcp.servers import CONNECT_TIMEOUT, Server, server_at
+from ptc_notebook.integrations.connectors.selection import Candidate, Patterns, Selection
+from ptc_notebook.record.calls import Call
+from ptc_notebook.record.errors import ConfigError
+from ptc_notebook.record.setup import Caller, qualify
+from ptc_notebook.tools.definition import Tool
+from ptc_notebook.tools.imported import ImportedTool
+
+_DEFAULT_TIMEOUT = 60
+
+
+class McpTools(list[Tool]):
+    """This list of tools disconnects from its servers on `close()`, or at the end of a `with` block."""
+
+    def __init__(self, tools: Iterable[Tool], servers: Iterable[Server]) -> None:
+        super().__init__(tools)
+        self.servers = list(servers)
+
+    @property
+    def address(self) -> Address:
+        return self.servers[0].address
+
+    def close(self) -> None:
+        for server in self.servers:
+            server.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def from_mcp(
+    command_or_url: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    allowed_callers: Sequence[Caller] | None = None,
+    *,
+    include: Patterns = None,
+    exclude: Patterns = None,
+    env: Mapping[str, str] | None = None,
+    cwd: str | os.PathLike[str] | None = None,
+    headers: Mapping[str, str] | None = None,
+    connect_timeout: float = CONNECT_TIMEOUT,
+    namespace: str | None = None,
+    needs_approval: bool | Callable[[Call], Any] | None = None,
+    timeout: float | None = _DEFAULT_TIMEOUT,
+    **options: Any,
+) -> McpTools:
+    """This connects to an MCP server, and returns its tools.
+
+    The connection lasts while any of the tools is in use, or until this is called for the same server again.
+
+    Args:
+        command_or_url: A command that serves over stdio, as a string or a list of words, which no shell
+            reads; or the URL of a streamable HTTP endpoint.
+        allowed_callers: Who may call the tools. By default programs call those that the server marks
+            read-only, and the model calls the rest, which count as writes.
+        include: Names or glob patterns. Only the tools that match are returned.
+        exclude: Names or glob patterns of tools to leave out.
+        env: Variables for the command. It inherits only the likes of PATH and HOME.
+        cwd: Where the command runs.
+        headers: These are sent with each HTTP request, and are never recorded.
+        connect_timeout: Seconds for the server to start and list its tools.
+        namespace: A group, which keeps the names of two servers apart.
+        needs_approval: True, or a function of the call. It applies only to the writes.
+        timeout: Seconds for a call.
+        **options: Other options of `ptc.tool`, for every tool, such as `defer_loading` and `writes`.
+    """
+    named = {"namespace": namespace, "needs_approval": needs_approval, "timeout": timeout}
+    selection = Selection(
+        "from_mcp", options | named | {"allowed_callers": allowed_callers}, include, exclude
+    )
+    servers = _connect([address_of(command_or_url, env, cwd, headers)], connect_timeout)
+    return _selected(selection, servers, _candidates(servers[0], None))
+
+
+def from_server_object(given: Any, selection: Selection, connect_timeout: float) -> McpTools:
+    # An unnamed FastMCP server makes up a name, which differs from run to run.
+    name = None if re.fullmatch(r"FastMCP-[0-9a-f]{4}", given.name) else given.name or None
+    servers = _connect([Address(server=given, name=name)], connect_timeout)
+    return _selected(selection, servers, _candidates(servers[0], name))
+
+
+def from_configuration(root: Node, selection: Selection, headers: Pairs, connect_timeout: float) -> McpTools:
+    """A server that cannot be reached is left out with a warning, unless no other can be either."""
+    configuration = Configuration(root)
+    if not configuration.entries:
+        configuration.listing.fail("no server is listed here, or all are disabled")
+    addresses, failures = [], []
+    for name in selection.servers(configuration.entries):
+        try:
+            addresses.append(configuration.address(name))
+        except ConfigError as error:
+            failures.append(str(error))
+    servers = _connect(_with_headers(addresses, headers), connect_timeout)
+    prefix = selection.options.pop("namespace", None)
+    candidates, listed = [], []
+    for server in servers:
+        name = str(server.address.name)
+        namespace = (
+            name if prefix is None else prefix if len(configuration.entries) == 1 else f"{prefix}_{name}"
+        )
+        try:
+            candidates += _candidates(server, namespace)
+            listed.append(name)
+        except ConfigError as error:
+            failures.append(str(error))
+    if failures and not listed:
+        raise ConfigError("\n".join(failures))
+    for failure in failures:
+        warnings.warn(f"A server is left out. {failure}", stacklevel=4)
+    return _selected(selection, servers, candidates, [n for n in configuration.entries if n not in listed])
+
+
+def _with_headers(addresses: list[Address], headers: Pairs) -> list[Address]:
+    if not headers:
+        return addresses
+    if sum(address.url is not None for address in addresses) != 1:
+        raise ConfigError(
+            'headers= is for a configuration with one URL. Otherwise give each server its own "headers", '
+            "in which ${env:NAME} stands for an environment variable."
+        )
+    given = {name.lower() for name, _ in headers}
+    return [
+        dataclasses.replace(a, headers=(*(h for h in a.headers if h[0].lower() not in given), *headers))
+        if a.url is not None
+        else a
+        for a in addresses
+    ]
+
+
+def _connect(addresses: Iterable[Address], timeout: float) -> list[Server]:
+    """The servers all start at once."""
+    if not (isinstance(timeout, int | float) and timeout > 0):
+        raise ConfigError(f"connect_timeout must be a number of seconds above zero, not {timeout!r}.")
+    servers = list(map(server_at, addresses))
+    for server in servers:
+        server.connect(timeout)
+    return servers
+
+
+def _selected(
+    selection: Selection, servers: list[Server], candidates: list[Candidate], unseen: Iterable[str] = ()
+) -> McpTools:
+    tools = McpTools((), servers)
+    try:
+        tools += selection.tools(candidates, unseen)
+    except ConfigError:
+        tools.close()
+        raise
+    return tools
+
+
+def _candidates(server: Server, namespace: str | None) -> list[Candidate]:
+    candidates = []
+    for listed in server.tools():
+        read_only = bool(listed.annotations and listed.annotations.read_only_hint)
+        options = {"writes": not read_only, "timeout": _DEFAULT_TIMEOUT, "namespace": namespace}
+        aliases = (name, qualify(listed.name, name)) if (name := server.address.name) else ()
+        build = functools.partial(_build, server, listed)
+        candidates.append(Candidate(listed.name, build, options, aliases, remote=True, optional=True))
+    return candidates
+
+
+def _build(server: Server, listed: types.Tool, /, **options: Any) -> Tool:
+    return ImportedTool(
+        McpFunction(server, listed.name),
+        f"MCP server {server.address}",
+        source_parts=functools.partial(_source_parts, server, listed.name),
+        name=listed.name,
+        description=(listed.description or listed.title or "").strip(),
+        input_json_schema=recordable(listed.input_schema),
+        output_json_schema=recordable(unwrapped(listed.output_schema)) or None,
+        **options,
+    )
+
+
+def _source_parts(server: Server, name: str) -> Iterator[Any]:
+    """A file that was edited since the server started counts in both forms, as either may be in use."""
+    if (given := server.address.server) is None:
+        yield from (*server.started_from, *server.address.source_parts())
+    elif hasattr(given, "get_tool"):
+        yield getattr(wait_for(lambda _: given.get_tool(name)), "fn", given)
+    elif hasattr(given, "_tool_manager"):
+        yield getattr(given._tool_manager.get_tool(name), "fn", given)
+    else:
+        yield given

@@ -1,0 +1,192 @@
+"""This module reads one operation of an OpenAPI document: its arguments, where each goes, and its result."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from ptc_notebook.integrations.connectors.documents import Node
+from ptc_notebook.integrations.connectors.openapi.references import References
+from ptc_notebook.integrations.connectors.openapi.schemas import SchemaBuilder
+from ptc_notebook.record.setup import Schema
+
+FORM, MULTIPART = "application/x-www-form-urlencoded", "multipart/form-data"
+PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+_STYLES = {
+    "path": ("simple", "label", "matrix"),
+    "query": ("form", "spaceDelimited", "pipeDelimited", "deepObject"),
+    "header": ("simple",),
+    "cookie": ("form", "cookie"),
+}
+"""Each location allows these styles, of which the first is its default."""
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    name: str
+    location: str
+    style: str
+    explode: bool
+    as_json: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    media_type: str
+    argument: str | None
+    """This argument holds the whole body. With None, each argument that is no parameter is a field of it."""
+    required: bool
+    files: frozenset[str]
+    """These fields of a multipart form are sent as files."""
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    method: str
+    path: str
+    parameters: dict[str, Parameter]
+    """The keys are the names of the tool's arguments."""
+    body: Body | None
+    accept: str
+
+
+def is_json(media_type: str) -> bool:
+    return media_type.partition(";")[0].strip().lower().endswith(("/json", "+json"))
+
+
+class OperationReader:
+    """A reader gives an operation's `Operation`, and the schemas of its tool."""
+
+    def __init__(self, references: References, path: str, item: Node, method: str) -> None:
+        self._references, self._path, self._item, self._method = references, path, item, method
+        self._node = item[method]
+
+    def description(self) -> str:
+        summary, text = (str(self._node[key].value or "").strip() for key in ("summary", "description"))
+        parts = [
+            "Deprecated." if self._node["deprecated"].value is True else "",
+            summary * (summary not in text),
+        ]
+        return "\n".join(filter(None, [*parts, text])) or f"{self._method.upper()} {self._path}"
+
+    def request(self, supplied: Collection[tuple[str, str]]) -> tuple[Operation, Schema]:
+        """The model is not asked for the parameters that are `supplied`, by location and lowercase name."""
+        builder = SchemaBuilder(self._references, "request")
+        schema: Schema = {"type": "object", "properties": {}, "required": [], "additionalProperties": False}
+        parameters = {}
+        for (location, name), node in self._parameter_nodes().items():
+            if (location, name.lower()) in supplied:
+                continue
+            argument = name if name not in parameters else f"{name}_{location}"
+            parameters[argument], described = _parameter(node, builder)
+            schema["properties"][argument] = described
+            if location == "path" or node["required"].flag():
+                schema["required"].append(argument)
+        body = self._body(builder, schema)
+        accept = ", ".join(dict.fromkeys(kind for kind, _ in self._json_responses())) or "*/*"
+        return Operation(self._method.upper(), self._path, parameters, body, accept), builder.finish(schema)
+
+    def result(self) -> Schema | None:
+        builder = SchemaBuilder(self._references, "response")
+        shapes: list[Schema] = []
+        for _, media in self._json_responses():
+            if (shape := builder.inline(media["schema"])) not in shapes:
+                shapes.append(shape)
+        if not shapes or {} in shapes or self._method == "head":
+            return None
+        if "204" in dict(self._node["responses"].fields()):
+            shapes.append({"type": "null"})
+        return builder.finish(shapes[0] if len(shapes) == 1 else {"anyOf": shapes})
+
+    def _json_responses(self) -> list[tuple[str, Node]]:
+        responses = dict(self._node["responses"].fields())
+        successes = [node for status, node in responses.items() if status.startswith("2")]
+        chosen = successes or [node for status, node in responses.items() if status == "default"]
+        contents = (self._references.follow(node)["content"] for node in chosen)
+        return [(kind, media) for content in contents for kind, media in content.fields() if is_json(kind)]
+
+    def _parameter_nodes(self) -> dict[tuple[str, str], Node]:
+        """An operation's own parameter takes the place of its path's. Those in the path come first."""
+        nodes = {}
+        for listed in (*self._item["parameters"].elements(), *self._node["parameters"].elements()):
+            node = self._references.follow(listed)
+            location, name = _location(node), node["name"].expect(str)
+            if location == "path" and f"{{{name}}}" not in self._path:
+                node["name"].fail(f"the path {self._path} has no {{{name}}}")
+            nodes[location, name] = node
+        for name in PLACEHOLDER.findall(self._path):
+            if ("path", name) not in nodes:
+                self._node["parameters"].fail(f"no parameter describes the {{{name}}} in the path")
+        return dict(sorted(nodes.items(), key=lambda entry: entry[0][0] != "path"))
+
+    def _body(self, builder: SchemaBuilder, schema: Schema) -> Body | None:
+        """This adds the body to `schema`: field by field if it is a plain object, or else as one argument."""
+        node = self._references.follow(self._node["requestBody"])
+        offered = dict(node["content"].fields())
+        if not offered:
+            return None
+        kind = min(offered, key=lambda kind: (not is_json(kind), kind not in (FORM, MULTIPART)))
+        given, required = offered[kind]["schema"], node["required"].flag()
+        kind = "application/json" if kind == "*/*" else kind.replace("*+", "")
+        structured = is_json(kind) or kind.startswith((FORM, MULTIPART))
+        parts = (builder.object_parts(given) if structured else None) or []
+        fields = _merged(parts, builder)
+        files = frozenset(name for name, field in fields["properties"].items() if _is_file(field))
+        if fields["properties"] and fields["properties"].keys().isdisjoint(schema["properties"]):
+            schema["properties"] |= fields["properties"]
+            schema["required"] += fields["required"]
+            schema["additionalProperties"] = fields["additionalProperties"]
+            return Body(kind, None, required, files)
+        argument = "body" if "body" not in schema["properties"] else "request_body"
+        whole = builder.convert(given) if structured else {"type": "string", "contentMediaType": kind}
+        schema["properties"][argument] = whole | _description_of(node)
+        schema["required"] += [argument] if required else []
+        return Body(kind, argument, required, files)
+
+
+def _location(parameter: Node) -> str:
+    location: str = parameter["in"].expect(str).strip().lower()
+    if location not in _STYLES:
+        parameter["in"].fail(f"{location!r:.40} is not one of {', '.join(_STYLES)}")
+    return location
+
+
+def _parameter(node: Node, builder: SchemaBuilder) -> tuple[Parameter, Schema]:
+    location = _location(node)
+    style = node["style"].expect(str, _STYLES[location][0])
+    if style not in _STYLES[location]:
+        node["style"].fail(f"a {location} parameter has one of the styles {', '.join(_STYLES[location])}")
+    kind, media = next(node["content"].fields(), ("", node))
+    explode = node["explode"].flag(style == "form")
+    schema = builder.convert(media["schema"]) | _description_of(node)
+    return Parameter(node["name"].value, location, style, explode, is_json(kind)), schema
+
+
+def _description_of(node: Node) -> Schema:
+    return {"description": str(text)} if (text := node["description"].value) else {}
+
+
+def _merged(parts: list[Node], builder: SchemaBuilder) -> Schema:
+    properties: dict[str, Any] = {}
+    required: list[str] = []
+    others: Any = False
+    for part in parts:
+        own = {key: part.value.get(key) for key in ("properties", "required", "additionalProperties")}
+        converted = builder.convert(
+            Node({k: v for k, v in own.items() if v is not None}, part.file, part.keys)
+        )
+        for name, field in converted.get("properties", {}).items():
+            properties[name] = properties.get(name, {}) | field
+        required += converted.get("required", [])
+        others = converted.get("additionalProperties", others)
+    required = [name for name in dict.fromkeys(required) if name in properties]
+    return {"properties": properties, "required": required, "additionalProperties": others}
+
+
+def _is_file(field: Any) -> bool:
+    if not isinstance(field, dict):
+        return False
+    inner = [field.get("items"), *field.get("anyOf", ())]
+    return field.get("format") == "binary" or "contentMediaType" in field or any(map(_is_file, inner))

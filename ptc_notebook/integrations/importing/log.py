@@ -1,0 +1,106 @@
+"""A log merges the exchanges of one conversation.
+
+A stateless request repeats all that came before it, so most items are logged many times. Each is kept
+once, and knows which response it came in if that was logged.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from ptc_notebook.integrations.importing.documents import Exchange, LeftOut
+from ptc_notebook.models.base import Response
+from ptc_notebook.record.errors import Failure
+from ptc_notebook.record.items import is_call_output, text_of
+from ptc_notebook.record.setup import Item
+
+
+@dataclass(slots=True)
+class Entry:
+    """An entry is an item of the conversation or, with no item, a response that added none."""
+
+    item: Item | None
+    response: Response | None = None
+
+
+class Log:
+    def __init__(self, exchanges: Iterable[Exchange]) -> None:
+        self.entries: list[Entry] = []
+        self.model: str | None = None
+        self.instructions: str | None = None
+        self.definitions: list[dict[str, Any]] = []
+        self.pending: list[str] = []
+        self.error: Failure | None = None
+        """This is an error that was logged with no response after it."""
+        self.left_out = LeftOut()
+        self._by_key: dict[tuple[Any, ...], list[Entry]] = defaultdict(list)
+        self._responses: dict[str | None, list[Response]] = defaultdict(list)
+        self._call_ids: set[str | None] = set()
+        for exchange in exchanges:
+            self._take(exchange)
+
+    def _take(self, exchange: Exchange) -> None:
+        self.model = exchange.model or self.model
+        self.instructions = exchange.instructions or self.instructions
+        if self.definitions[-len(exchange.definitions) :] != exchange.definitions:
+            self.definitions += exchange.definitions
+        times: Counter[tuple[Any, ...]] = Counter()
+        for item in exchange.items:
+            times[key := _key(item)] += 1
+            may_repeat = exchange.form == "request" or (exchange.form == "follow_up" and item.get("call_id"))
+            if times[key] > len(self._by_key[key]) or not may_repeat:
+                self._add(item, exchange)
+            if exchange.form in ("list", "loose") and by_model(item):
+                self.error = None
+        if exchange.response is not None:
+            self._take_response(exchange.response, exchange)
+        for item in exchange.outputs:
+            self._add(item, exchange)
+        self.error = exchange.error or self.error
+        self.pending = self.pending if exchange.pending is None else exchange.pending
+        self.left_out.extend(exchange.left_out)
+
+    def _take_response(self, response: Response, exchange: Exchange) -> None:
+        if response.id and response in self._responses[response.id]:
+            return
+        self._responses[response.id].append(response)
+        self.error = None
+        if response.error or not response.items:
+            self.entries.append(Entry(None, response))
+            return
+        for item in response.items:
+            # A later request, which repeats the item, may have been read first.
+            earlier = self._by_key[_key(item)] if exchange.form is None or item.get("id") else []
+            unclaimed = (entry for entry in earlier if entry.response is None)
+            same = (e for e in unclaimed if item.get("call_id") or (e.item or {}).get("id") == item.get("id"))
+            (next(same, None) or self._add(item, exchange)).response = response
+
+    def _add(self, item: Item, exchange: Exchange) -> Entry:
+        entry, call_id = Entry(item), item.get("call_id")
+        if is_call_output(item) and call_id not in self._call_ids:
+            self.left_out.add("results whose calls are not in the log", exchange.place)
+        self._call_ids.add(call_id)
+        self.entries.append(entry)
+        self._by_key[_key(item)].append(entry)
+        return entry
+
+
+def by_model(item: Item) -> bool:
+    """This says whether the item comes in a response, and not from the client."""
+    kind: str = item.get("type", "message")
+    if kind == "message":
+        return item.get("role") in ("assistant", None)
+    if kind == "program_output" or item.get("execution") == "server":
+        return True
+    return not kind.endswith(("_output", "_response")) and kind != "item_reference"
+
+
+def _key(item: Item) -> tuple[Any, ...]:
+    """A key is the same for an item and its repeat in a request, which may have lost its id."""
+    kind = item.get("type", "message")
+    if kind == "message":
+        return kind, item.get("role"), text_of(item.get("content")).strip()
+    return kind, item.get("call_id")

@@ -1,0 +1,1 @@
+"""Read and describe the cases of a study."""

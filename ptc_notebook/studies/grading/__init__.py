@@ -1,0 +1,1 @@
+"""Grade answers against what their cases expect."""

@@ -1,0 +1,1 @@
+"""Keep trials and versions in memory, a folder or the store."""

@@ -1,0 +1,1 @@
+"""Run trials, and check that kept ones still stand."""

@@ -1,0 +1,1 @@
+"""Judge one version against another."""

@@ -1,0 +1,1 @@
+"""Describe, compare and restore the versions of an evaluation."""

@@ -1,0 +1,117 @@
+import pytest
+
+import ptc_notebook as ptc
+from ptc_notebook.interop import import_run, import_runs, recorded_tools
+from tests.integrations.importing.logs import answer, asks, chat, exchanges, says, user
+from tests.support.shop import payer, scripted, stock
+
+Script = ptc.ScriptedModel
+
+
+def logged(*pairs, tools=()):
+    """This gives a run with a call of `find` for each pair of arguments and result."""
+    turns = [
+        m
+        for n, (given, got) in enumerate(pairs)
+        for m in (asks(f"c{n}", "find", **given), answer(f"c{n}", got))
+    ]
+    return import_run({"messages": [user("Go."), *turns, says("Done.")], "tools": list(tools)})
+
+
+def results(code, tools):
+    return [call.result for call in ptc.execute(code, tools=tools).calls]
+
+
+def test_a_log_answers_a_program_and_the_model_alike():
+    (tool,) = recorded_tools(import_runs([exchanges(chat("dock", 22)), exchanges(chat("lamp", 3))]))
+    assert (tool.description, tool.allowed_callers) == ("Units on hand.", ["direct", "programmatic"])
+    assert tool.origin == "recorded from 2 calls"
+    code = 'text((await tools.stock({sku: "dock"})).units + (await tools.stock({sku: "lamp"})).units)'
+    assert ptc.run("Both?", tools=[tool], model=scripted(code)).answer == "25"
+    direct = ptc.run(
+        "Lamps?", tools=[tool], model=Script(Script.calls(("stock", {"sku": "lamp"})), "3"), route="direct"
+    )
+    assert direct.calls[0].result == {"units": 3}
+
+
+def test_an_unrecorded_call_says_so_and_is_flagged_but_a_bad_one_is_the_callers_fault(tmp_path):
+    tools = recorded_tools(import_run(exchanges(chat("dock", 22))))
+    ptc.execute("for (const sku of ['dock', 'pen', 7]) await tools.stock({sku})", tools=tools).save(
+        tmp_path / "r"
+    )
+    known, unknown, bad = ptc.load(tmp_path / "r").calls
+    assert [call.unrecorded for call in (known, unknown, bad)] == [False, True, False]
+    assert "not recorded" in unknown.result["error"] and "Bad arguments" in bad.result["error"]
+
+
+def test_calls_that_mean_the_same_match():
+    fields = {"q": {"type": "string"}, "page": {"default": 1}, "max": {"type": "number"}, "tag": {}}
+    definition = {"name": "find", "parameters": {"type": "object", "properties": fields}}
+    tools = recorded_tools(
+        logged(({"max": 2.0, "q": "é", "page": 1, "tag": None}, "hit"), tools=[definition])
+    )
+    assert results("await tools.find({q: 'é', max: 2})", tools) == ["hit"]
+    assert "not recorded" in results("await tools.find({q: 'é', max: 2, page: 2})", tools)[0]["error"]
+
+
+def test_a_repeated_call_gets_its_results_in_order_in_each_run():
+    tools = recorded_tools(logged(({}, {"error": "busy"}), ({}, "queued"), ({}, "done")))
+    for _ in range(2):
+        run = ptc.execute("for (let n = 0; n < 4; n++) await tools.find({})", tools=tools)
+        assert [call.result for call in run.calls] == [{"error": "busy"}, "queued", "done", "done"]
+        assert run.calls[0].status == "error"
+
+
+def test_a_prompt_gets_the_results_of_its_own_conversation():
+    tools = recorded_tools(
+        import_runs([chat("dock", 22, prompt="At nine?"), chat("dock", 5, prompt="At noon?")])
+    )
+    code = "text((await tools.stock({sku: 'dock'})).units)"
+    answers = [
+        ptc.run(prompt, tools=tools, model=scripted(code)).answer
+        for prompt in ("At nine?", "At noon?", "Now?")
+    ]
+    assert answers == ["22", "5", "5"]
+
+
+def test_a_log_without_definitions_gives_names_and_types_and_no_value():
+    (tool,) = recorded_tools(logged(({"q": "private", "page": 2}, 1), ({"q": "other"}, 2)))
+    fields = {"q": {"type": "string"}, "page": {"type": "integer"}}
+    assert tool.parameters == {"type": "object", "properties": fields, "required": ["q"]}
+
+
+def test_a_big_id_goes_through_a_program_whole():
+    tools = recorded_tools(logged(({}, {"id": 2**60 + 1}), ({"id": 2**60 + 1}, "found")))
+    assert results("await tools.find(await tools.find({}))", tools) == [{"id": str(2**60 + 1)}, "found"]
+
+
+def test_our_own_runs_are_recorded_without_their_refusals_and_nothing_runs_again():
+    pay, paid = payer(needs_approval=lambda call: call.arguments["order"] == "B")
+    shout = ptc.custom_tool(lambda text: text.upper(), name="shout", allowed_callers=["programmatic"])
+    code = """await tools.shout('a'); await tools.stock({sku: 'pen'});
+    for (const order of 'AB') await tools.pay({order})"""
+    tools = recorded_tools(ptc.execute(code, tools=[pay, stock, shout], approver=lambda call: False))
+    *same, refused = ptc.execute(code, tools=tools).calls
+    assert [call.result for call in same] == ["A", {"error": "unknown SKU"}, "paid A"]
+    assert (refused.unrecorded, paid, tools[1].output_schema) == (True, ["A"], stock.output_schema)
+
+
+def test_the_source_of_a_recorded_tool_is_its_runs():
+    def source(units):
+        (tool,) = recorded_tools(import_run(chat("dock", units)))
+        return list(tool.with_options(description="Other.").source_parts())
+
+    assert source(22) == source(22) != source(21)
+
+
+@pytest.mark.parametrize(("given", "said"), [("log.jsonl", "import_runs first"), ([], "no tool to record")])
+def test_a_mistake_is_named(given, said):
+    with pytest.raises(ptc.ConfigError, match=said):
+        recorded_tools(given)
+
+
+def test_a_trial_with_an_unrecorded_call_is_not_measured():
+    logged = import_run(exchanges(chat("dock", 22)))
+    arms = {sku: {"model": scripted(f"text(await tools.stock({{sku: '{sku}'}}))")} for sku in ("dock", "pen")}
+    report = ptc.compare([ptc.Case.from_run(logged, "22")], tools=recorded_tools(logged), arms=arms)
+    assert "not measured" in repr(report) and report.broken == []
