@@ -76,17 +76,21 @@ class Notes:
     """These are the judges' verdicts on its answer, so that each is paid for once."""
     grades: dict[str, Grade] = field(default_factory=dict)
     """A folder keeps the last grade that needed code, for each of the cases that share the trial."""
+    kept_at: float | None = None
+    """When another version took the trial over. It then sorts by this time, and not by its run's."""
 
 
 @dataclass(frozen=True, slots=True)
 class KeptTrial:
     notes: Notes
     record: Callable[[], Record] = field(repr=False)
-    """This reads the run."""
+    """Read the run."""
+    id: str = ""
+    """The run's id."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         is_held = getattr(self.record, "func", None) is _unpack
-        return KeptTrial, (self.notes, self.record if is_held else held(saved_form(self.record())))
+        return KeptTrial, (self.notes, self.record if is_held else held(saved_form(self.record())), self.id)
 
 
 def held(saved: bytes) -> Callable[[], Record]:
