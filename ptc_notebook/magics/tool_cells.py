@@ -34,10 +34,18 @@ class ToolMagics(BenchMagics):
         choices=CALLERS,
         help="Who may call them. By default programmatic; with --writes or --approve, direct.",
     )
+    @argument("--reads", action="store_true", help="They change nothing, so they may run again unasked.")
     @argument(
         "--writes", action="store_true", help="They have side effects, which a run never repeats unasked."
     )
     @argument("--approve", action="store_true", help="Each call waits for your approval. Implies --writes.")
+    @argument(
+        "--volatile",
+        nargs="+",
+        action="extend",
+        metavar="PATH",
+        help="Fields of their results that differ from call to call, such as items[].fetched_at.",
+    )
     @argument("--timeout", type=float, metavar="SECONDS", help="How long a caller waits for a result.")
     @argument(
         "--concurrency", type=int, metavar="N", help="How many calls of each may run at once, on threads."
@@ -174,10 +182,17 @@ class ToolMagics(BenchMagics):
 
 
 def _options(flags: argparse.Namespace) -> ToolOptions:
-    callers = flags.callers or ("direct" if flags.writes or flags.approve else "programmatic")
+    writes = flags.writes or flags.approve
+    if flags.reads and writes:
+        raise ConfigError(
+            "ptc_tool: --reads cannot go with --writes or --approve. Put the writes in a cell of their own.",
+            code="conflicting-flags",
+        )
+    callers = flags.callers or ("direct" if writes else "programmatic")
     options: Any = {
         "allowed_callers": CALLERS[callers],
-        "writes": flags.writes or flags.approve or None,
+        "writes": False if flags.reads else writes or None,
+        "volatile": names(flags.volatile or []) or None,
         "needs_approval": flags.approve or None,
         "timeout": flags.timeout,
         "concurrency": flags.concurrency,

@@ -159,6 +159,11 @@ class Tool:
     def output_schema(self) -> Schema | None:
         return self.spec.output_schema
 
+    @property
+    def is_read(self) -> bool:
+        """Whether `writes=False` or the tool's connector says that it changes nothing."""
+        return self.options.get("writes") is False and not self.spec.writes
+
     @named_options()
     def with_options(
         self,
@@ -175,6 +180,7 @@ class Tool:
         failure_error_function: Callable[[BaseException], Any] | None = UNSET,
         needs_approval: bool | Callable[[Call], Any] | None = UNSET,
         writes: bool | None = UNSET,
+        volatile: Sequence[str] | None = UNSET,
         timeout: float | None = UNSET,
         concurrency: int | None = UNSET,
         tool_input_guardrails: Sequence[Callable[[Call], Any]] | None = UNSET,
@@ -254,6 +260,7 @@ def tool(
     failure_error_function: Callable[[BaseException], Any] | None = UNSET,
     needs_approval: bool | Callable[[Call], Any] | None = UNSET,
     writes: bool | None = UNSET,
+    volatile: Sequence[str] | None = UNSET,
     timeout: float | None = UNSET,
     concurrency: int | None = UNSET,
     tool_input_guardrails: Sequence[Callable[[Call], Any]] | None = UNSET,
@@ -277,6 +284,9 @@ def tool(
         failure_error_function: Takes an exception and gives the result that the caller receives instead.
         needs_approval: True, or a function of the call. The run pauses until someone decides.
         writes: Marks a side effect, which one run never repeats unasked. Implied by `needs_approval`.
+            False marks a read, which may run again unasked to resume a run or to check a kept trial.
+        volatile: Paths in its results that differ from call to call, such as "items[].fetched_at".
+            The check of a kept trial ignores them.
         timeout: Seconds after which the caller is told that the call may still complete.
         concurrency: How many calls may run at once. With this or `timeout`, a plain `def` runs on threads.
         tool_input_guardrails: Functions `f(call)` run before it; raising `ToolError` refuses the call.

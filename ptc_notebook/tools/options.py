@@ -15,6 +15,7 @@ from ptc_notebook.record.setup import Caller, Schema
 CALLERS: tuple[Caller, ...] = ("direct", "programmatic")
 SCHEMA_OPTIONS = ("returns", "input_json_schema", "big_integers", "output_type", "output_json_schema")
 """Only a function takes these. The API fixes the shapes of the other kinds of tool."""
+_PATH = r"([^.\[\]]+|\[\])(\.[^.\[\]]+|\[\])*"
 
 
 class ToolOptions(TypedDict, total=False):
@@ -30,6 +31,7 @@ class ToolOptions(TypedDict, total=False):
     failure_error_function: Callable[[BaseException], Any] | None
     needs_approval: bool | Callable[[Call], Any]
     writes: bool
+    volatile: Sequence[str] | None
     timeout: float | None
     concurrency: int | None
     tool_input_guardrails: Sequence[Callable[[Call], Any]] | None
@@ -85,6 +87,7 @@ def check_options(name: str, options: Mapping[str, Any]) -> None:
     ):
         if not isinstance(options.get(option, kind()), kind):
             raise ConfigError(f"{name}: {option} must be {wanted}, not {options[option]!r:.80}.")
+    _check_volatile(name, options.get("volatile", ()))
     gate = options.get("needs_approval", False)
     if not (isinstance(gate, bool) or callable(gate)):
         raise ConfigError(
@@ -114,6 +117,16 @@ def _check_schemas(name: str, options: Mapping[str, Any]) -> None:
     if options.get("big_integers", "string") != "string":
         raise ConfigError(
             f'{name}: big_integers must be "string" or None, not {options["big_integers"]!r:.80}.'
+        )
+
+
+def _check_volatile(name: str, paths: Any) -> None:
+    is_list = isinstance(paths, list | tuple)
+    if not is_list or not all(isinstance(path, str) and re.fullmatch(_PATH, path) for path in paths):
+        raise ConfigError(
+            f'{name}: volatile must be a list of paths in its result, such as ["request_id", '
+            f'"items[].fetched_at"], not {paths!r:.80}.',
+            code="bad-volatile",
         )
 
 

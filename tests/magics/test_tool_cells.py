@@ -182,3 +182,10 @@ def test_a_source_that_cannot_be_added_changes_nothing(notebook, line, says):
     before = dict(registered(notebook))
     assert says in str(notebook.attempt(f"%ptc_tools {line}").error)
     assert registered(notebook) == before
+
+
+def test_a_cell_marks_its_reads_and_their_volatile_fields(notebook):
+    notebook.run("%%ptc_tool --reads --volatile id items[].at\ndef look() -> dict: return {}")
+    assert notebook["look.is_read"]
+    assert notebook["look.options['volatile']"] == ["id", "items[].at"]
+    assert notebook.attempt("%%ptc_tool --reads --approve\ndef f(): ...").error.code == "conflicting-flags"
