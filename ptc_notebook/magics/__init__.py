@@ -5,6 +5,9 @@ They import the rest of the package when first used, which keeps `%load_ext` qui
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
+
 from IPython.core.interactiveshell import InteractiveShell
 
 from ptc_notebook.magics.analysing import AnalysisMagics
@@ -20,7 +23,7 @@ from ptc_notebook.sandbox import pool
 
 
 def register(shell: InteractiveShell) -> None:
-    """This adds the magics to `shell`. Loading the extension again keeps its tools, runs and settings."""
+    """Add the magics to `shell`. Loading the extension again keeps its tools, runs and settings."""
     pool.warm_up()
     bench = Workbench.of(shell)
     for magics in (
@@ -33,4 +36,18 @@ def register(shell: InteractiveShell) -> None:
         McpMagics,
         ExportMagics,
     ):
-        shell.register_magics(magics(bench))
+        group = magics(bench)
+        for table in group.magics.values():
+            table.update({name: _speaking_magics(magic) for name, magic in table.items()})
+        shell.register_magics(group)
+
+
+def _speaking_magics(magic: Callable[..., object]) -> Callable[..., object]:
+    @functools.wraps(magic)
+    def call(*given: object, **named: object) -> object:
+        from ptc_notebook.views.hints import in_magic
+
+        with in_magic():
+            return magic(*given, **named)
+
+    return call

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ptc_notebook.record.state import Record
 from ptc_notebook.views import wording
+from ptc_notebook.views.hints import Hints
 from ptc_notebook.views.markup import MAX_BYTES, fit, render
 from ptc_notebook.views.view_model import WHOLE, ViewLimits, run_model
 from ptc_notebook.views.waterfall import failures_first
@@ -16,6 +17,7 @@ def run_html(
     findings: Sequence[wording.Finding] = (),
     notes: Sequence[str] = (),
     *,
+    hints: Hints | None = None,
     name: str | None = None,
     most_bytes: int | None = MAX_BYTES,
 ) -> str:
@@ -25,7 +27,9 @@ def run_html(
     """
 
     def draw(limits: ViewLimits) -> str:
-        model = run_model(record, findings, notes, limits=limits, name=name, choose=failures_first)
+        model = run_model(
+            record, findings, notes, limits=limits, name=name, hints=hints, choose=failures_first
+        )
         return render("run.html", run=model, limits=limits)
 
     return fit(lambda scale: draw(ViewLimits().scaled(scale)), most_bytes) if most_bytes else draw(WHOLE)

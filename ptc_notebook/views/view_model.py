@@ -19,6 +19,7 @@ from ptc_notebook.record.text import count, shorten
 from ptc_notebook.views import naming, outline, wording
 from ptc_notebook.views.approvals import approvals
 from ptc_notebook.views.highlight import markdown_tree
+from ptc_notebook.views.hints import Hints
 from ptc_notebook.views.listing import listing
 from ptc_notebook.views.waterfall import Json, Rows, time_line, tool_colours
 
@@ -69,6 +70,7 @@ def run_model(
     notes: Sequence[str] = (),
     *,
     limits: ViewLimits = WHOLE,
+    hints: Hints | None = None,
     name: str | None = None,
     choose: Callable[[list[Call]], list[Call]] = list,
     now: float | None = None,
@@ -84,7 +86,8 @@ def run_model(
         choose: This picks and orders the calls of each step that get a row.
         now: The seconds for which a live run has gone on.
     """
-    setup, hints, clock = record.setup, naming.hints(name), max(now or 0, record.duration)
+    setup, clock = record.setup, max(now or 0, record.duration)
+    said = naming.hints(name) if hints is None else _said(hints)
     left_out, chosen = outline.last(outline.steps(record), limits.steps)
     calls_of = [(step.calls if isinstance(step, Program) else step)[:] for step in chosen]
     rows = Rows(record, limits.value_characters)  # After the steps, so that it knows each of their calls.
@@ -119,14 +122,21 @@ def run_model(
         "cut_off": bool(cut_off),
         "error": _failure(record.error, limits),
         "findings": [_finding(record, finding, limits) for finding in findings],
-        "notes": [_with_hints(note, hints) for note in (*wording.notes(record), *notes)],
-        "hints": hints,
+        "notes": [_with_hints(note, said) for note in (*wording.notes(record), *notes)],
+        "hints": said,
         "approvals": approvals(record, limits.held_characters),
         "activities": [_activity(done, limits) for done in activities(record)],
         "steps": steps,
         "steps_left_out": left_out,
         "draft": listing(draft, limits.code_lines, limits.code_characters) if draft else None,
         "waiting": wording.waiting(record, clock),
+    }
+
+
+def _said(hints: Hints) -> dict[str, str]:
+    found = {"inspect": hints.inspect(), "resume": hints.resume(), "findings": hints.python("findings()")}
+    return {
+        k: str(v) for k, v in (found | {"approve": hints.decide(True), "reject": hints.decide(False)}).items()
     }
 
 

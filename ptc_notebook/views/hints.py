@@ -1,0 +1,146 @@
+"""Build the hints that views and errors print: code that a reader can paste into a cell.
+
+A hint names its run or report by an address that `ptc.load` opens, never by a variable, which may hold
+something else by the time it is pasted. It is a magic while a magic runs, and Python otherwise. Text that
+notebook tests compare can hold no id, so there a hint is only words.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import weakref
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ptc_notebook.record.ids import is_id, new_id
+from ptc_notebook.store import kept
+
+IMPORT = "import ptc_notebook as ptc; "
+_in_magic = ContextVar("in_magic", default=False)
+_shown: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+_in_store: weakref.WeakSet[Any] = weakref.WeakSet()
+# A run holds every result of its tools, so only the newest are kept alive for their hints' sake.
+_held: deque[Any] = deque(maxlen=10)
+
+
+@contextlib.contextmanager
+def in_magic() -> Iterator[None]:
+    """Make the hints that are built in the block speak in magics."""
+    token = _in_magic.set(True)
+    try:
+        yield
+    finally:
+        _in_magic.reset(token)
+
+
+@dataclass(frozen=True, slots=True)
+class Hint:
+    """One thing to do next. `str` puts code that can be run in backticks, which the views draw as code."""
+
+    code: str
+    can_run: bool = True
+
+    def __str__(self) -> str:
+        return f"`{self.code}`" if self.can_run else self.code
+
+
+def either(magic: str, python: str) -> Hint:
+    """Choose the form of a hint that is about no run or report."""
+    if _in_magic.get():
+        return Hint(magic)
+    return Hint(IMPORT + python if python.startswith("ptc.") else python)
+
+
+def literal(value: str | float) -> str:
+    """Write a value as Python that holds no backtick, so that it cannot end its hint."""
+    return json.dumps(value, ensure_ascii=False).replace("`", r"\x60")
+
+
+@dataclass(frozen=True, slots=True)
+class Hints:
+    """The hints about one run or report.
+
+    Attributes:
+        address: What `ptc.load` opens. With None, as in a view's text, each hint is only words.
+        noun: What those words call the subject.
+        path: Python that leads from what was loaded to the subject, such as `.run(3, "v2")`.
+        in_magic: Whether a hint is a magic, where there is one for it.
+    """
+
+    address: str | None = None
+    noun: str = "run"
+    path: str = ""
+    in_magic: bool = field(default_factory=_in_magic.get)
+
+    @property
+    def expression(self) -> str:
+        """The subject as Python, given that `ptc` is imported."""
+        return f"ptc.load({literal(self.address or '')}){self.path}"
+
+    @property
+    def word(self) -> str:
+        """The subject as the argument of a magic."""
+        return str(self.address) if is_id(self.address) and not self.path else self.expression
+
+    def python(self, member: str) -> Hint:
+        """Give the hint for a method or attribute that has no magic, such as `findings()`."""
+        if self.address is None:
+            return Hint(f"the {self.noun}'s {f'{self.path}.{member}'[1:]}", can_run=False)
+        return Hint(f"{IMPORT}{self.expression}.{member}")
+
+    def action(self, magic: str, member: str, flags: str = "") -> Hint:
+        """Give `%magic SUBJECT flags` in a magic, and `subject.member` in Python."""
+        if self.in_magic and self.address is not None:
+            return Hint(f"%{magic} {self.word} {flags}".rstrip())
+        return self.python(member)
+
+    def trial(self, case: int, arm: str, repeat: int = 1) -> Hints:
+        """Give the hints about one trial of a report. The case and the repeat count from 1."""
+        given = [str(case), literal(arm), *([str(repeat)] if repeat > 1 else [])]
+        return replace(self, path=f"{self.path}.run({', '.join(given)})")
+
+    def inspect(self) -> Hint:
+        return self.action("ptc_inspect", "inspect()")
+
+    def resume(self) -> Hint:
+        return self.action("ptc_resume", "resume()")
+
+    def decide(self, approve: bool, calls: Mapping[int, str] | None = None) -> Hint:
+        """Give the hint that decides on the calls that wait, or only on `calls`: ids by their numbers."""
+        flags = " ".join(["--approve" if approve else "--reject", *map(str, calls or ())])
+        named = ", ".join(f"{literal(call_id)}: {approve}" for call_id in (calls or {}).values())
+        return self.action("ptc_resume", f"resume({{{named}}})" if calls else f"resume({approve})", flags)
+
+
+def about_run(run: Any) -> Hints:
+    """Give the hints about a run. Its id opens this very object, tools and all, for as long as it lives."""
+    is_kept = run._is_kept()
+    _remember(run.id, run, hold=not is_kept or run.record.resumable)
+    if is_kept:
+        _in_store.add(run)
+    return Hints(run.id)
+
+
+def about(subject: object, address: str | None = None, noun: str = "report") -> Hints:
+    """Give the hints about a report or the like. With no `address`, it gets one for this kernel's life."""
+    if address is None:
+        address = next((known for known, shown in list(_shown.items()) if shown is subject), None) or new_id()
+        _remember(address, subject, hold=True)
+    return Hints(address, noun)
+
+
+def recall(address: object) -> Any:
+    """Return what a hint of this process named by `address`, or None if it is gone or was erased."""
+    found = _shown.get(address) if isinstance(address, str) else None
+    was_erased = any(run is found for run in _in_store) and not kept.has(str(address))
+    return None if was_erased else found
+
+
+def _remember(address: str, subject: object, *, hold: bool) -> None:
+    known = _shown.setdefault(address, subject)  # A copy that was loaded later has no tools.
+    if hold and not any(held is known for held in _held):
+        _held.append(known)
