@@ -119,8 +119,10 @@ class Hints:
 def about_run(run: Any) -> Hints:
     """Give the hints about a run. Its id opens this very object, tools and all, for as long as it lives."""
     is_kept = run._is_kept()
-    _remember(run.id, run, hold=not is_kept or run.record.resumable)
-    if is_kept:
+    if not is_kept:
+        _remember(run.id, run, hold=True)
+    elif run._kept:  # It was made here. One that was read from the store is better read again.
+        _remember(run.id, run, hold=run.record.resumable)
         _in_store.add(run)
     return Hints(run.id)
 
