@@ -87,6 +87,7 @@ def run_model(
         now: The seconds for which a live run has gone on.
     """
     setup, clock = record.setup, max(now or 0, record.duration)
+    hints = hints or (name if isinstance(name, Hints) else None)
     said = naming.hints(name) if hints is None else _said(hints)
     left_out, chosen = outline.last(outline.steps(record), limits.steps)
     calls_of = [(step.calls if isinstance(step, Program) else step)[:] for step in chosen]
