@@ -28,6 +28,8 @@ TITLES = {
         *("answer", "answers"),
     ),
     "evidence": ("evidence",),
+    "user": ("user",),
+    "data": ("data",),
     "faults": ("faults",),
     "name": ("name",),
     "group": ("group", "tag"),
@@ -61,7 +63,9 @@ def columns_in(titles: tuple[Any, ...]) -> dict[str, Any]:
         if by_plain.keys() & names
     }
     for title in sorted(by_plain.keys() - {name for names in TITLES.values() for name in names}):
-        for near in difflib.get_close_matches(title, TITLES.keys() - found.keys(), n=1, cutoff=0.8):
+        for near in difflib.get_close_matches(
+            title, TITLES.keys() - found.keys() - {"user", "data"}, n=1, cutoff=0.8
+        ):
             raise ConfigError(
                 f"`{title}` is not a field of a case. Call it `{near}`, or something unlike it."
             )
@@ -85,6 +89,8 @@ def case_from_row(row: Mapping[Any, Any], *, cells_are_text: bool, delimiter: st
             if field != "faults" and (delimiter or _MARKS.search(cell)):
                 _refuse_reformatted(cell, title, delimiter)
             fields[field] = _values_in(value, field) if cells_are_text else _value(value, field)
+        elif cells_are_text and field in ("user", "data"):
+            fields[field] = _structure_in(cell) if cell.startswith(("[", "{")) else value
         elif cells_are_text and plain_title(title) == "messages" and cell.startswith("["):
             fields[field] = _structure_in(cell) or value
     if fields.get("prompt") is None:

@@ -45,6 +45,8 @@ class Grade:
     completeness: float | None = None
     """This is the share of the expected texts, patterns and numbers that the answer has."""
     missing: tuple[str, ...] = ()
+    unclear: bool = False
+    """The answer would pass most other cases too, so it is neither right nor wrong."""
 
 
 def grade_answer(expect: Expect, answer: str | None) -> Grade | None:
