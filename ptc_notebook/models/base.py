@@ -18,6 +18,7 @@ from ptc_notebook.record.errors import ConfigError, Failure
 from ptc_notebook.record.items import assistant_message, function_call, reply_text
 from ptc_notebook.record.setup import Item, ModelInfo, Schema
 from ptc_notebook.record.state import Record
+from ptc_notebook.record.text import valid_unicode
 from ptc_notebook.record.usage import Tokens
 
 TRANSPORT_SETTINGS = frozenset({"extra_headers", "extra_query", "timeout"})
@@ -76,6 +77,7 @@ class Response:
         input_tokens: How many tokens it read, if that is known.
         output_tokens: How many tokens it wrote, if that is known.
         cut_off: Whether it stopped at its limit on tokens. Nothing of such a reply runs.
+        model: The model's name as the server reported it, if it did.
 
     The other arguments are for this package's own models.
     """
@@ -86,6 +88,7 @@ class Response:
     """This is None when no response came."""
     error: Failure | None
     """This says why none of `items` may be acted on."""
+    model: str | None
     cause: BaseException | None
     service_tier: str | None
     retries: int
@@ -98,6 +101,7 @@ class Response:
         input_tokens: int | None = None,
         output_tokens: int | None = None,
         cut_off: bool = False,
+        model: str | None = None,
         id: str | None = None,
         items: Iterable[Item] = (),
         tokens: Tokens | None = None,
@@ -114,6 +118,7 @@ class Response:
             read, written = int(input_tokens), int(output_tokens)
             tokens = Tokens(input_tokens=read, output_tokens=written, total_tokens=read + written)
         self.error = reply_cut_off(TOKEN_LIMIT) if cut_off else error
+        self.model = valid_unicode(model) if isinstance(model, str) and model else None
         self.id, self.tokens, self.cause = id, tokens, cause
         self.service_tier, self.retries = service_tier, retries
 
@@ -179,6 +184,19 @@ class Model(ABC):
                 f"{type(self).__name__}.respond must be an `async def`. "
                 "Call blocking code from it with `await asyncio.to_thread(function, ...)`."
             )
+
+    def renamed(self, name: str, *, programs: Literal["tool", "text"] | None = None) -> Model:
+        """Return the model called `name` on the same server, with this one's key and client settings.
+
+        Raises:
+            ConfigError: If only the user's code knows what a name stands for, as in a subclass.
+        """
+        if (name, programs or self.programs) == (self.info.name, self.programs):
+            return self
+        raise ConfigError(
+            f"{type(self).__name__} cannot be made into the model {name}. Pass that model itself.",
+            code="model-not-rebuildable",
+        )
 
     def _check_options(self) -> None:
         if self.programs not in ("tool", "text"):

@@ -43,6 +43,7 @@ def response_of(document: dict[str, Any]) -> Response:
     reason = quirks.CUT_OFF_REASONS.get(str(choice.get("finish_reason")).lower())
     return Response(
         id=document.get("id"),
+        model=document.get("model"),
         items=_reply_items(choice["message"]),
         tokens=quirks.chat_tokens(document),
         error=reply_cut_off(reason) if reason else None,
@@ -90,7 +91,7 @@ class StreamReader:
         self._finish_reason: str | None = None
 
     def feed(self, chunk: dict[str, Any]) -> None:
-        kept = ("id", "usage", "service_tier")
+        kept = ("id", "model", "usage", "service_tier")
         self._document |= {key: chunk[key] for key in kept if chunk.get(key)}
         for choice in (chunk.get("choices") or ())[:1]:
             _raise_error_in(choice)

@@ -49,6 +49,11 @@ def may_pass(status: int | None) -> bool:
     return status is not None and (status in (408, 429) or status >= 500)
 
 
+def is_outside_setup(status: int | None) -> bool:
+    """Say whether `status` blames the account, the address or the server, and not what was asked."""
+    return status in (401, 402, 403, 404) or may_pass(status)
+
+
 class RequestFailure:
     """This class explains `error`, which `model` raised. With `midway`, some of the reply had been shown."""
 
@@ -72,7 +77,7 @@ class RequestFailure:
         self.failure = Failure(
             "model",
             valid_unicode(self._message()),
-            transient=self._may_pass or self._bad_key or self._status == 403,
+            transient=self._may_pass or self._bad_key or self._spent or is_outside_setup(self._status),
             cut_off=midway,
         )
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -83,6 +85,13 @@ class OpenAIModel(Model):
     def address(self) -> str:  # type: ignore[override]
         own = self._base_url or getattr(self._client, "base_url", None)
         return str(own or os.environ.get("OPENAI_BASE_URL") or _OPENAI).rstrip("/")
+
+    def renamed(self, name: str, *, programs: Literal["tool", "text"] | None = None) -> OpenAIModel:
+        twin = copy.copy(self)
+        twin.name, twin.programs = name, programs or self.programs
+        twin.prices = self.prices if name == self.name else None
+        twin.info = dataclasses.replace(self.info, name=name, programs=twin.programs)
+        return twin
 
     def check(self, tool_names: Sequence[str] = (), settings: Iterable[str] = ()) -> None:
         if self._client is None and not self._key():

@@ -172,6 +172,7 @@ def _response_of(reply: ai.ModelResponse) -> Response:
         reason = str((reply.provider_details or {}).get("finish_reason", "an error"))
     return Response(
         id=reply.provider_response_id,
+        model=reply.model_name,
         items=provider_messages.items_from(reply),
         tokens=_tokens(reply),
         error=reply_cut_off(reason) if reason else None,

@@ -88,6 +88,20 @@ class ProviderModel(Model):
         named = (n for n in sorted(os.environ) if n.startswith(prefix) and n.endswith(("_URL", "_ENDPOINT")))
         return self._options.get("base_url") or next((os.environ[name] for name in named), None)
 
+    def renamed(self, name: str, *, programs: Literal["tool", "text"] | None = None) -> Model:
+        if not isinstance(self._model, str):
+            return super().renamed(name, programs=programs)
+        return ProviderModel(
+            f"{self._provider}:{name}",
+            programs=programs or self.programs,
+            base_url=self._options.get("base_url"),
+            api_key=self._options.get("api_key"),
+            stream=self._stream,
+            timeout=self.timeout,
+            max_retries=self.max_retries,
+            prices=self.prices if name == self.name else None,
+        )
+
     def check(self, tool_names: Sequence[str] = (), settings: Iterable[str] = ()) -> None:
         # Imported here, on the caller's thread, where the seconds that it takes can be interrupted.
         with importing_for(f"ProviderModel for {self._provider}", self._requirement()):

@@ -8,7 +8,7 @@ from typing import Any
 from ptc_notebook.models import quirks
 from ptc_notebook.models.base import BROKEN_STREAM, Request, Response, reply_cut_off
 from ptc_notebook.models.drafts import Drafts
-from ptc_notebook.models.failures import ReplyError, may_pass
+from ptc_notebook.models.failures import ReplyError, is_outside_setup
 from ptc_notebook.models.thinking import is_foreign_thinking
 from ptc_notebook.record.errors import Failure
 from ptc_notebook.record.setup import Item, Schema
@@ -46,6 +46,7 @@ def answer_format(schema: Schema) -> dict[str, Any]:
 def response_of(document: dict[str, Any]) -> Response:
     response = Response(
         id=document.get("id"),
+        model=document.get("model"),
         items=document["output"],
         tokens=quirks.tokens_in(document, "input_tokens", "output_tokens"),
         service_tier=document.get("service_tier"),
@@ -60,7 +61,7 @@ def response_of(document: dict[str, Any]) -> Response:
         response.error = Failure(
             "model",
             f"The response has the status {status}, so nothing of it ran: {said}",
-            transient=may_pass(quirks.status_in(error)),
+            transient=is_outside_setup(quirks.status_in(error)),
             cut_off=bool(response.items),
         )
     return response

@@ -124,7 +124,7 @@ class AnthropicServer(_Strict):
             "id": f"msg_{len(self.requests)}",
             "type": "message",
             "role": "assistant",
-            "model": body["model"],
+            "model": self.reported(body["model"]),
             "content": blocks,
             "stop_reason": "max_tokens" if reply.cut_off else "tool_use" if calls else "end_turn",
             # Anthropic counts cached tokens apart from the rest of the input.
@@ -208,7 +208,7 @@ class GeminiServer(_Strict):
             ending = {"finishReason": "MAX_TOKENS" if reply.cut_off else "STOP"} if last else {}
             return {
                 "candidates": [{"content": {"role": "model", "parts": parts}, **ending}],
-                "modelVersion": re.search(r"models/([^:]+)", path)[1],
+                "modelVersion": self.reported(re.search(r"models/([^:]+)", path)[1]),
                 "responseId": f"response_{len(self.requests)}",
             } | ({"usageMetadata": usage} if last else {})
 

@@ -102,10 +102,13 @@ class ModelServer:
     """Each request takes the next of `replies`: an item, a list of items, an answer, a `Reply`, a `Raw`, or a
     function from the request's body to one of those. When they run out, `fallback` serves every request.
 
+    A reply names the model that was asked for, unless `reported_model` is set. With "", it names none.
+
     With `keep_alive` a connection serves many requests, as on a real server.
     """
 
     names_events = False
+    reported_model = None
 
     def __init__(self, keep_alive=False):
         self.replies, self.fallback = [], error(400, "The test server has no reply left.")
@@ -145,12 +148,16 @@ class ModelServer:
             reply = Reply(reply if isinstance(reply, list) else [reply])
         return reply if isinstance(reply, Raw) else self.render(reply, body, path)
 
+    def reported(self, asked):
+        return asked if self.reported_model is None else self.reported_model
+
     def render(self, reply, body, path):
+        named = {"model": name} if (name := self.reported(body.get("model"))) else {}
         if "messages" in body:
-            document = _completion(reply)
+            document = _completion(reply) | named
             events = _chunks(document, body)
         else:
-            document = _response(reply)
+            document = _response(reply) | named
             self.responses.append({**document, "store": body.get("store", True)})
             events = _events(document)
         return Raw(list(events)[: reply.breaks_after] if body.get("stream") else document)
@@ -276,7 +283,8 @@ def _completion(reply):
 
 def _chunks(document, body):
     def chunk(delta, reason=None):
-        return {"id": document["id"], "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
+        named = {key: document[key] for key in ("id", "model") if key in document}
+        return {**named, "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
 
     choice = document["choices"][0]
     if choice["message"].get("reasoning_content") == "":

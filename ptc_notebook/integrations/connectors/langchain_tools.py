@@ -15,6 +15,7 @@ from langchain_core.tools import Tool as SingleInputTool
 from langchain_core.tools.base import get_all_basemodel_annotations
 from langchain_core.utils.pydantic import get_fields, model_json_schema
 
+from ptc_notebook.integrations.connectors.failing import failed_inside
 from ptc_notebook.integrations.connectors.python_objects import described_result
 from ptc_notebook.integrations.connectors.selection import Candidate
 from ptc_notebook.record.errors import ConfigError, MayHaveActed, ToolError
@@ -131,7 +132,7 @@ class LangChainFunction:
         except ToolException as error:
             handler = self.tool.handle_tool_error
             said = handler(error) if callable(handler) else handler if isinstance(handler, str) else error
-            raise MayHaveActed(str(said), "error") from None
+            raise failed_inside(str(said), error) from error
 
 
 class _AsyncLangChainFunction(LangChainFunction):

@@ -18,6 +18,7 @@ from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 from pydantic_ai.usage import RunUsage
 
 from ptc_notebook.api.blocking import wait_for
+from ptc_notebook.integrations.connectors.failing import failed_inside
 from ptc_notebook.integrations.connectors.python_objects import described_result
 from ptc_notebook.integrations.connectors.selection import Candidate
 from ptc_notebook.record.calls import Call
@@ -172,7 +173,7 @@ class PydanticAiFunction:
                 f"{self.name} deferred its result, which cannot be awaited here.", "unknown"
             ) from None
         except (ModelRetry, ToolFailed) as error:  # A timeout is a ModelRetry too, so it may have acted.
-            raise MayHaveActed(error.message, "error") from None
+            raise failed_inside(error.message, error) from error
         return _result(output)
 
     async def _validated(self, arguments: dict[str, Any], run: RunContext[Any]) -> dict[str, Any]:

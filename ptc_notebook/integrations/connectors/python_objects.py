@@ -26,7 +26,7 @@ def members_of_module(module: ModuleType, is_tool: Callable[[Any], bool]) -> Ite
     """A package's own functions include those that it brings up from its submodules."""
     for name in getattr(module, "__all__", None) or list(vars(module)):
         value = getattr(module, name, None)
-        if name.startswith("_") or not (_is_function(value) or is_tool(value)):
+        if name.startswith("_") or not (is_function(value) or is_tool(value)):
             continue
         # A framework's tool keeps the function that it was made from under one of these names.
         inner = (getattr(value, field, None) for field in ("function", "func", "coroutine", "__wrapped__"))
@@ -37,22 +37,27 @@ def members_of_module(module: ModuleType, is_tool: Callable[[Any], bool]) -> Ite
 
 
 def members_of_object(owner: Any, is_tool: Callable[[Any], bool]) -> Iterator[tuple[str, Any]]:
-    """No property is read. The methods that come with a base such as `dict` or `BaseModel` are left out."""
-    kind = type(owner)
-    classes = [base for base in reversed(kind.__mro__) if base is kind or not _is_plumbing(base)]
-    names = [name for base in classes for name in vars(base)]
+    """Yield an object's public methods and tools, without reading any property."""
+    names = public_names(type(owner))
     # A function that an object merely holds, such as its clock, is no method. A namespace has nothing else.
     for name, value in getattr(owner, "__dict__", {}).items():
         if isinstance(owner, SimpleNamespace) or isinstance(value, Tool) or is_tool(value):
             names.append(name)
     for name in dict.fromkeys(names):
-        if not name.startswith(("_", "model_post_init")):
+        if not name.startswith("_"):
             declared = inspect.getattr_static(owner, name)
-            if _is_function(declared) or is_tool(declared):
+            if is_function(declared) or is_tool(declared):
                 yield name, getattr(owner, name)
 
 
-def _is_function(value: Any) -> bool:
+def public_names(kind: type) -> list[str]:
+    """List the public members of a class, without those of a base such as `dict` or `BaseModel`."""
+    classes = [base for base in reversed(kind.__mro__) if base is kind or not _is_plumbing(base)]
+    names = dict.fromkeys(name for base in classes for name in vars(base))
+    return [name for name in names if not name.startswith(("_", "model_post_init"))]
+
+
+def is_function(value: Any) -> bool:
     if isinstance(value, _METHODS):
         return True
     # A decorator such as `functools.cache` gives an object that is callable, and wraps the function.
@@ -78,8 +83,8 @@ def tool_candidate(tool: Tool, **changes: Any) -> Candidate:
     options: dict[str, Any] = dict(tool.options)
     if tool.spec.kind == "hosted":
         options["allowed_callers"] = tool.allowed_callers
-    elif not tool.spec.unknown_effect:
-        options["writes"] = tool.spec.writes
+    elif tool.spec.writes:
+        options["writes"] = True
     return Candidate(tool.name, tool.with_options, options | changes)
 
 

@@ -43,7 +43,7 @@ _FRAMEWORKS = {
 _MCP_SERVERS = {("mcp", "MCPServer"), ("mcp", "Server"), ("fastmcp", "FastMCP")}
 _MCP_CLIENTS = {("mcp", "Client"), ("mcp", "ClientSession"), ("fastmcp", "Client"), ("agents", "MCPServer")}
 _SOURCES = (
-    "an object, a module, a list of functions or tools, an OpenAPI document, an MCP server, "
+    "an object, a class, a module, a list of functions or tools, an OpenAPI document, an MCP server, "
     "or the path of an OpenAPI or MCP configuration file"
 )
 
@@ -181,6 +181,13 @@ def _candidates(source: Any, context: Any, listed: bool = False) -> Iterator[Can
             yield from _candidates(item, context, listed=True)
     elif isinstance(source, Tool) or inspect.isroutine(source) or (listed and _is_plain_callable(source)):
         yield _one_function(source)
+    elif inspect.isclass(source):
+        if not (found := list(_connector("trial_state", "tools_from").candidates(source))):
+            raise ConfigError(
+                f"The class {source.__name__} has no public method. tools_from takes {_SOURCES}.",
+                code="no-tools",
+            )
+        yield from found
     else:
         _refuse_unless_plain(source, listed)
         is_module = isinstance(source, ModuleType)
@@ -220,10 +227,6 @@ def _members(
 def _refuse_unless_plain(source: Any, listed: bool) -> None:
     """The public methods of these would be tools that nobody meant."""
     classes = _classes(source)
-    if inspect.isclass(source):
-        raise ConfigError(
-            f"{source.__name__} is a class. Give tools_from an instance, as in {source.__name__}()."
-        )
     if classes & _MCP_CLIENTS:
         raise ConfigError(
             "That is a client of an MCP server. Give ptc.interop.from_mcp the server's command or URL."

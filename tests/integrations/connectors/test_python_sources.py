@@ -168,7 +168,6 @@ def test_a_mark_never_lifts_an_approval():
 @pytest.mark.parametrize(
     ("source", "options", "said"),
     [
-        (Tickets, {}, r"is a class. Give tools_from an instance, as in Tickets\(\)"),
         (None, {}, "tools_from takes an object.*not None"),
         ([3], {}, "not a value of type int"),
         ([{"type": "function"}], {}, "input_json_schema"),

@@ -15,6 +15,7 @@ from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval
 from openai.types.responses import ResponseFunctionToolCall
 
+from ptc_notebook.models.outages import is_outage
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.errors import ConfigError, EndsRun, MayHaveActed, ToolError
 from ptc_notebook.record.items import call_item
@@ -103,7 +104,7 @@ class AgentsFunction:
         if stops:
             raise EndsRun from error
         if timed_out and handler is None:
-            raise MayHaveActed(f"{error} It may still complete.", "unknown")
+            raise MayHaveActed(f"{error} It may still complete.", "unknown", outage=True) from error
         if handler is not None and handler is not sdk.default_tool_error_function:
             try:
                 output = await awaited(handler(context, error))
@@ -112,7 +113,10 @@ class AgentsFunction:
             summary = tracebacks.summary(error)
             detail = f"{summary}\n{tracebacks.where_raised(error)}"
             result = encode(await self._result(context, output))
-            raise MayHaveActed(summary, "unknown" if timed_out else "error", detail, result)
+            outage = timed_out or is_outage(error)
+            raise MayHaveActed(
+                summary, "unknown" if timed_out else "error", detail, result, outage
+            ) from error
 
     async def _result(self, context: ToolContext[Any], output: Any) -> Any:
         # The SDK's guardrails expect the object itself, and those of the call path get JSON.

@@ -21,8 +21,9 @@ from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError
 
 from ptc_notebook.api.blocking import WAKE_EVERY
+from ptc_notebook.integrations.connectors.failing import not_run
 from ptc_notebook.integrations.connectors.mcp.address import Address
-from ptc_notebook.integrations.connectors.mcp.session import NotAuthorized, Session, SessionLost
+from ptc_notebook.integrations.connectors.mcp.session import NotAuthorized, Session, SessionLost, Unavailable
 from ptc_notebook.record.errors import ConfigError, MayHaveActed, ToolError
 
 AGAIN = "Run from_mcp, tools_from or %ptc_mcp again to reconnect."
@@ -103,10 +104,10 @@ class Connection:
                 self._retire(session)
                 if sent and not is_read:
                     message = f"{self._name} lost its session during {tool}, which was not sent again."
-                    raise MayHaveActed(f"{message} It may have completed.", "unknown") from None
+                    raise MayHaveActed(f"{message} It may have completed.", "unknown", outage=True) from None
             except Exception as error:
                 raise self._failure(tool, error, session) from None
-        raise ToolError(f"{self._name} keeps losing its session, so {tool} did not run.")
+        raise not_run(f"{self._name} keeps losing its session, so {tool} did not run.", outage=True)
 
     async def _open_session(self, tool: str) -> Session:
         if self._stop.is_set():
@@ -118,7 +119,7 @@ class Connection:
             raise self._not_run(tool)
         if (error := session.listed.exception()) is not None:
             self._retire(session)
-            raise ToolError(self._redactor.message(f"{tool} did not run. {self._name} {error}"))
+            raise not_run(self._redactor.message(f"{tool} did not run. {self._name} {error}"), outage=True)
         return session
 
     def _new_session(self) -> Session:
@@ -147,23 +148,27 @@ class Connection:
     def _failure(self, tool: str, error: Exception, session: Session) -> Exception:
         if isinstance(error, NotAuthorized):
             return ToolError(f"{tool} did not run. {self._name} {error}")
+        if isinstance(error, Unavailable):
+            message = f"{self._name} answered {tool} with HTTP {error.status}."
+            return MayHaveActed(message, "unknown" if error.status in (502, 504) else "error", outage=True)
         if not isinstance(error, ConnectionClosedError):
             said = self._redactor.message(str(error))
             return MayHaveActed(f"{self._name} answered {tool} with an error: {said}", "error")
         if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
-            return ToolError(f"{self._name} cannot be reached, so {tool} did not run.")
+            return not_run(f"{self._name} cannot be reached, so {tool} did not run.", outage=True)
         if self._address.url is None:
             self._retire(session)
         return self._cut_off(tool, self._redactor.message(session.stderr_tail()))
 
     def _not_run(self, tool: str) -> ToolError:
-        return ToolError(f"{self._name} {self._ended or 'was disconnected'}, so {tool} did not run. {AGAIN}")
+        how = self._ended or "was disconnected"
+        return not_run(f"{self._name} {how}, so {tool} did not run. {AGAIN}", outage=True)
 
     def _cut_off(self, tool: str, detail: str = "") -> MayHaveActed:
         message = (
             f"{self._name} {self._ended or 'broke off'} with no answer to {tool}, which may have completed."
         )
-        return MayHaveActed(f"{message} {AGAIN}" if self._ended else message, "unknown", detail)
+        return MayHaveActed(f"{message} {AGAIN}" if self._ended else message, "unknown", detail, outage=True)
 
     def _run(self, earlier: Connection | None) -> None:
         try:

@@ -12,6 +12,7 @@ from typing import Any
 
 from mcp import types
 
+from ptc_notebook.integrations.connectors.failing import not_run
 from ptc_notebook.integrations.connectors.mcp.address import Address
 from ptc_notebook.integrations.connectors.mcp.connection import AGAIN, Connection
 from ptc_notebook.record.errors import ConfigError, ToolError
@@ -86,9 +87,10 @@ class Server:
             if self.address.url is not None:
                 return self.connect(CONNECT_TIMEOUT)
         # A second copy of the server would quietly keep its state apart from the first.
-        raise ToolError(
+        raise not_run(
             f"The MCP server {self.address} is connected to another process, which this one was forked or "
-            f"spawned from, so {tool} did not run. {AGAIN.removesuffix('.')} in this process."
+            f"spawned from, so {tool} did not run. {AGAIN.removesuffix('.')} in this process.",
+            outage=True,
         )
 
 

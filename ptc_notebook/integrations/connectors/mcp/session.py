@@ -21,6 +21,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 
 from ptc_notebook.integrations.connectors.mcp.address import Address
 from ptc_notebook.integrations.connectors.mcp.repairs import Repairs
+from ptc_notebook.models.outages import is_outage_status
 from ptc_notebook.record.errors import ConfigError
 
 T = TypeVar("T")
@@ -37,6 +38,14 @@ class SessionLost(Exception):
 
 class NotAuthorized(Exception):
     """The server turned a request away for want of credentials. The message gives the fix."""
+
+
+class Unavailable(Exception):
+    """The server, or a proxy before it, answered 408, 429 or 5xx."""
+
+    def __init__(self, status: int) -> None:
+        super().__init__(status)
+        self.status = status
 
 
 class Session:
@@ -70,7 +79,7 @@ class Session:
 
     async def ping(self) -> None:
         """This raises only `SessionLost` and `NotAuthorized`, since not every server answers a ping."""
-        with contextlib.suppress(MCPError):
+        with contextlib.suppress(MCPError, Unavailable):
             await self._request(_bare(self._client).send_ping())
 
     def stderr_tail(self) -> str:
@@ -88,6 +97,8 @@ class Session:
         except MCPError as error:
             if statuses[-1] in (401, 403):
                 raise NotAuthorized(self._credentials_wanted(statuses[-1])) from None
+            if is_outage_status(statuses[-1]):
+                raise Unavailable(statuses[-1]) from None
             # The specification asks for a 404, but many servers answer a forgotten session with a 400.
             forgotten = self.can_be_lost and statuses[-1] == 400 and "session" in str(error).lower()
             stream_ended = self._address.sse and isinstance(error, ConnectionClosedError)

@@ -14,10 +14,12 @@ from typing import Any
 import httpx2
 
 from ptc_notebook.integrations.connectors.credentials import Pairs, Redactor, host_of
+from ptc_notebook.integrations.connectors.failing import not_run
 from ptc_notebook.integrations.connectors.openapi.operations import Operation, is_json
 from ptc_notebook.integrations.connectors.openapi.requests import build_request
 from ptc_notebook.integrations.connectors.resending import serves_a_read
-from ptc_notebook.record.errors import MayHaveActed, ToolError
+from ptc_notebook.models.outages import is_outage_status
+from ptc_notebook.record.errors import MayHaveActed
 from ptc_notebook.record.text import shorten
 
 _MOST_REDIRECTS = 5
@@ -71,19 +73,22 @@ class OpenApiFunction:
         except httpx2.HTTPError as error:
             cause = self._redactor.message(str(error) or type(error).__name__)
             if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout) and not acted:
-                raise ToolError(
+                raise not_run(
                     f"{host_of(self._base_url)} cannot be reached ({cause}), so {self._name} did not run. "
-                    "Check base_url, and that the server is running."
+                    "Check base_url, and that the server is running.",
+                    outage=True,
                 ) from None
             raise MayHaveActed(
-                f"{self._name} got no answer ({cause}), and may have completed.", "unknown"
+                f"{self._name} got no answer ({cause}), and may have completed.", "unknown", outage=True
             ) from None
         if response.is_success:
             return self._redactor.result(_value(response, content))
-        message = self._explain(response, content)
+        message, outage = self._explain(response, content), is_outage_status(response.status_code)
         if response.is_client_error and not acted:  # The server refused, so the call can be made again.
-            raise ToolError(message)
-        raise MayHaveActed(message, "unknown" if response.status_code in (502, 504) else "error")
+            raise not_run(message, outage=outage)
+        raise MayHaveActed(
+            message, "unknown" if response.status_code in (502, 504) else "error", outage=outage
+        )
 
     def _send(self, request: httpx2.Request) -> tuple[httpx2.Response, bytes]:
         content = bytearray()
