@@ -118,7 +118,8 @@ class Workbench:
     def value(self, expression: str, role: str) -> Any:
         """This evaluates a variable, or an expression such as `runs[0]`. Errors start with `role`."""
         try:
-            return self.shell.ev(expression)
+            # A hint names a report as `ptc.load(...)`, in a notebook that may never have imported it.
+            return eval(expression, {"ptc": ptc, **self.shell.user_ns})
         except NameError as error:
             near = did_you_mean(error.name or "", self.shell.user_ns)
             raise ConfigError(f"{role}: {error}.{near} Run the cell that defines it first.") from None
@@ -167,9 +168,8 @@ class Workbench:
 
     def name_of(self, run: ptc.Run) -> str | None:
         """This finds a variable of the user's that holds `run`."""
-        from ptc_notebook.views.naming import variable_of
-
-        return variable_of(run)
+        variables = list(self.shell.user_ns.items())  # IPython's own, such as `_`, do not last.
+        return next((name for name, value in variables if value is run and name[0] != "_"), None)
 
     def keep(self, run: ptc.Run, variable: str | None = None) -> None:
         """This makes `run` the latest, unless it is a replay, and binds it to `variable`."""
@@ -193,9 +193,7 @@ class Workbench:
         """Buttons hold their run, so only the most recent stay in use."""
         self.paused_cells.append(cell)
         if len(self.paused_cells) > _REMEMBERED_RUNS:
-            self.paused_cells[0].end(
-                "Newer runs are paused, so these buttons are gone. `resume()` still works."
-            )
+            self.paused_cells[0].end("Newer runs are paused, so these buttons are gone.")
 
 
 class BenchMagics(Magics):
