@@ -7,6 +7,7 @@ import dataclasses
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ptc_notebook.api import resuming
@@ -44,8 +45,9 @@ if TYPE_CHECKING:
 class Run:
     """A `Run` holds all that one run did. It never changes: resuming or replaying it gives another."""
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: Record, context: Context | None = None) -> None:
         self._files = files.SavedFiles(Saved(record))
+        self._context = context or Context()
 
     # These hold for a run that was loaded, and not made in this process.
     _context = Context()
@@ -70,6 +72,11 @@ class Run:
         run = cls(saved.record)
         run._files = saved
         return run._noted()
+
+    @classmethod
+    def _loaded(cls, saved: Saved, path: Path | None = None) -> Run:
+        """Wrap a run that was read from the store, or from the file at `path`."""
+        return cls._from_files(files.SavedFiles(saved, [path] if path else []))
 
     @classmethod
     def _deferred(cls, read: Callable[[], Saved]) -> Run:
@@ -112,6 +119,11 @@ class Run:
     def record(self) -> Record:
         """The record holds the run's events, from which all else is worked out."""
         return self._files.record
+
+    @property
+    def context(self) -> Context:
+        """What a record cannot hold: the live `tools`, `model` and `output_type`. A loaded run has none."""
+        return self._context
 
     @property
     def id(self) -> str:
@@ -361,10 +373,7 @@ class Run:
             path: The page is also written to this file.
             interactive: The page is a read-only inspector. By default it has no script, and shows evidence.
         """
-        html = self._analyses.page(interactive=interactive)
-        if path is not None:
-            files.write(path, html.encode())
-        return html
+        return files.page(self._analyses.page(interactive=interactive), path)
 
     def to_dataframe(self) -> pandas.DataFrame:
         """This gives a pandas frame with a row for each call, in the order issued."""
@@ -381,9 +390,9 @@ class Run:
         return account(*self._analyses.checked())
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
-        from ptc_notebook.views.naming import name_of_run
+        from ptc_notebook.views.hints import about_run
 
-        return {"text/plain": repr(self), "text/html": self._analyses.html(name_of_run(self), self._notice)}
+        return {"text/plain": repr(self), "text/html": self._analyses.html(about_run(self), self._notice)}
 
 
 LAUNCHER = Launcher(Run._of)

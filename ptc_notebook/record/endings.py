@@ -1,4 +1,4 @@
-"""This module gives the events that close whatever a run leaves unfinished."""
+"""Close whatever a run leaves unfinished, and say what that leaves for a person to decide."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ptc_notebook.record.state import Record
 
 
 def abandoned(call: Call, at: float, printed: str = "") -> ev.CallFinished:
-    """This closes a call that nobody is waiting for any longer."""
+    """Return the event that closes a call which nobody is waiting for any longer."""
     may_have_run = call.status == "running" or call.reason == "unknown"
     return ev.CallFinished(
         at=at,
@@ -43,7 +43,7 @@ def closing(record: Record, at: float, error: Failure | None = None) -> Iterator
 
 
 def interrupted(record: Record, run_id: str) -> Record:
-    """This gives a closed copy of a record whose engine has died, or cannot be reached."""
+    """Return a closed copy of a record whose engine has died, or cannot be reached."""
     closed, at = record.copy(), record.duration
     if not closed.events or closed.id != run_id:
         closed.apply(ev.RunStarted(at=at, setup=None if closed.events else closed.setup, run_id=run_id))
@@ -51,3 +51,41 @@ def interrupted(record: Record, run_id: str) -> Record:
         for event in [*closing(closed, at), ev.RunFinished(at=at, status="interrupted")]:
             closed.apply(event)
     return closed
+
+
+def waiting(record: Record) -> list[Call]:
+    """Return the calls that a resume needs a decision on, in the order issued."""
+    in_doubt = {call.id for call in record.in_doubt}
+    return [call for call in record.calls if call.status == "pending" or call.id in in_doubt]
+
+
+def may_have_happened(call: Call) -> bool:
+    """Tell whether a waiting call was cut off while it ran, so that approving it could repeat it."""
+    return call.status == "unknown" or call.reason == "unknown"
+
+
+def covered_by_approve_all(record: Record) -> list[Call]:
+    """Return the calls that `resume(True)`, `--approve` and "Approve all" decide on.
+
+    That is the first of these groups that has any: the calls that never ran; the cut-off calls of tools not
+    marked as writes; a cut-off write, if it is the only call left. Such a write never shares a decision.
+    """
+    calls, writers = waiting(record), record.setup.writers
+    never_ran = [call for call in calls if not may_have_happened(call)]
+    unmarked = [call for call in calls if call.tool not in writers]
+    is_alone = len(calls) == 1 and not any(call.status == "queued" for call in record.calls)
+    return never_ran or unmarked or (calls if is_alone else [])
+
+
+def failed_writes(record: Record) -> list[Call]:
+    """Return the writes that were allowed to run and did not succeed, unless a later try of one did."""
+    writers = record.setup.writers
+    failed: dict[tuple[str, bytes], Call] = {}
+    for call in record.calls:
+        if call.tool not in writers:
+            continue
+        if call.status == "ok":
+            failed.pop((call.tool, call.arguments_json), None)
+        elif call.status in ("error", "unknown") or (call.failed and call.approved):
+            failed[call.tool, call.arguments_json] = call
+    return list(failed.values())

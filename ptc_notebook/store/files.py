@@ -40,6 +40,25 @@ def write(path: StrPath, data: bytes) -> None:
         raise ConfigError(f"{path} cannot be written: {error.strerror}. Choose another path.") from None
 
 
+class _WrittenPage(str):
+    """The text of a page, which a notebook shows as one line that says where it was written."""
+
+    path: str
+
+    def __repr__(self) -> str:
+        return f"Wrote {self.path}"
+
+
+def page(text: str, path: StrPath | None) -> str:
+    """Return a page's text, and write it to `path` if there is one."""
+    if path is None:
+        return text
+    write(path, text.encode())
+    written = _WrittenPage(text)
+    written.path = os.fspath(path)
+    return written
+
+
 def write_atomically(path: Path, data: bytes) -> None:
     """If it fails, the file is as it was."""
     path.parent.mkdir(parents=True, exist_ok=True)
