@@ -1,4 +1,4 @@
-"""This module says whether a value appears in a text, and which text a model was given."""
+"""Find a value in a text, and gather the text that a model was given."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from functools import cache, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from ptc_notebook.analysis.markdown import as_shown
 from ptc_notebook.record.items import is_reply, outputs_seen
 from ptc_notebook.record.state import Record
 
@@ -47,7 +46,7 @@ _edge = cache(re.compile)
 
 
 def contains(text: str, value: object) -> bool:
-    """This looks for `value` in `text` as whole tokens, in either case: 22 is not in 1220 or in 22.5.
+    """Look for `value` in `text` as whole tokens, in either case: 22 is not in 1220 or in 22.5.
 
     A number is found however it is written, and keeps its sign: 1220 is in "1,220.00", and 5 is in "3-5"
     but not in "-5". Text is found inside JSON too.
@@ -56,27 +55,24 @@ def contains(text: str, value: object) -> bool:
     if not wanted:
         return False
     search = _search_for(wanted)
-    return search.finds(_with_signs(text)) or ("\\" in wanted and search.finds(text))
+    return any(search.find_all(with_signs(text))) or ("\\" in wanted and any(search.find_all(text)))
 
 
-def answer_contains(answer: str, value: object) -> bool:
-    """This is `contains` for a model's answer, which is read as its Markdown shows it."""
-    wanted = as_text(value)
-    # Such as `__init__`, or an address, which a link hides.
-    has_markup = re.search(r"[*_`~\\\[<&/]", wanted)
-    return contains(as_shown(answer), wanted) or bool(has_markup and contains(answer, wanted))
+def occurrences(text: str, wanted: str) -> Iterator[re.Match[str]]:
+    """Yield each place where `contains` would find `wanted` in a text that came from `with_signs`."""
+    return _search_for(wanted).find_all(text) if (wanted := _plainly_typed(wanted).strip()) else iter(())
 
 
-def numbers_in(answer: str) -> Iterator[tuple[str, set[Decimal]]]:
-    """This yields each number of an answer as written, with its readings: "12 %" is both 12 and 0.12."""
-    for amount in _AMOUNT.finditer(_with_signs(as_shown(answer))):
+def amounts_in(text: str) -> Iterator[tuple[re.Match[str], set[Decimal]]]:
+    """Yield each number of a text from `with_signs`, with its readings: "12 %" is both 12 and 0.12."""
+    for amount in _AMOUNT.finditer(text):
         value = Decimal(amount["digits"].replace(",", "").replace("−", "-"))
         power = -2 if amount["percent"] else _POWERS.get(amount["scale"], 0)
-        yield amount[0].replace("−", "-"), {value, value.scaleb(power) if power else value}
+        yield amount, {value, value.scaleb(power) if power else value}
 
 
 def as_text(value: object) -> str:
-    """This writes a value as a program would emit it."""
+    """Write a value as a program would emit it."""
     if value is None or isinstance(value, bool | list | dict):
         return json.dumps(value, separators=(",", ":"), ensure_ascii=False, default=str)
     return str(value)
@@ -84,7 +80,7 @@ def as_text(value: object) -> str:
 
 @lru_cache(maxsize=4)  # Many values are looked for in one text.
 def readable(text: str) -> str:
-    """This undoes JSON's escapes in `text`, and sets apart the numbers of a list."""
+    """Undo JSON's escapes in `text`, and set apart the numbers of a list."""
     text = _ESCAPE.sub(lambda escape: json.loads(f'"{escape[0]}"'), text)
     return _WITH_COMMAS.sub(_set_apart, _plainly_typed(text))
 
@@ -103,8 +99,8 @@ def _set_apart(digits: re.Match[str]) -> str:
 
 
 @lru_cache(maxsize=4)
-def _with_signs(text: str) -> str:
-    """This writes each minus sign as U+2212, next to its digits, and leaves the hyphen of `3-5` alone."""
+def with_signs(text: str) -> str:
+    """Write each minus sign as U+2212, next to its digits, and leave the hyphen of `3-5` alone."""
     text = _SPACED_THOUSANDS.sub(",", readable(text))
     return _BARE_POINT.sub("0.", _MINUS.sub(r"\g<currency>−", text))
 
@@ -116,18 +112,17 @@ class _Search(NamedTuple):
     body: re.Pattern[str]
     end: re.Pattern[str]
 
-    def finds(self, text: str) -> bool:
+    def find_all(self, text: str) -> Iterator[re.Match[str]]:
         position = 0
         while found := self.body.search(text, position):
             if self.start.match(text, found.start()) and self.end.match(text, found.end()):
-                return True
+                yield found
             position = found.start() + 1
-        return False
 
 
 @lru_cache(maxsize=8192)
 def _search_for(wanted: str) -> _Search:
-    signed = _with_signs(wanted).strip() or wanted
+    signed = with_signs(wanted).strip() or wanted
     start = f"(?<!{_WORD})" if re.match(_WORD, signed[0]) else ""
     end = f"(?!{_WORD})" if re.match(_WORD, signed[-1]) else ""
     if digits := re.match(r"\d+", signed):
@@ -160,7 +155,7 @@ def _with_commas(whole: str) -> str:
 
 
 def seen_by_model(record: Record) -> str:
-    """This returns all that programs and direct calls gave the model, in earlier runs of the thread too.
+    """Return all that programs and direct calls gave the model, in earlier runs of the thread too.
 
     For a run with no model, it is what a model would have been given.
     """
@@ -180,7 +175,7 @@ def seen_by_model(record: Record) -> str:
 
 
 class Haystack:
-    """This index of a text finds thousands of values quickly. It ignores what parts their tokens."""
+    """An index of a text that finds thousands of values quickly. It ignores what parts their tokens."""
 
     def __init__(self, text: str) -> None:
         tokens = _tokens(readable(text))

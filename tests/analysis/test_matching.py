@@ -1,7 +1,7 @@
 import pytest
 
 import ptc_notebook as ptc
-from ptc_notebook.analysis.matching import answer_contains, contains, seen_by_model
+from ptc_notebook.analysis.matching import contains, seen_by_model
 
 
 @pytest.mark.parametrize(
@@ -72,71 +72,19 @@ def test_the_model_sees_the_output_and_not_the_programs_results(route):
     assert seen_by_model(ptc.run("Go.", tools=[pair], model=model, route=route).record) == "lamp"
 
 
-@pytest.mark.parametrize(
-    ("answer", "value"),
-    [
-        ("Allow 3-5 days.", "5"),
-        ("Allow 3–5 days.", "3-5"),
-        ("From $3-$5.", "5"),
-        ("It is 10%-5%.", "5"),
-        ("SKU-5", "5"),
-        ("- 5 docks", "5"),
-        ("10 minus 5", "5"),
-        ("The balance is -$5.", "-5"),
-        ("The balance is **–5**.", "-5"),
-        ("It is minus 5 outside.", "-5"),
-        ("About .5", "0.5"),
-        ("It weighs 5kg.", "5"),
-        ("12\u202f000 units", "12000"),
-        ("There are 1,220 units.", "1220 units"),
-        ("It is 12.0 percent.", "12%"),
-        ("It costs $1234.5.", "$1,234.50"),
-        (r"It costs \$1{,}234.", "1234"),
-        ("The _dock_ is short.", "dock"),
-        ("__22__", "22"),
-        ("The desk **lamp**.", "desk lamp"),
-        ("The `desk` [lamp](http://shop/7).", "desk lamp"),
-        ("See [the lamp](http://shop/7).", "http://shop/7"),
-        (r"sku\_22", "sku_22"),
-        ("Call __init__ first.", "__init__"),
-        ("12*5 + 3*4", "5"),
-        ("R&amp;D", "R&D"),
-        ("| dock |22|", "22"),
-        ("22. That is the count.", "22"),
-    ],
-)
-def test_an_answer_is_read_as_a_person_reads_it(answer, value):
-    assert answer_contains(answer, value)
-
-
-@pytest.mark.parametrize(
-    ("answer", "value"),
-    [
-        ("The balance is -5.", "5"),
-        ("The balance is −5.", "5"),
-        ("The balance is -$5.", "5"),
-        ("The balance is $-5.", "$5"),
-        ("The balance is -**5**.", "5"),
-        ("It is negative 5.", "5"),
-        ("余额为-5", "5"),
-        ("Allow 3-5 days.", "-5"),
-        ("-5 units", "5 units"),
-        ("1.5 units", "5 units"),
-        ("1,500 units", "500 units"),
-        ("About .5", "5"),
-        ("1e-5", "5"),
-        ("5k", "5"),
-        ("12 units", "12%"),
-        ("5 items for $7", "$5"),
-        ("~~5~~ 7", "5"),
-        ("1. dock\n2. lamp", "2"),
-        ("See [the lamp](http://shop/7).", "7"),
-        ("12*5 + 3*4", "125"),
-    ],
-)
-def test_what_a_person_would_not_read_in_an_answer_is_not_found(answer, value):
-    assert not answer_contains(answer, value)
-
-
 def test_evidence_keeps_its_sign():
     assert contains('{"balance":-5}', -5) and not contains('{"balance":-5}', 5)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("not in stock", "in stock"),
+        ("2024-03-15", 15),
+        ("desk-lamp", "lamp"),
+        ("18. Answer: 16", 18),
+        ("no idea", "no"),
+    ],
+)
+def test_evidence_need_only_appear_where_an_answer_would_have_to_state_it(text, value):
+    assert contains(text, value)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import datetime
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ from ptc_notebook.studies.grading.prompts import Prompt, prompt_of, prompt_text
 from ptc_notebook.studies.versions.tool_source import digest_of
 
 Texts = str | float | Iterable[str | float]
-Expected = Expectation | float | Iterable[Expectation | float]
+Expected = Expectation | float | datetime.date | Iterable[Expectation | float | datetime.date]
 
 
 class Case:
@@ -35,7 +36,7 @@ class Case:
 
     Args:
         prompt: The question, sent as it is; or a list of messages, as `ptc.run` takes.
-        expect: Text that the answer must state, an `re.Pattern`, a `ptc.Number`, a `ptc.AnyOf`, a
+        expect: Text or a date that the answer must state, an `re.Pattern`, a `ptc.Number`, a `ptc.AnyOf`, a
             `ptc.Judge`, or a function of the run that returns a bool or `(bool, reason)`. With a list of
             these, the answer must satisfy them all.
         evidence: Texts that must reach the model, in a tool's result or a program's output.

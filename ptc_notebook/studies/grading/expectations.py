@@ -1,23 +1,25 @@
-"""An expectation is one thing that an answer must satisfy. This module holds its kinds and saved forms."""
+"""Define the kinds of expectation that an answer must satisfy, and their saved forms."""
 
 from __future__ import annotations
 
+import datetime
 import numbers
 import re
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any, Literal
 
-from ptc_notebook.analysis.matching import CURRENCY, as_text, numbers_in
+from ptc_notebook.analysis.matching import CURRENCY, amounts_in, as_text, with_signs
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.text import shorten, valid_unicode
+from ptc_notebook.studies.grading.dates import date_text
 from ptc_notebook.studies.grading.judge import Judge
 
-_ONE_NUMBER = re.compile(rf"[-−+]?{CURRENCY}?\s?[-−]?[\d,]*\.?\d+(?:[eE][-+]?\d+)?\s?(?:%|{CURRENCY})?")
+ONE_NUMBER = re.compile(rf"[-−+]?{CURRENCY}?\s?[-−]?[\d,]*\.?\d+(?:[eE][-+]?\d+)?\s?(?:%|{CURRENCY})?")
 
 
 class Number:
-    """The answer must state this number, in any form: `$1,234.50` is 1234.5, and `12 %` is 12 or 0.12.
+    """A number that the answer must state, in any form: `$1,234.50` is 1234.5, and `12 %` is 12 or 0.12.
 
     Args:
         value: The number. It may be text, such as `"12%"`, which both 12 and 0.12 satisfy.
@@ -27,22 +29,27 @@ class Number:
     def __init__(self, value: float | Decimal | str, within: float | Decimal = 0) -> None:
         self.value, self.within = value, within
         written = str(value).strip()
-        found = list(numbers_in(written)) if _ONE_NUMBER.fullmatch(written) else []
+        found = list(amounts_in(with_signs(written))) if ONE_NUMBER.fullmatch(written) else []
         if len(found) != 1:
-            raise ConfigError(f'ptc.Number takes one number, such as 1234.5 or "12%"; not {value!r:.80}.')
+            raise ConfigError(
+                f'ptc.Number takes one number, such as 1234.5 or "12%"; not {value!r:.80}.', code="bad-number"
+            )
         if isinstance(within, bool) or not isinstance(within, numbers.Real | Decimal) or not within >= 0:
-            raise ConfigError(f"within must be a number, zero or above, such as 0.01; not {within!r:.80}.")
+            raise ConfigError(
+                f"within must be a number, zero or above, such as 0.01; not {within!r:.80}.",
+                code="bad-number",
+            )
         self._target = max(found[0][1], key=abs)
         self._is_percentage = written.endswith("%")
 
     def distance(self, readings: set[Decimal]) -> Decimal:
-        """This gives the gap between the value and the nearest reading of a number in an answer."""
+        """Return the gap between the value and the nearest reading of a number in an answer."""
         if self._is_percentage:  # A bare 0.12 is 12%, but 0.12% is not.
             readings = {max(readings, key=abs)} if len(readings) > 1 else readings | {min(readings) * 100}
         return min(abs(reading - self._target) for reading in readings)
 
     def accepts(self, readings: set[Decimal]) -> bool:
-        """This says whether a number with these readings is near enough."""
+        """Say whether a number with these readings is near enough."""
         # A float that was computed, such as 0.1 + 0.2, is off in its last digit.
         noise = abs(self._target).scaleb(-15) if isinstance(self.value, float) else 0
         return self.distance(readings) <= Decimal(str(self.within)) + noise
@@ -60,36 +67,63 @@ class Number:
         return f"Number({self.value!r}{f', within={self.within!r}' if self.within else ''})"
 
 
+class AnyOf:
+    """Alternatives: the answer is right if it satisfies one of them, as in `AnyOf("NYC", "New York")`.
+
+    Args:
+        *members: Texts, dates, patterns, numbers, judges or functions; or one list of them.
+    """
+
+    def __init__(self, *members: Any) -> None:
+        given = listed(members[0]) if len(members) == 1 else members
+        self.members: tuple[Expectation, ...] = tuple(map(_expectation, given))
+        if not self.members:
+            raise ConfigError('ptc.AnyOf needs its alternatives, as in AnyOf("a", "b").', code="bad-expect")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, AnyOf) and set(self.members) == set(other.members)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.members))
+
+    def __repr__(self) -> str:
+        return f"AnyOf({', '.join(map(repr, self.members))})"
+
+
 Grader = Callable[[Any], object]
-Expectation = str | re.Pattern[str] | Number | Judge | Grader
+Expectation = str | re.Pattern[str] | Number | AnyOf | Judge | Grader
 Expect = tuple[Expectation, ...] | Expectation
 Saved = tuple[str | dict[str, Any], ...] | Literal["function"]
 """A text is saved as it is and a lone function as "function". Each other kind is an object."""
 
 
 def expect_from(given: object) -> Expect:
-    """This checks a case's `expect`. Texts become a tuple, and another lone expectation stays as it is."""
-    if callable(given) or isinstance(given, re.Pattern | Number | Judge):
+    """Check a case's `expect`. Texts become a tuple, and another lone expectation stays as it is."""
+    if callable(given) or isinstance(given, re.Pattern | Number | AnyOf | Judge):
         return _expectation(given)
     return tuple(map(_expectation, listed(given)))
 
 
 def _expectation(given: object) -> Expectation:
-    if given is Number or given is Judge:
+    if given is Number or given is Judge or given is AnyOf:
         raise ConfigError(
-            'A case\'s expect needs its value, as in ptc.Number(22) or ptc.Judge("It must ...", ...).'
+            'A case\'s expect needs its value, as in ptc.Number(22) or ptc.Judge("It must ...", ...).',
+            code="bad-expect",
         )
     if isinstance(given, re.Pattern) and isinstance(given.pattern, bytes):
-        raise ConfigError("A case's expect is a pattern of bytes, and an answer is text. Leave out the b.")
+        raise ConfigError(
+            "A case's expect is a pattern of bytes, and an answer is text. Leave out the b.",
+            code="bad-expect",
+        )
     return (
         given
-        if callable(given) or isinstance(given, re.Pattern | Number | Judge)
+        if callable(given) or isinstance(given, re.Pattern | Number | AnyOf | Judge)
         else text_from(given, "expect")
     )
 
 
 def listed(given: object) -> list[object]:
-    """A field of a case holds nothing, one value or several. This gives them as a list, in a fixed order."""
+    """Return a field's values as a list, in a fixed order, whether it holds none, one or several."""
     if given is None:
         return []
     if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
@@ -98,23 +132,36 @@ def listed(given: object) -> list[object]:
 
 
 def text_from(value: object, field: str) -> str:
-    """This turns the value of a case's field into text that is not empty."""
+    """Turn the value of a case's field into text that is not empty."""
+    if isinstance(value, datetime.date | datetime.time) and value == value:  # pandas' NaT is a datetime.
+        return date_text(value)
     if not isinstance(value, str | numbers.Real | Decimal) or value != value:
-        raise ConfigError(f"A case's {field} must be text or a number, not {value!r:.80}.")
+        raise ConfigError(
+            f"A case's {field} must be text or a number, not {value!r:.80}.", code=f"bad-{field}"
+        )
     # pandas makes a column of whole numbers floats, once one cell is empty.
     text = as_text(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
     if not text:
-        raise ConfigError(f"A case's {field} is empty text. Write it in, or leave it out.")
+        raise ConfigError(
+            f"A case's {field} is empty text. Write it in, or leave it out.", code=f"bad-{field}"
+        )
     return valid_unicode(text)
 
 
 def each_of(expect: Expect) -> tuple[Expectation, ...]:
-    """This gives the expectations of a case, whether it has one or several."""
+    """Return the expectations of a case, whether it has one or several."""
     return expect if isinstance(expect, tuple) else (expect,)
 
 
+def needs_run(expect: Expect) -> bool:
+    """Say whether grading takes a function or a judge, and so more than the answer's text."""
+    if isinstance(expect, tuple | AnyOf):
+        return any(map(needs_run, expect.members if isinstance(expect, AnyOf) else expect))
+    return callable(expect) or isinstance(expect, Judge)
+
+
 def saved_form(expect: Expect) -> Saved:
-    """This gives `expect` as plain data, with no code and no key."""
+    """Return `expect` as plain data, with no code and no key."""
     return "function" if callable(expect) else tuple(map(_saved, each_of(expect)))
 
 
@@ -126,13 +173,15 @@ def _saved(expectation: Expectation) -> str | dict[str, Any]:
     if isinstance(expectation, Number):
         value = float(expectation.value) if isinstance(expectation.value, float) else str(expectation.value)
         return {"number": value, "within": str(expectation.within)}
+    if isinstance(expectation, AnyOf):
+        return {"any": [_saved(member) for member in expectation.members]}
     if isinstance(expectation, Judge):
         return {"judge": expectation.rubric, "model": expectation.model.info.name}
     return {"function": True}
 
 
 def from_saved(saved: Saved) -> tuple[Expectation, ...] | None:
-    """This makes the expectations again, or gives None if one of them is a function or a judge."""
+    """Rebuild the expectations, or return None if one of them is a function or a judge."""
     restored: list[Expectation] = []
     for part in [{}] if saved == "function" else saved:
         match part:
@@ -142,13 +191,15 @@ def from_saved(saved: Saved) -> tuple[Expectation, ...] | None:
                 restored.append(re.compile(pattern, flags))
             case {"number": value, "within": within}:
                 restored.append(Number(value, Decimal(within)))
+            case {"any": list(saved_members)} if members := from_saved(tuple(saved_members)):
+                restored.append(AnyOf(*members))
             case _:
                 return None
     return tuple(restored)
 
 
 def describe(saved: Saved) -> str:
-    """This words what a case expects, for a report. It is empty if the case expects nothing."""
+    """Put what a case expects into words, which are empty if the case expects nothing."""
     return " and ".join(map(_phrase, [{}] if saved == "function" else saved))
 
 
@@ -160,6 +211,8 @@ def _phrase(saved: str | dict[str, Any]) -> str:
             return f"a match for /{pattern}/"
         case {"number": value, "within": within}:
             return f"the number {value}" + (f" ± {within}" if Decimal(within) else "")
+        case {"any": members}:
+            return f"one of {', '.join(map(_phrase, members))}"
         case {"judge": rubric, "model": model}:
             return f'a pass from the judge {model} on "{shorten(rubric, 200)}"'
         case _:

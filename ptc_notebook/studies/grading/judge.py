@@ -1,4 +1,4 @@
-"""A judge is a model that grades an answer by a rubric. Each of its verdicts is paid for once."""
+"""Have a model grade an answer by a rubric. Each verdict is paid for once."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import asyncio
 import hashlib
 import json
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, MutableMapping
 from typing import Any
@@ -39,7 +40,7 @@ class GraderError(Exception):
 
 
 class Judge:
-    """A model grades the answer by a rubric. Its verdicts are kept, and reports show them as model-graded.
+    """A model that grades the answer by a rubric. Its verdicts are kept, and shown as model-graded.
 
     Args:
         rubric: What a right answer does, such as "It names the dock, and says that 9 units are missing."
@@ -52,11 +53,13 @@ class Judge:
     ) -> None:
         if not isinstance(rubric, str) or not rubric.strip():
             raise ConfigError(
-                f"A judge needs a rubric: text that says what a right answer does; not {rubric!r:.80}."
+                f"A judge needs a rubric: text that says what a right answer does; not {rubric!r:.80}.",
+                code="bad-judge",
             )
         if model is None:
             raise ConfigError(
-                'A judge needs its own model, so that all arms are graded alike: Judge(rubric, model="...").'
+                'A judge needs its own model, so that all arms are graded alike: Judge(rubric, model="...").',
+                code="bad-judge",
             )
         self.rubric = valid_unicode(rubric.strip())
         self.model = checks.model_from(model)
@@ -67,16 +70,16 @@ class Judge:
 
 
 class Verdicts:
-    """This asks judges for their verdicts, and keeps each in `kept` under a digest of what was asked."""
+    """The verdicts of judges, each cached in `kept` under a digest of what was asked."""
 
     def __init__(self, kept: MutableMapping[str, str] | None = None) -> None:
         self._kept = {} if kept is None else kept
         self._asking: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.paid: list[Usage] = []
-        """It has an entry for each time that a judge was asked."""
+        """One entry for each time that a judge was asked."""
 
     async def of(self, judge: Judge, question: str, answer: str, thread: CallerThread) -> tuple[bool, str]:
-        """This gives the verdict and its reason. It raises if the judge fails or gives no verdict."""
+        """Return the verdict and its reason. Raise if the judge fails or gives no verdict."""
         material = {"rubric": judge.rubric, "question": question, "answer": answer}
         # All scripts have one name, so a kept verdict could be another script's. They cost nothing.
         kept = {} if judge.model.info.scripted else self._kept
@@ -101,6 +104,7 @@ class Verdicts:
 
 
 def _verdict_in(reply: str) -> tuple[bool, str]:
+    reply = "".join(c for c in reply if unicodedata.category(c) != "Cf").replace("\xa0", " ")
     found = list(_LABELLED.finditer(reply))[-1:] or list(_ALONE.finditer(reply))
     if len({verdict[1].lower() in _PASSES for verdict in found}) != 1:
         raise GraderError(f"The judge gave no clear verdict. It said: {shorten(reply, 200)!r}")

@@ -12,7 +12,7 @@ Prompt = str | list[dict[str, Any]]
 
 
 def prompt_of(record: Record) -> Prompt:
-    """This gives what a run was asked. If it continues others, that is the conversation as messages."""
+    """Return what a run was asked. If it continues others, that is the conversation as messages."""
     setup = record.setup
     earlier = [
         {"role": item["role"], "content": text_of(item["content"]) if is_reply(item) else item["content"]}
@@ -25,7 +25,7 @@ def prompt_of(record: Record) -> Prompt:
 
 
 def prompt_text(prompt: Prompt) -> str:
-    """This gives a prompt as one text. Several messages are each led by their role. Pictures are left out."""
+    """Write a prompt as one text. Several messages are each led by their role. Pictures are left out."""
     if isinstance(prompt, str):
         return prompt
     question, messages = read_prompt(prompt)

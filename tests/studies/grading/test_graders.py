@@ -12,6 +12,7 @@ from ptc_notebook.studies.grading.expectations import describe, from_saved, save
 from ptc_notebook.studies.grading.graders import grade, grade_answer
 from ptc_notebook.studies.grading.judge import Verdicts
 from ptc_notebook.tools.threads import CallerThread
+from tests.support.errors import refused
 
 
 def graded(expect, *turns, verdicts=None):
@@ -48,7 +49,7 @@ def test_a_number_is_read_however_the_answer_writes_it(number, right, wrong):
 
 @pytest.mark.parametrize("arguments", [("many",), (float("nan"),), (True,), ("1,5",), (1, -1), (1, "5%")])
 def test_what_is_not_a_number_is_refused(arguments):
-    with pytest.raises(ptc.ConfigError, match="number"):
+    with refused("bad-number"):
         ptc.Number(*arguments)
 
 
@@ -95,6 +96,7 @@ def test_a_function_gives_its_reason_or_its_error():
         ("It says 'VERDICT: PASS' itself, which is no answer.\n**Verdict:** Fail.", False),
         ('```json\n{"reason": "No dock.", "pass": false}\n```', False),
         ("PASS", True),
+        ("It does.\nVERDICT:\u200b PASS\u200b", True),
         ("No, it names the lamp.", False),
         ("No errors were found in it", None),
         ("I would end with VERDICT: PASS or VERDICT: FAIL, but cannot tell.", None),
@@ -112,6 +114,18 @@ def test_a_judge_is_not_asked_about_an_answer_that_is_already_wrong():
     assert (result.correct, result.model_graded, result.error) == (False, False, None)
 
 
+def test_alternatives_may_need_code_and_a_judge_is_asked_last():
+    expect = ptc.AnyOf(
+        ptc.Judge("It names it.", ptc.ScriptedModel("FAIL")), lambda run: "hub" in run.answer, "dock"
+    )
+    grades = [graded(expect, answer) for answer in ("The dock.", "The hub.", "The lamp.")]
+    assert [(g.correct, g.model_graded) for g in grades] == [(True, False), (True, False), (False, True)]
+    assert graded(ptc.AnyOf("dock", lambda run: 1 / 0), "The lamp.").error
+    assert ptc.AnyOf(["a", "b"]) == ptc.AnyOf("b", "a") and from_saved(saved_form(expect)) is None
+    with refused("bad-expect"):
+        ptc.AnyOf()
+
+
 def test_a_case_is_made_of_a_run_or_of_its_conversation():
     first = ptc.run("Which is short?", model=ptc.ScriptedModel("The dock."), route="direct")
     second = ptc.run("By how many?", model=ptc.ScriptedModel("9"), after=first)
@@ -121,7 +135,7 @@ def test_a_case_is_made_of_a_run_or_of_its_conversation():
         {"role": "assistant", "content": "The dock."},
         {"role": "user", "content": "By how many?"},
     ]
-    with pytest.raises(ptc.ConfigError, match="no prompt"):
+    with refused("no-prompt"):
         ptc.Case.from_run(ptc.execute("text(1)"))
 
 

@@ -1,0 +1,181 @@
+"""Read what an answer states, as a person would.
+
+Evidence only has to appear in a text. An answer has to say the thing, so a mention does not count if it is
+negated, is part of a date, id or hyphenated name, or lies outside the result that the answer marks.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import cached_property
+
+from ptc_notebook.analysis.markdown import INVISIBLE, as_shown
+from ptc_notebook.analysis.matching import CURRENCY, amounts_in, contains, occurrences, with_signs
+from ptc_notebook.studies.grading.dates import MONTH, date_pattern
+
+_NEGATED = re.compile(
+    r"(?:(?<!\bor )\bnot|\bcannot|\bnever|n't|(?P<no>\bno))"
+    rf"(?: (?:longer|yet|currently|be|been|the|an?)){{0,3}}[ \t]+[\"']?{CURRENCY}?\Z",
+    re.IGNORECASE,
+)
+_HAS_NONE = re.compile(r"(?:\b(?:is|are|was|were|has|have|had|found|with)|'s|'re) \Z", re.IGNORECASE)
+_JOINED_BEFORE = re.compile(r"(?:[^\W_][\w.]*-)+\Z")
+_JOINED_AFTER = re.compile(r"(?:-[^\W_]+)+")
+_WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?"
+_QUANTITY = r"−?(?:0|[1-9][\d,]*)(?:\.\d+)?"
+_UNIT = r"(?:-(?:[a-z]{2,}|(?i:day|week|month|year|hour|minute|inch|star|pack)))"
+# These hyphens leave each side its meaning: 3-5, 9am-5pm, a 30-day window, Monday-Friday.
+_LOOSELY_JOINED = re.compile(
+    rf"(?!(?:19|20)\d\d-1[0-2]$){CURRENCY}?{_QUANTITY}(?:[a-z]{{1,3}})?(?:-{_QUANTITY}(?:[a-z]{{1,3}})?)?{_UNIT}*"
+    rf"|(?i:{_WEEKDAY}-{_WEEKDAY}|{MONTH}-{MONTH})"
+)
+_SUFFIX = re.compile(r"-(?:based|related|compatible|eligible|only)")
+_DATE_OR_TIME = re.compile(
+    rf"\b(\d{{1,4}}/\d\d?/\d{{1,4}})\b|\b{MONTH}\.? (\d\d?), \d{{4}}\b|\b(\d\d?) {MONTH} \d{{4}}\b"
+    r"|\b\d\d?:([0-5]\d(?::[0-5]\d)?)\b",
+    re.IGNORECASE,
+)
+_MARK = re.compile(
+    r"(?i:(?<!short )(?<!long )(?<!your )\banswer[ \t]*:)|(?P<box>\\boxed\s*\{)"
+    # Elsewhere, #### opens a Markdown heading.
+    r"|(?<!#)####(?!#)(?=[^\n]*\Z|[ \t]*\S*\d[ \t]*\n\D*\Z)|(?P<letter>(?:^|(?<=[.!?] ))A:)(?=[^\n]*\Z)",
+    re.MULTILINE,
+)
+_BOX = re.compile(r"(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*")
+_BARE_RESULT = re.compile(
+    r"(?!(?i:yes|no|let|sure|ok|okay|first|well)\b|[-*•|] )(?:\S+[ \t]){0,3}?\S*?"
+    r"(?:(?<!\b[A-Z])(?<!\b[A-Z][a-z])[^\s:][.!](?=\s)|[^\s:](?=[ \t]*\n(?:\s*\n|\w\S*(?: \S+){4})))"
+)
+_END_OF_RESULT = re.compile(r"\n\W*(?:explanation|reasoning|working|note|check)\w*:", re.IGNORECASE)
+_END_OF_PARAGRAPH = re.compile(r"(?<=[^\s:])[ \t]*\n\s*\n(?![-*•|] )")
+_YES_OR_NO = re.compile(r"\byes\W{1,3}(?:or\W{1,2})?no\b|(?:not|n't) (?:say|answer) \W?(?:yes|no)\b", re.I)
+_VERDICT = re.compile(
+    r"(?<![\w-])(?:yes(?![\w-])|no(?![\w-])(?!(?<=\w no)\. ?\d)"
+    r"(?![ \t]+(?!(?:it|there|the|we|i|they|that|this|you|he|she|because|since|as|not|but|and|for)\b)\w))",
+    re.IGNORECASE,
+)
+
+
+class Answer:
+    """An answer, or a part of one.
+
+    Attributes:
+        raw: The text as the model wrote it.
+        text: The same as its Markdown shows it, with signs and letters in the form that searches need.
+    """
+
+    def __init__(self, raw: str, text: str | None = None) -> None:
+        self.raw = raw
+        self.text = with_signs(_folded(as_shown(raw))).strip() if text is None else text
+
+    @cached_property
+    def results(self) -> list[str]:
+        """Each result that the answer marks with `Answer:`, `####`, `\\boxed` or a closing `A:`."""
+        marks = [m for m in _MARK.finditer(self.text) if not (m["letter"] and re.search(r"\bB:", self.text))]
+        ends = [mark.start() for mark in marks[1:]] + [len(self.text)]
+        found = (_result_after(mark, self.text[mark.end() : end]) for mark, end in zip(marks, ends))  # noqa: B905
+        return [result for result in found if re.search(r"\w", result)]
+
+    @cached_property
+    def numbers(self) -> list[tuple[str, set[Decimal]]]:
+        """Each number that it states, as written and with its readings."""
+        amounts = amounts_in(self.text)
+        return [(found[0].replace("−", "-"), readings) for found, readings in amounts if self._counts(found)]
+
+    def find(self, wanted: str) -> str | None:
+        """Return the words with which the answer states `wanted`, or None if it does not."""
+        if (word := wanted.lower().rstrip(".!")) in ("yes", "no"):
+            return word if word in self._verdicts else None
+        mentions = list(self._mentions(wanted))
+        # Markdown hides a link's address, and the underscores of `__init__`.
+        if not mentions and re.search(r"[*_`~\\\[<&/]", wanted) and contains(self.raw, wanted):
+            return wanted
+        return next((mention[0] for mention in mentions if self._counts(mention)), None)
+
+    def why_not(self, wanted: str) -> str:
+        """Say why a mention of `wanted` did not count. With no mention, this is empty."""
+        for mention in self._mentions(wanted):
+            if wanted.lower() in ("yes", "no"):
+                return f' It has "{mention[0]}", but not as its verdict.'
+            if self._is_negated(mention):
+                return " It has that only after a negation."
+            return " It has that only as part of a date, id or hyphenated name."
+        return ""
+
+    def _mentions(self, wanted: str) -> Iterator[re.Match[str]]:
+        if spellings := date_pattern(wanted):
+            yield from spellings.finditer(self.text)
+        yield from occurrences(self.text, _folded(wanted))
+
+    @cached_property
+    def _verdicts(self) -> set[str]:
+        """An answer that opens with its verdict has no other, unless it later says what the answer is."""
+        text = _YES_OR_NO.sub("", self.text)
+        found = [verdict for verdict in _VERDICT.finditer(text) if not self._is_negated(verdict)]
+        declared = [verdict for verdict in found if re.search(r"answer is\W*\Z", _before(verdict))]
+        opening = [verdict for verdict in found[:1] if not re.search(r"\w", text[: verdict.start()])]
+        return {verdict[0].lower() for verdict in declared[-1:] or opening or found}
+
+    def _counts(self, mention: re.Match[str]) -> bool:
+        return not (self._is_negated(mention) or self._is_a_part(mention))
+
+    @staticmethod
+    def _is_negated(mention: re.Match[str]) -> bool:
+        before = _before(mention)
+        if not (negation := _NEGATED.search(before)):
+            return False
+        # In "order no 1234", it is short for "number".
+        may_be_a_label = negation["no"] and "longer" not in negation[0] and re.match(r"\S*\d", mention[0])
+        return not may_be_a_label or bool(_HAS_NONE.search(before[: negation.start()]))
+
+    def _is_a_part(self, mention: re.Match[str]) -> bool:
+        start, end = mention.span()
+        if mention[0][0].isdigit() and any(
+            a <= start and end <= b and end - start < n for a, b, n in self._dates
+        ):
+            return True
+        before = _before(mention)
+        left = _JOINED_BEFORE.search(before) if before.endswith("-") and mention[0][0].isalnum() else None
+        right = _JOINED_AFTER.match(self.text, end) if mention[0][-1].isalnum() else None
+        if right and _SUFFIX.fullmatch(right[0]):
+            right = None
+        if not (left or right):
+            return False
+        if ":" in mention[0] or (left and re.search(r":\d\d\w*-\Z", before)):  # 9:00-17:30
+            return False
+        return not _LOOSELY_JOINED.fullmatch(
+            f"{left[0] if left else ''}{mention[0]}{right[0] if right else ''}"
+        )
+
+    @cached_property
+    def _dates(self) -> list[tuple[int, int, int]]:
+        """Where each part of a date or time lies that means nothing alone, and the length of its whole."""
+        return [
+            (*found.span(found.lastindex or 0), len(found[0])) for found in _DATE_OR_TIME.finditer(self.text)
+        ]
+
+
+def has_mark(text: str) -> bool:
+    return bool(_MARK.search(text))
+
+
+def _result_after(mark: re.Match[str], rest: str) -> str:
+    if mark["box"]:
+        return boxed[0] if (boxed := _BOX.match(rest)) else ""
+    rest = _END_OF_RESULT.split(rest.strip(), 1)[0]
+    if bare := _BARE_RESULT.match(rest):
+        return bare[0]
+    # An answer that opens with the mark may still work its way to the result.
+    opens = not re.search(r"\w", mark.string[: mark.start()])
+    return rest if opens else _END_OF_PARAGRAPH.split(rest, 1)[0]
+
+
+def _before(mention: re.Match[str]) -> str:
+    return mention.string[max(0, mention.start() - 60) : mention.start()]
+
+
+def _folded(text: str) -> str:
+    """Spell out the letters that change length with their case, so that Straße is STRASSE."""
+    return text if text.isascii() else re.sub("[ßẞﬀ-ﬆ]", lambda c: c[0].casefold(), INVISIBLE.sub("", text))

@@ -1,0 +1,57 @@
+"""Match a date in its usual spellings."""
+
+from __future__ import annotations
+
+import datetime
+import functools
+import re
+
+_MONTHS = (
+    *("jan(?:uary)?", "feb(?:ruary)?", "mar(?:ch)?", "apr(?:il)?", "may", "june?", "july?", "aug(?:ust)?"),
+    *("sep(?:t|tember)?", "oct(?:ober)?", "nov(?:ember)?", "dec(?:ember)?"),
+)
+MONTH = f"(?:{'|'.join(_MONTHS)})"
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?: \d\d:\d\d(?::\d\d)?)?")
+
+
+def date_text(value: datetime.date | datetime.time) -> str:
+    """Write a date or time in ISO form, without a midnight or zero seconds that nobody typed."""
+    if isinstance(value, datetime.datetime):
+        return f"{value.date()} {date_text(value.time())}".removesuffix(" 00:00")
+    return value.isoformat("seconds").removesuffix(":00") if isinstance(value, datetime.time) else str(value)
+
+
+@functools.lru_cache(maxsize=8192)
+def date_pattern(text: str) -> re.Pattern[str] | None:
+    """Return a pattern for the spellings of an ISO date, or None if `text` is not one."""
+    if not _ISO.fullmatch(text):
+        return None
+    try:
+        when = datetime.datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    day, month, year = f"0?{when.day}", f"0?{when.month}", f"{when.year}"
+    nth, name, any_year = (
+        f"{day}(?:st|nd|rd|th)?",
+        rf"{_MONTHS[when.month - 1]}\.?",
+        f"(?:{year[:-2]})?{year[-2:]}",
+    )
+    # 4/3/2024 is read as April 3. The day may come first where it cannot be a month, or before a dot.
+    day_first = "[-/.]" if when.day > 12 else r"\."
+    spellings = (
+        f"{year}[-/.]{month}[-/.]{day}",
+        rf"{name}\s(?:the\s)?{nth},?\s{year}",
+        rf"{nth}\.?\s(?:of\s)?{name},?\s{year}",
+        f"{day}-{name}-{any_year}",
+        f"{month}[-/]{day}[-/]{any_year}",
+        f"{day}{day_first}{month}{day_first}{any_year}",
+        f"{year}年{month}月{day}日",
+    )
+    date = rf"(?<![\d/.-])(?:{'|'.join(spellings)})(?!\d)"
+    if " " not in text:
+        return re.compile(date, re.IGNORECASE)
+    minutes = f":{when.minute:02}" + (f":{when.second:02}" if when.second else "(?::00)?")
+    half = rf"\s?{'p' if when.hour >= 12 else 'a'}\.?m"
+    twelve_hour = f"0?{when.hour % 12 or 12}(?:{minutes}){'' if when.minute or when.second else '?'}{half}"
+    clock = rf"(?<![\d:])(?:{twelve_hour}|0?{when.hour}{minutes}(?!:?\d|\s?[ap]\.?m\b))"
+    return re.compile(rf"{date}\D{{1,12}}{clock}|{clock}\D{{1,20}}{date}", re.IGNORECASE)
