@@ -198,6 +198,14 @@ class Model(ABC):
             code="model-not-rebuildable",
         )
 
+    def request_body(self, request: Request) -> dict[str, Any]:
+        """Return the JSON body that `request` is sent as, without sending it. It needs no key."""
+        raise ConfigError(
+            f"{self.info.name} has no request body that can be shown. Use an OpenAIModel, or a "
+            "ProviderModel for Anthropic or Google.",
+            code="no-request-body",
+        )
+
     def _check_options(self) -> None:
         if self.programs not in ("tool", "text"):
             raise ConfigError(f'programs must be "tool" or "text", not {self.programs!r}.')
@@ -235,12 +243,13 @@ def model_failure(message: str) -> Failure:
 TOKEN_LIMIT = "the limit on output tokens"
 CONTENT_FILTER = "a content filter"
 SERVER_FAULT = "a fault in the server"
+SERVER_STOP = "the server stopped it and gave no reason"
 
 
 def reply_cut_off(reason: str) -> Failure:
     """This returns the failure for a reply that the server ended early, for the given `reason`."""
     fix = "Raise that limit in `settings`, or ask for less." if "token" in reason else "Rephrase the prompt."
-    if transient := reason == SERVER_FAULT:
+    if (transient := reason == SERVER_FAULT) or reason == SERVER_STOP:
         fix = "Resume the run to try again."
     message = f"The model's reply was cut off ({reason}), so nothing of it ran. {fix}"
     return Failure("model", message, transient=transient, cut_off=True)

@@ -110,7 +110,7 @@ class StreamReader:
             position = len(self._calls) - 1
         if position is None or quirks.starts_new_call(piece, self._calls[position]):
             position = self._open[piece.get("index")] = len(self._calls)
-            self._calls.append({"function": {"name": "", "arguments": ""}})
+            self._calls.append({"index": piece.get("index"), "function": {"name": "", "arguments": ""}})
         call, new = self._calls[position], piece.get("function") or {}
         call["id"] = call.get("id") or piece.get("id")
         for field in quirks.CALL_FIELDS:
@@ -124,7 +124,8 @@ class StreamReader:
     def response(self) -> Response:
         if self._finish_reason is None:
             return Response(error=BROKEN_STREAM)
-        message = {**self._message, "content": self._drafts.written, "tool_calls": self._calls}
+        calls = quirks.without_empty_tails(self._calls)
+        message = {**self._message, "content": self._drafts.written, "tool_calls": calls}
         return response_of(
             {**self._document, "choices": [{"message": message, "finish_reason": self._finish_reason}]}
         )

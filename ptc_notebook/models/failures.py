@@ -1,39 +1,38 @@
-"""This module reads the exception of a failed request: whether to try again, and what to tell the user.
+"""Read the exception of a failed request: whether to try again, and what to tell the user.
 
-Each provider's client has exceptions of its own, and a user's model may use any client. They agree on a
-`status_code` and on a few class names, so those are read here, and no client is imported.
+A status, a body and headers mean the same in every client, and are read here. What only one library knows,
+its adapter says by raising `RequestError` from that library's exception.
 """
 
 from __future__ import annotations
 
 import contextlib
 import email.utils
-import os
 import random
 import time
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from ptc_notebook.models import quirks
+from ptc_notebook.models import outages, quirks
 from ptc_notebook.models.base import Model
+from ptc_notebook.record import secrets
 from ptc_notebook.record.errors import Failure
 from ptc_notebook.record.text import shorten, valid_unicode
 
 _FIRST_WAIT = 0.25
 # Past this, a run that can be resumed serves better than a cell that seems to hang.
 _LONGEST_WAIT = 60
-_TIMEOUTS = {"TimeoutError", "Timeout", "TimeoutException", "APITimeoutError", "ModelTimeoutError"}
-_LOST_CONNECTIONS = {"ConnectionError", "TransportError", "APIConnectionError", "ModelConnectionError"}
 _ADVICE = {
     400: "Check `settings` and the tools' schemas.",
     401: "Check the model's key.",
-    402: "Add credit to the account, then resume the run.",
+    402: "Add credit to the account or raise its quota, then resume the run.",
     403: "Check that the key may use this model.",
     404: "Check the name of the model and its address.",
     429: "Check your rate limit and quota, then resume the run.",
 }
-_SHORTEST_KEY = 8
+
+Kind = Literal["timeout", "connection", "bad-key", "spent", "unsupported"]
 
 
 class ReplyError(Exception):
@@ -44,68 +43,91 @@ class ReplyError(Exception):
         self.body = body
 
 
-def may_pass(status: int | None) -> bool:
-    """This says whether the same request may succeed a moment after it got `status`."""
-    return status is not None and (status in (408, 429) or status >= 500)
+class RequestError(Exception):
+    """An adapter's reading of its library's exception, which is the `__cause__`."""
+
+    def __init__(self, kind: Kind | None, *, retry_after: float | None = None, message: str = "") -> None:
+        super().__init__(message)
+        self.kind, self.retry_after = kind, retry_after
 
 
 def is_outside_setup(status: int | None) -> bool:
     """Say whether `status` blames the account, the address or the server, and not what was asked."""
-    return status in (401, 402, 403, 404) or may_pass(status)
+    return status in (401, 402, 403, 404, 409) or outages.is_outage_status(status)
+
+
+def server_of(model: Model) -> str:
+    """Name a model's server by its host alone, since the rest of an address may hold a key."""
+    return urlsplit(model.address or "").netloc.rpartition("@")[2] or model.info.name
 
 
 class RequestFailure:
-    """This class explains `error`, which `model` raised. With `midway`, some of the reply had been shown."""
+    """The explanation of an `error` that `model` raised. With `midway`, some of the reply had been shown."""
 
     def __init__(self, error: Exception, model: Model, *, timeout: float | None, midway: bool) -> None:
-        self._error, self._model, self._timeout, self._midway = error, model, timeout, midway
-        chain = list(_with_causes(error))
-        classes = {kind.__name__ for link in chain for kind in type(link).__mro__}
-        # A client keeps the status and the headers on its exception, or on that exception's response.
-        holders = [holder for link in chain for holder in (link, getattr(link, "response", None))]
+        self._reading = error if isinstance(error, RequestError) else RequestError(None)
+        self.cause = (error.__cause__ or error) if error is self._reading else error
+        self._model, self._timeout = model, timeout
+        self._midway = midway
+        self._chain = chain = list(outages.causes(self.cause))
         self._body = quirks.error_in(_first(chain, "body"))
-        self._headers = _first(holders, "headers") or {}
-        statuses = (getattr(holder, "status_code", None) for holder in holders)
-        self._status = next(filter(quirks.is_error_status, statuses), None) or quirks.status_in(self._body)
-        self._timed_out = self._status is None and bool(classes & _TIMEOUTS)
-        self._lost = self._status is None and bool(classes & _LOST_CONNECTIONS)
-        self._dropped = bool(classes & {"RemoteProtocolError", "ReadError", "ConnectionResetError"})
-        # Gemini refuses a key with a 400, and a spent quota is a 429 like any other.
-        self._bad_key = self._status == 401 or (self._status == 400 and "ModelAuthenticationError" in classes)
-        self._spent = "ModelQuotaExceededError" in classes or self._body.get("code") == "insufficient_quota"
-        self._may_pass = self._timed_out or self._lost or may_pass(self._status)
+        headers = _first([h for link in chain for h in (link, getattr(link, "response", None))], "headers")
+        self._headers = headers if isinstance(headers, Mapping) else {}
+        self._status = next(filter(None, map(outages.status_of, chain)), None) or quirks.status_in(self._body)
+        self._kind = self._find_kind()
+        self.timed_out = self._kind == "timeout"
+        asked = self._headers.get("x-should-retry")
         self.failure = Failure(
             "model",
             valid_unicode(self._message()),
-            transient=self._may_pass or self._bad_key or self._spent or is_outside_setup(self._status),
-            cut_off=midway,
+            transient=self._kind != "unsupported"
+            and (bool(self._kind) or is_outside_setup(self._status) or asked == "true"),
+            cut_off=self._midway,
         )
 
-    def wait_before_retry(self, retries: int) -> float | None:
-        """This returns the seconds to wait, or None if another attempt would not help."""
-        if self._midway or self._spent or not self._may_pass:
+    def _find_kind(self) -> Kind | None:
+        if self._status is None and any(map(outages.is_connect_timeout, self._chain)):
+            return "connection"
+        if self._reading.kind is not None:
+            return self._reading.kind
+        if quirks.is_spent(self._body):
+            return "spent"
+        if self._status is not None:
             return None
-        if (asked := self._retry_after()) is not None:
-            return max(asked, 0) if asked <= _LONGEST_WAIT else None
+        if any(map(outages.is_timeout, self._chain)):
+            return "timeout"
+        return "connection" if any(map(outages.is_connection_error, self._chain)) else None
+
+    def wait_before_retry(self, retries: int) -> float | None:
+        """Return the seconds to wait, or None if another attempt would not help."""
+        asked = self._headers.get("x-should-retry")
+        if self._midway or self._kind in ("spent", "unsupported") or asked == "false":
+            return None
+        may_pass = self._kind in ("timeout", "connection") or outages.is_outage_status(self._status)
+        if not (may_pass or self._status == 409 or asked == "true"):
+            return None
+        if (wait := self._retry_after()) is not None:
+            return max(wait, 0) if wait <= _LONGEST_WAIT else None
         return min(_FIRST_WAIT * 2.0 ** min(retries, 10) * random.uniform(1, 1.5), _LONGEST_WAIT)
 
     def _retry_after(self) -> float | None:
-        headers = self._headers if isinstance(self._headers, Mapping) else {}
         for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
             with contextlib.suppress(KeyError, ValueError):
-                return float(headers[header]) * unit
-        if date := email.utils.parsedate_tz(headers.get("retry-after", "")):
+                return float(self._headers[header]) * unit
+        if date := email.utils.parsedate_tz(self._headers.get("retry-after", "")):
             return email.utils.mktime_tz(date) - time.time()
-        asked = getattr(self._error, "retry_after", None)  # Gemini asks in its body, which pydantic-ai reads.
-        return asked if isinstance(asked, int | float) else None
+        return self._reading.retry_after
+
+    def _quote(self, text: str, longest: int) -> str:
+        return shorten(secrets.clean(text), longest).rstrip(".")
 
     def _message(self) -> str:
-        """The message is saved with the run, so it holds no key and no more of the address than its host."""
-        model, error = self._model, self._error
-        server = urlsplit(model.address or "").netloc.rpartition("@")[2] or model.info.name
-        raised = f"{type(error).__name__}: {error}".removesuffix(": ")
-        said = shorten(self._without_keys(str(self._body.get("message") or raised)), 1000).rstrip(".")
-        if self._timed_out:
+        model, server = self._model, server_of(self._model)
+        raised = f"{type(self.cause).__name__}: {self.cause}".removesuffix(": ")
+        said = self._quote(quirks.page_title_or(str(self._body.get("message") or raised)), 1000)
+        if self._kind == "unsupported":
+            return f"{self._quote(str(self._reading), 1000)}."
+        if self.timed_out and self._status is None:
             limit = f"within {self._timeout:g} s" if self._timeout else "in time"
             what = (
                 "stopped in the middle of its reply, and did not go on" if self._midway else "did not answer"
@@ -113,16 +135,16 @@ class RequestFailure:
             return f"{server} {what} {limit}. Allow longer with the model's timeout=, or resume the run."
         if self._midway:
             return f"The reply from {server} was cut off, so nothing of it ran: {said}."
-        if self._lost:
-            reason = shorten(self._without_keys(str(list(_with_causes(error))[-1])), 200).rstrip(".")
-            if self._dropped:
-                return f"The connection to {server} broke ({reason or raised}). Resume the run to try again."
+        if self._kind == "connection" and self._status is None:
+            reason = self._quote(str(self._chain[-1]), 200)
+            if any(map(outages.is_dropped_connection, self._chain)):
+                return f"The connection to {server} broke ({reason or said}). Resume the run to try again."
             return (
                 f"Could not connect to {server}{f' ({reason})' if reason else ''}. "
                 "Check that the server is running, and the model's base_url."
             )
         if self._status is not None:
-            meaning = 401 if self._bad_key else self._status
+            meaning = {"bad-key": 401, "spent": 402}.get(self._kind or "", self._status)
             fix = model._advice(meaning) or _ADVICE.get(meaning, "Resume the run to try again.")
             if wait := self._retry_after():
                 fix = f"It asks for a wait of {wait:.0f} s. {fix}"
@@ -131,22 +153,6 @@ class RequestFailure:
             what = "reported an error" if self._body else "gave no reply that could be read"
             return f"{server} {what}: {said}. {fix_for_nonsense}"
         return f"{type(model).__name__}.respond raised {said}."
-
-    def _without_keys(self, text: str) -> str:
-        in_environment = (value for name, value in os.environ.items() if name.endswith(("_KEY", "_TOKEN")))
-        for key in (*self._model._keys(), *in_environment):
-            if isinstance(key, str) and len(key) >= _SHORTEST_KEY:
-                text = text.replace(key, "[key]")
-        return text
-
-
-def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
-    for _ in range(10):  # A chain of causes can be a circle.
-        if error is None:
-            return
-        yield error
-        # Of a group, such as a model's fallbacks, the last had the last word.
-        error = error.exceptions[-1] if isinstance(error, ExceptionGroup) else error.__cause__
 
 
 def _first(holders: list[Any], attribute: str) -> Any:

@@ -13,6 +13,7 @@ from ptc_notebook.models import chat_api, quirks, responses_api
 from ptc_notebook.models.base import TRANSPORT_SETTINGS, Model, Request, Response, check_base_url
 from ptc_notebook.models.failures import ReplyError
 from ptc_notebook.models.prices import Prices
+from ptc_notebook.record import secrets
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.setup import ModelInfo
 
@@ -111,23 +112,34 @@ class OpenAIModel(Model):
     async def respond(self, request: Request) -> Response:
         from ptc_notebook.models import transport
 
-        api = chat_api if self.info.api == "chat" else responses_api
-        body = api.body_of(request, self._stream)
-        if request.output_schema is not None and self._takes_output_schema(request):
-            body |= api.answer_format(request.output_schema)
+        api = self._api
         reader = api.StreamReader(request.drafts)
 
         def feed(event: dict[str, Any]) -> None:
             request.drafts.progress()
             reader.feed(event)
 
-        whole = await transport.send(
-            await self._connected(), self.info.api, self._arguments(request, body), feed
-        )
+        whole = await transport.send(await self._connected(), self.info.api, self._arguments(request), feed)
         if whole is not None and whole.get("error") and "output" not in whole:
             raise ReplyError(whole["error"])
         response: Response = reader.response() if whole is None else api.response_of(whole)
         return response
+
+    @property
+    def _api(self) -> Any:
+        return chat_api if self.info.api == "chat" else responses_api
+
+    def request_body(self, request: Request) -> dict[str, Any]:
+        body = {"model": self.name, "stream": self._stream, **self._api.body_of(request, self._stream)}
+        if request.output_schema is not None and self._takes_output_schema(request):
+            body |= self._api.answer_format(request.output_schema)
+        settings = {name: value for name, value in request.settings.items() if name not in TRANSPORT_SETTINGS}
+        extra = settings.pop("extra_body", None) or {}
+        for name, value in [*settings.items(), *extra.items()]:
+            # These hold a field of ours, such as the answer's format, beside the user's.
+            shared = name in ("text", "stream_options") and isinstance(value, dict)
+            body[name] = (body.get(name) or {}) | value if shared else value
+        return body
 
     def _takes_output_schema(self, request: Request) -> bool:
         """Another server may hold the whole reply to the schema, leaving no room for a call."""
@@ -153,14 +165,11 @@ class OpenAIModel(Model):
         # The client insists on a key, which a local server does not have.
         return self._api_key or os.environ.get("OPENAI_API_KEY") or ("none" if self._base_url else None)
 
-    def _arguments(self, request: Request, body: dict[str, Any]) -> dict[str, Any]:
+    def _arguments(self, request: Request) -> dict[str, Any]:
         """The body goes in `extra_body`, which the client sends as it is, without walking every item."""
-        settings = ({} if self.timeout is None else {"timeout": self.timeout}) | request.settings
-        arguments: dict[str, Any] = {
-            name: settings.pop(name) for name in TRANSPORT_SETTINGS & settings.keys()
-        }
-        extra: Any = settings.pop("extra_body", None) or {}
-        arguments |= {"model": self.name, "stream": self._stream, "extra_body": body | settings | extra}
+        arguments: dict[str, Any] = {} if self.timeout is None else {"timeout": self.timeout}
+        arguments |= {name: request.settings[name] for name in TRANSPORT_SETTINGS & request.settings.keys()}
+        arguments |= {"model": self.name, "stream": self._stream, "extra_body": self.request_body(request)}
         return arguments | {"messages": []} if self.info.api == "chat" else arguments
 
     def _other_provider(self) -> str | None:
@@ -174,4 +183,6 @@ class OpenAIModel(Model):
         return " ".join(filter(None, (_ADVICE.get(status), hint))) or None
 
     def _keys(self) -> Iterable[str | None]:
-        return self._api_key, getattr(self._client, "api_key", None)
+        headers = getattr(self._client, "default_headers", {})
+        sent = (value for name, value in headers.items() if secrets.names_a_secret(name, str(value)))
+        return self._api_key, getattr(self._client, "api_key", None), *sent

@@ -5,16 +5,9 @@ from __future__ import annotations
 import socket
 import sys
 import urllib.error
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-# A client that was never imported cannot have raised, so none is imported here.
-_TIMEOUTS = {"httpx": "TimeoutException", "httpx2": "TimeoutException", "requests": "Timeout"}
-_TRANSPORT_ERRORS = {
-    "httpx": "TransportError",
-    "httpx2": "TransportError",
-    "requests": "ConnectionError",
-    "aiohttp": "ClientConnectionError",
-}
+_HTTPX = ("httpx", "httpx2")
 
 
 def is_outage(error: BaseException) -> bool:
@@ -33,16 +26,30 @@ def is_outage_status(status: int | None) -> bool:
 
 
 def is_timeout(error: BaseException) -> bool:
-    return isinstance(error, (TimeoutError, *_imported(_TIMEOUTS)))
+    clients = (*_imported(_HTTPX, "TimeoutException"), *_imported(["requests"], "Timeout"))
+    return isinstance(error, (TimeoutError, *clients))
+
+
+def is_connect_timeout(error: BaseException) -> bool:
+    return isinstance(error, _imported([*_HTTPX, "requests"], "ConnectTimeout"))
 
 
 def is_connection_error(error: BaseException) -> bool:
-    return isinstance(error, (ConnectionError, socket.gaierror, *_imported(_TRANSPORT_ERRORS)))
+    clients = (
+        *_imported(_HTTPX, "TransportError"),
+        *_imported(["requests"], "ConnectionError"),
+        *_imported(["aiohttp"], "ClientConnectionError"),
+    )
+    return isinstance(error, (ConnectionError, socket.gaierror, *clients))
+
+
+def is_dropped_connection(error: BaseException) -> bool:
+    return isinstance(error, (ConnectionResetError, *_imported(_HTTPX, "RemoteProtocolError", "ReadError")))
 
 
 def status_of(error: BaseException) -> int | None:
     """Return the HTTP error status that a client keeps on its exception, or on that exception's response."""
-    if isinstance(error, (urllib.error.HTTPError, *_imported({"aiohttp": "ClientResponseError"}))):
+    if isinstance(error, (urllib.error.HTTPError, *_imported(["aiohttp"], "ClientResponseError"))):
         return getattr(error, "status", None)
     statuses = (getattr(holder, "status_code", None) for holder in (error, getattr(error, "response", None)))
     return next((status for status in statuses if isinstance(status, int) and 400 <= status < 600), None)
@@ -60,7 +67,7 @@ def causes(error: BaseException | None, *, context: bool = False) -> Iterator[Ba
             error = error.__cause__ or (error.__context__ if context else None)
 
 
-def _imported(classes: dict[str, str]) -> Iterator[type[BaseException]]:
-    return (
-        kind for module, name in classes.items() if (kind := getattr(sys.modules.get(module), name, None))
-    )
+def _imported(modules: Iterable[str], *names: str) -> tuple[type[BaseException], ...]:
+    """Return these classes of the clients in use. One that was never imported cannot have raised."""
+    found = (getattr(sys.modules.get(module), name, None) for module in modules for name in names)
+    return tuple(filter(None, found))

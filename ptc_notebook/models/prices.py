@@ -31,29 +31,35 @@ def estimate(
     *,
     address: str | None = None,
     service_tier: str | None = None,
+    web_searches: int = 0,
 ) -> float | None:
-    """This returns US dollars, or None if the tokens or the model's prices are not known."""
+    """Return US dollars, or None if the tokens or the model's prices are not known."""
     if tokens.input_tokens is None or tokens.output_tokens is None:
         return None
     cached, written = tokens.cached_tokens or 0, tokens.cache_write_tokens or 0
-    if prices is not None:
-        counts = (tokens.input_tokens - cached - written, tokens.output_tokens, cached, written)
-        return (
-            sum(n * prices.get(kind, prices["input"]) for kind, n in zip(_KINDS, counts, strict=True)) / 1e6
+    listed = functools.partial(_listed_price, model, address, service_tier)
+    if prices is None:
+        return listed(
+            input_tokens=tokens.input_tokens,
+            cache_read_tokens=cached,
+            cache_write_tokens=written,
+            output_tokens=tokens.output_tokens,
+            web_searches=web_searches,
         )
+    counts = (tokens.input_tokens - cached - written, tokens.output_tokens, cached, written)
+    cost = sum(n * prices.get(kind, prices["input"]) for kind, n in zip(_KINDS, counts, strict=True)) / 1e6
+    return cost + (listed(web_searches=web_searches) or 0) if web_searches else cost
+
+
+def _listed_price(model: str, address: str | None, service_tier: str | None, **counts: Any) -> float | None:
     if (listing := _listing(model, address)) is None:
         return None
     import genai_prices
 
-    usage = genai_prices.Usage(
-        input_tokens=tokens.input_tokens,
-        cache_read_tokens=cached,
-        cache_write_tokens=written,
-        output_tokens=tokens.output_tokens,
-    )
     name, seller = listing
     context = {"service_tier": service_tier} if service_tier else None
     try:
+        usage = genai_prices.Usage(**counts)
         return float(genai_prices.calc_price(usage, name, price_context=context, **seller).total_price)
     except ValueError:  # The counts do not add up.
         return None

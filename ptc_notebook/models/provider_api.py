@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
+import dataclasses
 import functools
 import inspect
 import json
 import pkgutil
 from collections.abc import Hashable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import httpx2
 from pydantic_ai import direct, exceptions, models, providers
 from pydantic_ai import messages as ai
 from pydantic_ai.models.wrapper import WrapperModel
@@ -20,19 +24,27 @@ from pydantic_ai.tools import ToolDefinition
 from ptc_notebook.models import provider_messages, quirks
 from ptc_notebook.models.base import BROKEN_STREAM, Request, Response, reply_cut_off
 from ptc_notebook.models.drafts import Drafts
+from ptc_notebook.models.failures import Kind, RequestError
 from ptc_notebook.record.errors import ConfigError, did_you_mean
 from ptc_notebook.record.setup import Schema
-from ptc_notebook.record.usage import Tokens
+from ptc_notebook.record.usage import Tokens, add_up
 
 _SETTING_PREFIXES = tuple(f"{module.name}_" for module in pkgutil.iter_modules(models.__path__))
-_TAKE_OUR_POOL = ("anthropic", "google")
+TAKE_OUR_POOL = ("anthropic", "google")
+_MOST_PAUSES = 10
+_KINDS: dict[type[Exception], Kind] = {
+    exceptions.ModelAuthenticationError: "bad-key",  # Gemini refuses a key with a 400.
+    exceptions.ModelQuotaExceededError: "spent",
+    exceptions.ModelTimeoutError: "timeout",
+    exceptions.ModelConnectionError: "connection",
+}
 
 
 def build(name: str, options: dict[str, str], pool: Any = None) -> models.Model:
     """This returns the pydantic-ai model called `name`. `options` are its `api_key` and `base_url`."""
 
     def make_provider(prefix: str) -> providers.Provider[Any]:
-        shared = {"http_client": pool} if pool is not None and prefix in _TAKE_OUR_POOL else {}
+        shared = {"http_client": pool} if pool is not None and prefix in TAKE_OUR_POOL else {}
         if prefix.startswith("gateway/") and not options:
             return providers.infer_provider(prefix)
         kind = providers.infer_provider_class(prefix)
@@ -73,20 +85,70 @@ def check_settings(names: Iterable[str]) -> None:
 
 
 async def send(model: models.Model, request: Request, *, stream: bool, timeout: float | None) -> Response:
-    # As pydantic-ai's own agent does, this renews a client whose event loop has closed.
-    getattr(model, "_refresh_http_client", lambda: None)()
+    model._refresh_http_client()  # As pydantic-ai's own agent does: a client may outlive its event loop.
     messages = provider_messages.messages_from(request.items)
     options: dict[str, Any] = {
         "model_settings": _settings(model, request, timeout),
         "model_request_parameters": _parameters(model, request),
     }
-    if not (stream and _can_stream(model)):
-        return _response_of(await direct.model_request(model, messages, **options))
+    replies: list[ai.ModelResponse] = []
+    try:
+        # Claude pauses a long turn of its own tools, and goes on when it is sent what it has written.
+        while not replies or (_finish_reason(replies[-1]) == "pause_turn" and len(replies) <= _MOST_PAUSES):
+            drafts = request.drafts if stream and _can_stream(model) else None
+            replies.append(await _reply(model, [*messages, *replies], options, drafts))
+            request.drafts.progress()
+    except (exceptions.ModelAPIError, exceptions.FallbackExceptionGroup) as error:
+        raise _translated(error) from error
+    return _response_of(replies)
+
+
+async def _reply(
+    model: models.Model, messages: list[ai.ModelMessage], options: dict[str, Any], drafts: Drafts | None
+) -> ai.ModelResponse:
+    if drafts is None:
+        return await direct.model_request(model, messages, **options)
     async with direct.model_request_stream(model, messages, **options) as events:
         names: dict[int, str] = {}
         async for event in events:
-            _show(event, names, request.drafts)
-        return _response_of(events.get())
+            _show(event, names, drafts)
+        return events.get()
+
+
+def _translated(error: Exception) -> RequestError:
+    while isinstance(error, ExceptionGroup):  # Of a model's fallbacks, the last had the last word.
+        error = error.exceptions[-1]
+    if isinstance(error, exceptions.ModelFeatureUnsupportedError):
+        message = str(error)
+        if error.feature == "tool_choice":
+            message = (
+                f"{error.model_name} cannot be forced to call a tool, at least with these settings. "
+                "Leave out tool_choice, and ask for the call in the instructions."
+            )
+        return RequestError("unsupported", message=message)
+    kind = next((kind for base, kind in _KINDS.items() if isinstance(error, base)), None)
+    if kind == "bad-key" and getattr(error, "status_code", None) == 403:
+        kind = None  # The key is good, but may not use this model.
+    return RequestError(kind, retry_after=getattr(error, "retry_after", None))
+
+
+def request_body(name: str, request: Request, *, stream: bool) -> dict[str, Any]:
+    """Return what the provider's real client sends, caught by a transport that reaches no network."""
+    sent: list[bytes] = []
+
+    def catch(outgoing: httpx2.Request) -> httpx2.Response:
+        sent.append(outgoing.read())
+        return httpx2.Response(400, json={"error": {"message": "Not sent."}})
+
+    async def attempt() -> None:
+        async with httpx2.AsyncClient(transport=httpx2.MockTransport(catch)) as pool:
+            await send(build(name, {"api_key": "none"}, pool), request, stream=stream, timeout=None)
+
+    with ThreadPoolExecutor(1) as thread:  # The caller's thread may be running an event loop.
+        error = thread.submit(asyncio.run, attempt()).exception()
+    if not sent:
+        raise ConfigError(f"{name} cannot take this request: {error}", code="no-request-body") from error
+    return dict(json.loads(sent[0]))
 
 
 def _can_stream(model: models.Model) -> bool:
@@ -164,17 +226,27 @@ def _as_text(arguments: object) -> str:
     return json.dumps(arguments) if arguments and isinstance(arguments, dict) else str(arguments or "")
 
 
-def _response_of(reply: ai.ModelResponse) -> Response:
-    if reply.state != "complete":
+def _finish_reason(reply: ai.ModelResponse) -> str:
+    """Return the provider's own word for why the reply ended."""
+    return str((reply.provider_details or {}).get("finish_reason", ""))
+
+
+def _response_of(replies: list[ai.ModelResponse]) -> Response:
+    last, own_reason = replies[-1], _finish_reason(replies[-1])
+    if last.state != "complete" and own_reason != "pause_turn":
         return Response(error=BROKEN_STREAM)
-    reason = quirks.CUT_OFF_REASONS.get(str(reply.finish_reason))
-    if reply.finish_reason == "error":  # Here it is the model's own fault, such as a malformed call.
-        reason = str((reply.provider_details or {}).get("finish_reason", "an error"))
+    # pydantic-ai has no word of its own for Gemini's OTHER.
+    reason = quirks.CUT_OFF_REASONS.get(str(last.finish_reason or own_reason).lower())
+    if last.finish_reason == "error":  # Here it is the model's own fault, such as a malformed call.
+        reason = own_reason or "an error"
+    if own_reason == "pause_turn":
+        reason = f"it paused more than {_MOST_PAUSES} times"
+    total = add_up(list(map(_tokens, replies)), turns=0, requests=0, retries=0)
     return Response(
-        id=reply.provider_response_id,
-        model=reply.model_name,
-        items=provider_messages.items_from(reply),
-        tokens=_tokens(reply),
+        id=last.provider_response_id,
+        model=last.model_name,
+        items=[item for reply in replies for item in provider_messages.items_from(reply)],
+        tokens=Tokens(**{field.name: getattr(total, field.name) for field in dataclasses.fields(Tokens)}),
         error=reply_cut_off(reason) if reason else None,
     )
 

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pydantic
+import pydantic_core
 from pydantic_ai import messages as ai
 
 from ptc_notebook.models.base import call_from
@@ -29,7 +30,11 @@ _ORIGIN = ("provider_name", "model_name", "canonical_system")
 
 def items_from(reply: ai.ModelResponse) -> list[Item]:
     origin = {name: value for name in _ORIGIN if (value := getattr(reply, name))}
-    return [_item(part, origin) for part in reply.parts if not _is_blank(part)]
+    items = [_item(part, origin) for part in reply.parts if not _is_blank(part)]
+    if items and reply.provider_details:  # pydantic-ai reads these from the history, as for a container's id.
+        details = pydantic_core.to_jsonable_python(reply.provider_details, bytes_mode="base64", fallback=str)
+        items[-1]["provider_data"][_DATA]["origin"] = origin | {"provider_details": details}
+    return items
 
 
 def _is_blank(part: ai.ModelResponsePart) -> bool:
@@ -61,7 +66,9 @@ def messages_from(items: Sequence[Item]) -> list[ai.ModelMessage]:
             continue
         # Some servers number their calls afresh in each reply, so a result belongs to the latest such call.
         names |= {item["call_id"]: item["name"] for item in turn if item.get("type") == "function_call"}
-        origin: dict[str, Any] = next(filter(None, (_own_data(item).get("origin") for item in turn)), {})
+        origin: dict[str, Any] = next(
+            filter(None, (_own_data(item).get("origin") for item in turn[::-1])), {}
+        )
         if parts := [part for item in turn for part in _response_parts(item)]:
             messages.append(ai.ModelResponse(parts, **origin))
     return messages

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from ptc_notebook.extras import importing_for
 from ptc_notebook.models import quirks
@@ -125,6 +125,14 @@ class ProviderModel(Model):
             )
         assert not isinstance(model, str)
         return await provider_api.send(model, request, stream=self._stream, timeout=self.timeout)
+
+    def request_body(self, request: Request) -> dict[str, Any]:
+        with importing_for(f"ProviderModel for {self._provider}", self._requirement()):
+            from ptc_notebook.models import provider_api
+
+        if self._provider not in provider_api.TAKE_OUR_POOL or not isinstance(self._model, str):
+            return super().request_body(request)
+        return provider_api.request_body(self._model, request, stream=self._stream)
 
     def _requirement(self) -> str:
         if self._family in ("anthropic", "google"):

@@ -10,6 +10,7 @@ No rule for reading a reply depends on which server sent it, since a proxy can s
 | A signature is in `extra_content`, at times in a delta of its own | Gemini | `CALL_FIELDS` |
 | Thinking is in the text, at times with no opening tag | vLLM, llama.cpp, Ollama | `thinking.py` |
 | Streamed calls have no `index`, or all have the same | Gemini, Ollama | `starts_new_call` |
+| Each streamed piece of a call has a fresh id | Some gateways | `starts_new_call` |
 | A call has no id, or its arguments are an object | Gemini, llama.cpp | `base.call_from` |
 | A reply with calls finishes as `stop` | Gemini, Ollama | The calls decide |
 | A chunk has no choices, or its choice has no delta | Azure | The reader skips it |
@@ -19,6 +20,7 @@ No rule for reading a reply depends on which server sent it, since a proxy can s
 | The usage holds the price that was charged | OpenRouter | `chat_tokens` |
 | An error comes inside a 200 or a stream | OpenRouter, vLLM, llama.cpp, LM Studio | `status_in` |
 | An error is a bare string, or is wrapped in a list | LM Studio, Gemini | `error_in` |
+| An error is an HTML page | Proxies | `page_title_or` |
 | A schema for the answer may be refused, or stop tool calls | Assumed of all | `is_openai` |
 | A tool's name may be longer than OpenAI allows | Assumed of all | `check_tool_names` |
 """
@@ -26,12 +28,15 @@ No rule for reading a reply depends on which server sent it, since a proxy can s
 from __future__ import annotations
 
 import dataclasses
+import html
+import json
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from ptc_notebook.models.base import CONTENT_FILTER, SERVER_FAULT, TOKEN_LIMIT
+from ptc_notebook.models.base import CONTENT_FILTER, SERVER_FAULT, SERVER_STOP, TOKEN_LIMIT
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.usage import Tokens
 
@@ -46,14 +51,20 @@ CUT_OFF_REASONS = {
     "model_length": TOKEN_LIMIT,
     "content_filter": CONTENT_FILTER,
     "repetition": "the model repeated itself",
+    **dict.fromkeys(["other", "image_other", "pause_turn"], SERVER_STOP),
     **dict.fromkeys(["abort", "aborted", "error", "insufficient_system_resource"], SERVER_FAULT),
 }
 """These values of `finish_reason` mean that the reply is not whole."""
 
+_SPENT_CODES = (
+    *("insufficient_quota", "credit_balance_exhausted", "billing_hard_limit_reached", "billing_not_active"),
+    *("usage_limit_exceeded", "organization_usage_limit_exceeded", "organization_spend_limit_exceeded"),
+    *("project_spend_limit_exceeded", "api_key_spend_limit_exceeded"),
+)
 _STATUS_OF_CODE = {
     "rate_limit_exceeded": 429,
     "rate_limit_error": 429,
-    "insufficient_quota": 429,
+    **dict.fromkeys(_SPENT_CODES, 429),
     "server_error": 500,
     "api_error": 500,
     "server_is_overloaded": 503,
@@ -87,16 +98,37 @@ def _add_detail(details: list[dict[str, Any]], piece: dict[str, Any]) -> None:
 
 
 def starts_new_call(piece: Mapping[str, Any], call: Mapping[str, Any]) -> bool:
-    """This says whether a streamed `piece` begins another call, though it has the index of `call`."""
+    """Say whether a streamed `piece` begins another call, though it has the index of `call`.
+
+    A new id proves nothing by itself: the piece must name a function, and `call` must be over.
+    """
+    new, held = piece.get("function") or {}, call["function"]
+    if not (new.get("name") and held["name"]):
+        return False
     if piece.get("id") and call.get("id"):
-        return bool(piece["id"] != call["id"])
-    named = (piece.get("function") or {}).get("name") and call["function"]["name"]
-    return bool(named and call["function"]["arguments"].rstrip().endswith("}") and _opens_arguments(piece))
+        return bool(
+            piece["id"] != call["id"] and (new["name"] != held["name"] or _is_whole(held["arguments"]))
+        )
+    opens = isinstance(new.get("arguments"), dict) or str(new.get("arguments")).lstrip().startswith("{")
+    return opens and _is_whole(held["arguments"])
 
 
-def _opens_arguments(piece: Mapping[str, Any]) -> bool:
-    arguments = piece["function"].get("arguments")
-    return isinstance(arguments, dict) or str(arguments).lstrip().startswith("{")
+def without_empty_tails(calls: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Drop each closing piece that looked like a new call: a fresh id, the same name, and no arguments."""
+    return [
+        call
+        for before, call in zip([None, *calls], calls, strict=False)
+        if not before
+        or call["function"]["arguments"]
+        or (call["index"], call["function"]["name"]) != (before["index"], before["function"]["name"])
+    ]
+
+
+def _is_whole(arguments: str) -> bool:
+    try:
+        return arguments.rstrip().endswith("}") and json.loads(arguments) is not None
+    except ValueError:
+        return False
 
 
 def tokens_in(document: Mapping[str, Any], read: str, written: str) -> Tokens:
@@ -138,6 +170,22 @@ def error_in(body: Any) -> Mapping[str, Any]:
     if isinstance(body, Mapping):
         return error_in(body["error"]) if body.get("error") else body
     return {"message": body} if body and isinstance(body, str) else {}
+
+
+def page_title_or(text: str) -> str:
+    """Return the title of an HTML page, or its first heading. Other text is returned as it is."""
+    if not re.match(r"\W{0,3}\s*<(!doctype html|!--|html|head|body|title|h1)", text, re.IGNORECASE):
+        return text
+    for tag in ("title", "h1"):
+        found = re.search(rf"<{tag}[^>]*>(.*?)</{tag}", text[:100_000], re.IGNORECASE | re.DOTALL)
+        if found and (words := html.unescape(re.sub(r"<[^>]*>", " ", found[1])).split()):
+            return f'an HTML page, "{" ".join(words)}"'
+    return "an HTML page with no title"
+
+
+def is_spent(error: Mapping[str, Any]) -> bool:
+    """Say whether an error means that credit or a quota is used up, which no wait will mend."""
+    return error.get("code") in _SPENT_CODES or error.get("type") in _SPENT_CODES
 
 
 def is_error_status(status: object) -> bool:

@@ -10,6 +10,7 @@ from ptc_notebook.models.base import BROKEN_STREAM, Request, Response, reply_cut
 from ptc_notebook.models.drafts import Drafts
 from ptc_notebook.models.failures import ReplyError, is_outside_setup
 from ptc_notebook.models.thinking import is_foreign_thinking
+from ptc_notebook.record import secrets
 from ptc_notebook.record.errors import Failure
 from ptc_notebook.record.setup import Item, Schema
 
@@ -57,7 +58,7 @@ def response_of(document: dict[str, Any]) -> Response:
         response.error = reply_cut_off(reason or "incomplete")
     elif status != "completed":
         error = quirks.error_in(document.get("error"))
-        said = error.get("message") or "no reason was given"
+        said = secrets.clean(str(error.get("message") or "no reason was given"))
         response.error = Failure(
             "model",
             f"The response has the status {status}, so nothing of it ran: {said}",

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import json
 import threading
 from collections.abc import Callable
 from typing import Any
 
 import openai
+
+from ptc_notebook.models.failures import ReplyError
 
 Document = dict[str, Any]
 # For any other type the client walks each event to build it again.
@@ -28,10 +31,16 @@ async def send(
         return await _send_from_thread(lambda: create(**arguments), feed)
     async with create(**arguments) as reply:
         if not _is_stream(reply):
-            return dict(await reply.json())
+            return _document(await reply.text())
         async for event in await reply.parse(to=openai.AsyncStream[Untyped]):
             feed(event)
     return None
+
+
+def _document(text: str) -> Document:
+    if text.lstrip().startswith("<"):  # A gateway's page, such as its sign-in, can come with a 200.
+        raise ReplyError(text)
+    return dict(json.loads(text))
 
 
 def _is_stream(reply: Any) -> bool:
@@ -50,7 +59,7 @@ async def _send_from_thread(create: Callable[[], Any], feed: Callable[[Document]
     def read() -> Document | None:
         with create() as reply:
             if not _is_stream(reply):
-                return dict(reply.json())
+                return _document(reply.text())
             for event in reply.parse(to=openai.Stream[Untyped]):
                 if abandoned.is_set():
                     break

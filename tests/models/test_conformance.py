@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import json
 import pickle
 import re
@@ -11,6 +12,7 @@ import pytest
 import ptc_notebook as ptc
 from ptc_notebook.models.asking import ask
 from ptc_notebook.models.base import Request
+from ptc_notebook.models.restoring import model_from_info
 from tests.support.provider_servers import SERVERS
 from tests.support.server import HANG, KEY, Raw, Reply, call, error, message, run_program, thinking
 from tests.support.shop import BOTH, payer, stock
@@ -204,18 +206,20 @@ def test_each_retry_is_ours_and_is_announced_with_its_wait(provider, waits):
     assert [event.wait for event in events if event.kind == "retry"] == waits
 
 
-@pytest.mark.parametrize(("status", "transient"), [(400, False), (401, True), (404, False), (529, True)])
+@pytest.mark.parametrize(
+    ("status", "transient"), [(400, False), (401, True), (402, True), (404, True), (529, True)]
+)
 def test_a_failure_says_whether_it_may_pass_and_holds_no_key(provider, status, transient, tmp_path):
     provider.fallback = error(status, f"Trouble with {KEY}")
     ptc.run("Hi.", tools=[stock], model=provider.model(max_retries=0)).save(tmp_path / "run.json")
     failure = ptc.load(tmp_path / "run.json").error
     assert (failure.kind, failure.transient, len(provider.requests)) == ("model", transient, 1)
-    assert f"answered {status}: Trouble with [key]. " in failure.message
+    assert f"answered {status}: Trouble with [redacted]. " in failure.message
 
 
-def test_a_server_that_hangs_meets_the_timeout(provider, waits):
+def test_a_server_that_hangs_meets_the_timeout_and_gets_one_more_chance(provider, waits):
     provider.fallback = HANG
-    run = ptc.run("Hi.", tools=[stock], model=provider.model(timeout=0.2, max_retries=1))
+    run = ptc.run("Hi.", tools=[stock], model=provider.model(timeout=0.2))
     assert (run.error.transient, run.usage.retries) == (True, 1)
     assert "did not answer within 0.2 s" in run.error.message
 
@@ -239,3 +243,66 @@ def test_runs_share_a_connection_and_a_model_outlives_its_event_loops(provider):
     assert len(provider.connections) <= 2  # The first may idle out while the price list loads.
     assert [asyncio.run(ptc.arun("Hi.", tools=[stock], model=model)).answer for _ in range(2)] == ["Hi."] * 2
     assert ptc.run("Hi.", tools=[stock], model=pickle.loads(pickle.dumps(model))).answer == "Hi."
+
+
+@streaming
+def test_a_response_has_the_name_that_the_server_reported(provider, stream):
+    provider.reported_model = "snapshot-2"
+    provider.will("Hi.")
+    model, settings = provider.model(stream=stream), {"max_tokens": 1000}
+    request = Request(items=[{"role": "user", "content": "Hi."}], settings=settings, record=None)
+    model.check()
+    assert asyncio.run(ask(model, request)).model == "snapshot-2"
+
+
+def test_a_renamed_model_reaches_the_same_server_with_the_same_key(provider):
+    provider.will("Hi.")
+    model = provider.model(prices={"input": 1, "output": 1}, max_retries=0)
+    other = model.renamed(f"{model.name}-b")
+    assert ptc.run("Hi.", tools=[stock], model=other).record.setup.model.name == f"{model.name}-b"
+    assert KEY in str(provider.headers[0])
+    assert (other.prices, other.max_retries, model.info.name) == (None, 0, model.name)
+
+
+def test_a_request_body_is_what_is_sent_and_needs_no_key_or_server(provider):
+    provider.will("Hi.")
+    tool = {"type": "function", "name": "f", "description": "F.", "parameters": {"type": "object"}}
+    request = Request(
+        items=[{"role": "user", "content": "Hi."}],
+        instructions="Be brief.",
+        tools=[tool],
+        settings={"temperature": 0.5, "extra_headers": {"x-key": "not-in-the-body"}},
+        record=None,
+    )
+    model = provider.model()
+    body = model_from_info(dataclasses.replace(model.info, own_endpoint=False)).request_body(request)
+    assert provider.requests == []
+    assert asyncio.run(ask(model, request)).error is None
+    assert provider.requests == [body]
+
+
+PAGE = b"<!DOCTYPE html><html><head><title>502 Bad\n Gateway &amp; more</title></head><body>x</body></html>"
+
+
+def test_a_proxys_page_gives_its_status_and_title(provider):
+    provider.fallback = Raw(PAGE, 502, {"content-type": "text/html"})
+    message = ptc.run("Hi.", tools=[stock], model=provider.model(max_retries=0)).error.message
+    assert ('502: an HTML page, "502 Bad Gateway & more"' in message, "<" in message) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("reply", "requests"),
+    [(error(409), 2), (error(400, x_should_retry="true"), 2), (error(503, x_should_retry="false"), 1)],
+)
+def test_a_conflict_is_retried_and_the_servers_own_word_is_obeyed(provider, waits, reply, requests):
+    provider.will(reply, "Hi.")
+    ptc.run("Hi.", tools=[stock], model=provider.model())
+    assert len(provider.requests) == requests
+
+
+def test_credentials_that_a_server_echoes_are_never_saved(provider, tmp_path):
+    header, field = f"hdr-{id(provider)}-canary", f"body-{id(provider)}-canary"
+    provider.fallback = error(400, f"Saw {header} and {field}")
+    settings = {"extra_headers": {"x-gateway": header}, "extra_body": {"api_key": field}}
+    run = ptc.run("Hi.", tools=[stock], model=provider.model(), settings=settings)
+    assert "Saw [redacted] and [redacted]" in run.error.message

@@ -54,3 +54,14 @@ def test_the_tier_that_served_the_request_sets_the_price(server, tier):
     )
     assert cost(server, "gpt-5", **asking) == listed("gpt-5", "openai", tier)
     assert cost(server, "gpt-5", served_on("default"), **asking) == listed("gpt-5", "openai")
+
+
+@pytest.mark.parametrize("prices", [None, {"input": 1, "output": 2}])
+def test_each_web_search_is_priced_and_an_opened_page_is_not(server, prices):
+    actions = [{"type": "search"}, {"type": "search"}, {"type": "open_page"}]
+    searches = [{"type": "web_search_call", "status": "completed", "action": action} for action in actions]
+    server.will([*searches, message("Hi.")], "Hi.")
+    model = server.model("gpt-5", prices=prices)
+    with_searches, without = (ptc.run("Hi.", tools=[stock], model=model).usage.cost for _ in range(2))
+    two = genai_prices.calc_price(genai_prices.Usage(web_searches=2), "gpt-5", provider_id="openai")
+    assert with_searches - without == pytest.approx(float(two.total_price)) != 0

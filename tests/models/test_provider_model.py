@@ -113,7 +113,7 @@ def test_a_model_object_keeps_its_client_and_does_not_retry_in_secret(claude):
     given = AnthropicModel("claude-sonnet-4-6", provider=AnthropicProvider(anthropic_client=client))
     claude.will(error(500, "Bad luck for a-key-of-my-own"))
     run = ptc.run("Hi.", tools=[stock], model=ptc.ProviderModel(given, max_retries=0))
-    assert (len(claude.requests), client.max_retries, "for [key]" in run.error.message) == (1, 5, True)
+    assert (len(claude.requests), client.max_retries, "for [redacted]" in run.error.message) == (1, 5, True)
 
 
 def test_a_model_object_serves_one_event_loop_after_another(claude):
@@ -194,3 +194,56 @@ def test_a_bare_name_of_another_provider_suggests_it(server, monkeypatch, name, 
     server.fallback = error(404, "No such model")
     assert f'ProviderModel("{meant}")' in ptc.run("Hi.", tools=[stock], model=name).error.message
     assert "ProviderModel" not in ptc.run("Hi.", tools=[stock], model="mistral:7b").error.message
+
+
+def claude_says(text, stop_reason="end_turn", **more):
+    usage = {"input_tokens": 100, "output_tokens": 20}
+    message = {"id": f"msg_{text}", "type": "message", "role": "assistant", "model": "claude-sonnet-4-6"}
+    content = [{"type": "text", "text": text}]
+    return Raw(message | {"content": content, "stop_reason": stop_reason, "usage": usage} | more)
+
+
+def ask_whole(claude, **options):
+    model = claude.model(stream=False)
+    return ptc.run("Docks?", tools=[stock], model=model, settings={"max_tokens": 1000}, **options)
+
+
+def test_a_paused_turn_is_sent_back_and_goes_on(claude):
+    claude.will(claude_says("Searching.", "pause_turn"), claude_says("22."))
+    run = ask_whole(claude)
+    assert (run.error, run.answer.endswith("22."), run.usage.total_tokens) == (None, True, 240)
+    assert claude.requests[1]["messages"][-1]["role"] == "assistant"
+
+
+def test_a_turn_that_never_stops_pausing_fails(claude):
+    claude.fallback = claude_says("Searching.", "pause_turn")
+    assert ("paused" in ask_whole(claude).error.message, len(claude.requests)) == (True, 11)
+
+
+def test_a_responses_provider_details_reach_the_next_request_also_from_a_file(tmp_path):
+    seen = []
+
+    def reply(messages, info):
+        seen.extend(m.provider_details for m in messages if isinstance(m, ModelResponse))
+        return ModelResponse([TextPart("Hi."), TextPart("There.")], provider_details={"container_id": "c1"})
+
+    model = ptc.ProviderModel(FunctionModel(reply))
+    ptc.run("Hi.", tools=[stock], model=model).save(tmp_path / "run.json")
+    ptc.run("Again.", tools=[stock], model=model, after=ptc.load(tmp_path / "run.json"))
+    assert seen == [{"container_id": "c1"}]
+
+
+def test_a_model_that_cannot_be_forced_says_so(claude):
+    model = AnthropicModel("claude-sonnet-4-6", profile={"supports_forced_tool_choice": False})
+    run = ptc.run("Hi.", tools=[stock], model=ptc.ProviderModel(model), tool_choice="required")
+    assert ("Leave out tool_choice" in run.error.message, run.error.transient) == (True, False)
+    assert claude.requests == []
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_geminis_other_is_no_answer(stream):
+    said = {"content": {"role": "model", "parts": [{"text": "There are 2"}]}, "finishReason": "OTHER"}
+    with contextlib.closing(GeminiServer()) as gemini:
+        gemini.will(Raw([{"candidates": [said]}] if stream else {"candidates": [said]}))
+        run = ptc.run("Docks?", tools=[stock], model=gemini.model(stream=stream))
+    assert (run.status, run.answer, run.error.cut_off) == ("failed", None, True)

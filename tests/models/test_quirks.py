@@ -98,8 +98,21 @@ def test_a_servers_own_fields_outlive_a_save(server, tmp_path):
             {"id": "b", "index": 1, "function": LAMP},
             {"id": "a", "index": 0, "function": {"name": "stock", "arguments": '"dock"}'}},
         ],
+        *(
+            [
+                {
+                    "id": f"{sku}_{n}",
+                    "index": index,
+                    "function": {"name": name if n else "stock", "arguments": piece},
+                }
+                for index, sku in zip(indexes, ("dock", "lamp"), strict=True)
+                for n, piece in enumerate(["", '{"sku"', f': "{sku}"', "}", ""][: 5 if indexes[1] else 4])
+            ]
+            for name in (None, "stock")
+            for indexes in ((0, 1), (0, 0))
+        ),
     ],
-    ids=["no index", "one index", "no ids", "objects", "interleaved"],
+    ids=["no index", "one index", "no ids", "objects", "interleaved", *["fresh ids"] * 4],
 )
 def test_streamed_calls_are_told_apart_and_run_though_the_reply_says_stop(server, calls):
     run = ask(server, stream(*({"tool_calls": [piece]} for piece in calls), finish="stop"), "25.")

@@ -84,3 +84,35 @@ def test_a_run_that_failed_on_a_request_resumes_without_running_a_tool_again(ser
     done = ptc.load(tmp_path / "run.json").resume(tools=[pay], model=server.model())
     assert (done.status, done.answer, paid) == ("completed", "Paid.", ["A"])
     assert server.requests[2] == server.requests[1]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "credit_balance_exhausted",
+        "organization_spend_limit_exceeded",
+        "project_spend_limit_exceeded",
+        "api_key_spend_limit_exceeded",
+        "organization_usage_limit_exceeded",
+        "usage_limit_exceeded",
+    ],
+)
+@pytest.mark.parametrize("in_stream", [False, True])
+def test_spent_credit_is_an_outage_and_is_never_retried(server, code, in_stream):
+    event = {"type": "error", "code": code, "message": "No more."}
+    server.fallback = Raw([event]) if in_stream else error(429, code=code, x_should_retry="true")
+    failure = ptc.run("Hi.", tools=[stock], model=server.model()).error
+    assert (len(server.requests), failure.transient, "Add credit" in failure.message) == (1, True, True)
+
+
+def test_a_sign_in_page_that_comes_with_a_200_is_named(server):
+    server.will(Raw(b"<html><h1>Sign <b>in</b></h1></html>", headers={"content-type": "text/html"}))
+    assert 'an HTML page, "Sign in"' in ptc.run("Hi.", tools=[stock], model=server.model()).error.message
+
+
+def test_text_settings_leave_the_answers_format_in_place():
+    record = ptc.run("Hi.", tools=[stock], model=ptc.ScriptedModel("Hi.")).record
+    settings = {"text": {"verbosity": "low"}}
+    request = ptc.Model.Request(items=[], output_schema={"type": "object"}, settings=settings, record=record)
+    text = ptc.OpenAIModel("gpt-5.6").request_body(request)["text"]
+    assert (text["verbosity"], text["format"]["schema"]) == ("low", {"type": "object"})

@@ -78,7 +78,7 @@ class Reply:
 
 @dataclass
 class Raw:
-    """A body as it is: a document, or a list of events to stream."""
+    """A body as it is: a document, bytes, or a list of events to stream."""
 
     body: object
     status: int = 200
@@ -180,7 +180,7 @@ class _Handler(BaseHTTPRequestHandler):
         if reply is HANG:
             return self.owner.closed.wait()
         streamed = isinstance(reply.body, list) and reply.stream
-        pieces = [self._event(e) for e in reply.body] if streamed else [json.dumps(reply.body).encode()]
+        pieces = [self._event(e) for e in reply.body] if streamed else [_as_bytes(reply.body)]
         headers = {"content-type": "text/event-stream" if streamed else "application/json"}
         if HANG not in pieces:
             headers["content-length"] = str(sum(map(len, pieces)))
@@ -209,6 +209,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def _as_bytes(body):
+    return body if isinstance(body, bytes) else json.dumps(body).encode()
 
 
 def pieces_of(text):
