@@ -141,7 +141,7 @@ def request_body(name: str, request: Request, *, stream: bool) -> dict[str, Any]
         return httpx2.Response(400, json={"error": {"message": "Not sent."}})
 
     async def attempt() -> None:
-        async with httpx2.AsyncClient(transport=httpx2.MockTransport(catch)) as pool:
+        async with httpx2.AsyncClient(transport=httpx2.MockTransport(catch), timeout=None) as pool:
             await send(build(name, {"api_key": "none"}, pool), request, stream=stream, timeout=None)
 
     with ThreadPoolExecutor(1) as thread:  # The caller's thread may be running an event loop.

@@ -271,7 +271,7 @@ def test_a_request_body_is_what_is_sent_and_needs_no_key_or_server(provider):
         items=[{"role": "user", "content": "Hi."}],
         instructions="Be brief.",
         tools=[tool],
-        settings={"temperature": 0.5, "extra_headers": {"x-key": "not-in-the-body"}},
+        settings={"max_tokens": 500, "extra_headers": {"x-key": "not-in-the-body"}},
         record=None,
     )
     model = provider.model()
