@@ -1,4 +1,4 @@
-"""This module waits for a coroutine from plain code, whether or not the caller is in an event loop.
+"""Wait for a coroutine from plain code, whether or not the caller is in an event loop.
 
 The coroutine runs on one lasting background loop, so that async clients can be used from run to run.
 Meanwhile the caller's thread runs the plain `def` tools, which may hold objects bound to it.
@@ -60,7 +60,7 @@ def _give_up_on(loop: asyncio.AbstractEventLoop) -> None:
 
 
 def wait_for(work: Callable[[CallerThread], Coroutine[Any, Any, T]]) -> T:
-    """An interrupt cancels the work, gives it a moment to stop, and is raised again."""
+    """Run `work` to its end. An interrupt cancels it, gives it a moment to stop, and is raised again."""
     shared = background_loop()
     context = contextvars.copy_context()
     # An async tool that calls a blocking form holds up the shared loop, for the runs within that one too.
@@ -68,7 +68,7 @@ def wait_for(work: Callable[[CallerThread], Coroutine[Any, Any, T]]) -> T:
         context.run(_holding_up_shared.set, True)
     loop = _start_loop() if context.get(_holding_up_shared) else shared
     inbox: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
-    stopped = threading.Event()
+    caller_thread, stopped = CallerThread(inbox), threading.Event()
     tasks: list[asyncio.Task[T]] = []
     context.run(pool.owner.set, stopped)
 
@@ -79,12 +79,13 @@ def wait_for(work: Callable[[CallerThread], Coroutine[Any, Any, T]]) -> T:
         inbox.put(None)
 
     def start() -> None:
-        tasks.append(loop.create_task(work(CallerThread(inbox))))
+        tasks.append(loop.create_task(work(caller_thread)))
         tasks[0].add_done_callback(finish)
 
     try:
-        loop.call_soon_threadsafe(start, context=context)
-        _serve(inbox)
+        with caller_thread.noticing_interrupts():
+            loop.call_soon_threadsafe(start, context=context)
+            _serve(inbox)
         return tasks[0].result()
     except BaseException:
         loop.call_soon_threadsafe(lambda: [task.cancel() for task in tasks])

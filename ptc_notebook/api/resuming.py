@@ -14,6 +14,7 @@ from ptc_notebook.engine.output_type import OutputType
 from ptc_notebook.engine.replaying import rest_of_tape
 from ptc_notebook.models.base import Model
 from ptc_notebook.models.restoring import model_from_info
+from ptc_notebook.record.endings import covered_by_approve_all, waiting
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.events import CallHeld, RunStarted
 from ptc_notebook.record.setup import tool_changes
@@ -55,10 +56,7 @@ def _check_pauses(record: Record) -> None:
 def decisions_from(decisions: Decisions, record: Record, has_approver: bool) -> dict[str, bool]:
     if not has_approver and len(record.starts) > _MOST_PAUSES:
         _check_pauses(record)
-    pending = {call.id: call for call in record.pending}
-    # A True that may be meant for the pending calls must not also repeat a write that may have happened.
-    if not (decisions is True and pending):
-        pending |= {call.id: call for call in record.in_doubt}
+    pending = {call.id: call for call in (covered_by_approve_all if decisions is True else waiting)(record)}
     if isinstance(decisions, bool):
         return dict.fromkeys(pending, decisions)
     can_go_on = has_approver and any(call.reason != "unknown" for call in pending.values())

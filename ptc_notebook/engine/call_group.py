@@ -1,4 +1,4 @@
-"""A call group holds the calls that are under way together."""
+"""Run calls together, and collect them as they finish."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ _TURNS_OF_A_QUICK_CALL = 2
 
 
 class CallGroup:
-    """On exit, a group cancels whatever is still under way. Its times are `time.monotonic()`."""
+    """The calls under way together. Leaving the group cancels them. Its times are `time.monotonic()`."""
 
     def __init__(self, path: CallPath, limits: Limits | None = None) -> None:
         self.overload: Failure | None = None
-        """This is set once the calls have carried more than `limits` allow. No more are started then."""
+        """Set once the calls have carried more than `limits` allow. No more are started then."""
         self._path = path
         self._limits = limits
         self._kept = 0
@@ -45,7 +45,8 @@ class CallGroup:
         self._cancel()
 
     def _cancel(self) -> None:
-        for _call, task in self._tasks.values():
+        for call, task in self._tasks.values():
+            self._path.cancelled.add(call.id)
             task.cancel()
 
     @property
@@ -60,7 +61,7 @@ class CallGroup:
             self._tasks[call.id] = call, self._loop.create_task(self._perform(call))
 
     async def landed(self, until: float) -> list[Call]:
-        """The calls that have finished since the last time, in order. It may return early with none."""
+        """Return the calls that finished since the last time, in order. It may return early with none."""
         if not self._landed and self._raised is None:
             self._waiter = self._loop.create_future()
             for _ in range(_TURNS_OF_A_QUICK_CALL):
@@ -79,7 +80,7 @@ class CallGroup:
         return landed
 
     async def wind_down(self, calls: Collection[Call], deadline: float) -> None:
-        """This starts no more of `calls`, and waits for those running: for a write, until `deadline`."""
+        """Start no more of `calls`, and wait for those running: for a write, until `deadline`."""
         for call, task in list(self._tasks.values()):
             if call.status != "running":
                 task.cancel()

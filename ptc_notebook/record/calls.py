@@ -16,7 +16,7 @@ from ptc_notebook.record.transitions import CALL_ENDINGS, PROGRAM_ENDINGS
 
 @dataclass(frozen=True, repr=False)
 class Call:
-    """A call is one use of a tool, by a program or by the model.
+    """One use of a tool, by a program or by the model.
 
     Its `id` is unique across runs, and stays the same when the run is resumed. `started` is in seconds
     since the run began, and None if the call never ran.
@@ -39,10 +39,10 @@ class Call:
     took_effect: bool = False
     played: bool = False
     reason: ev.HoldReason | None = None
-    """It needed a decision: for `approval`, as the `repeat` of a write, or as its outcome is `unknown`."""
+    """Why it needed a decision: for `approval`, as a write's `repeat`, or as its outcome is `unknown`."""
     approved: bool | None = None
     server_id: str | None = None
-    """The model's server gave the call this id, which other runs may use too."""
+    """The id that the model's server gave the call, which other runs may use too."""
     unrecorded: bool = False
 
     # Parsed on each access, so that no reader can change what was recorded.
@@ -64,7 +64,7 @@ class Call:
 
     @property
     def label(self) -> str:
-        """The label is the call on one line, as `get_stock({"sku":"dock"})`."""
+        """The call on one line, as `get_stock({"sku":"dock"})`."""
         return f"{self.tool}({shorten(self.arguments_json[:800].decode(errors='ignore'), 160)})"
 
     def __hash__(self) -> int:
@@ -76,7 +76,7 @@ class Call:
 
 @dataclass(frozen=True, repr=False)
 class Program:
-    """A program is one piece of JavaScript, with its calls in the order in which they were issued."""
+    """One piece of JavaScript, with its calls in the order in which they were issued."""
 
     id: str
     code: str
@@ -92,7 +92,7 @@ class Program:
     calls: list[Call] = field(default_factory=list)
     steps: list[ev.ProgramStepped] = field(default_factory=list)
     requests: int = 0
-    """This counts the model requests that a hosted program took, the one that wrote it included."""
+    """The model requests that a hosted program took, the one that wrote it included."""
     final_output: str | None = None
 
     @property
@@ -103,7 +103,7 @@ class Program:
 
     @property
     def images(self) -> list[str]:
-        """The images are what `image()` emitted, as data URLs."""
+        """What `image()` emitted, as data URLs."""
         return [url for step in self.steps for url in step.images]
 
     @property

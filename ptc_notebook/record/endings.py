@@ -9,6 +9,9 @@ from ptc_notebook.record.calls import Call
 from ptc_notebook.record.errors import Failure
 from ptc_notebook.record.state import Record
 
+UNREADABLE = b"null"
+"""In place of the arguments of a call that a damaged journal has lost."""
+
 
 def abandoned(call: Call, at: float, printed: str = "") -> ev.CallFinished:
     """Return the event that closes a call which nobody is waiting for any longer."""
@@ -27,9 +30,10 @@ def abandoned(call: Call, at: float, printed: str = "") -> ev.CallFinished:
 
 
 def closing(record: Record, at: float, error: Failure | None = None) -> Iterator[ev.Event]:
-    """With no `error` the run was interrupted, so a gated call that never ran stays pending."""
+    """Yield the events that close a run. With no `error` it was interrupted, and decisions stand."""
     for call in record.calls:
-        if call.finished or (error is None and call.status == "pending"):
+        is_decided = call.status == "queued" and call.approved is not None
+        if call.finished or (error is None and (call.status == "pending" or is_decided)):
             continue
         if error is None and call.status == "queued" and call.reason is not None:
             yield ev.CallHeld(at=at, call_id=call.id, reason=call.reason)
@@ -44,13 +48,27 @@ def closing(record: Record, at: float, error: Failure | None = None) -> Iterator
 
 def interrupted(record: Record, run_id: str) -> Record:
     """Return a closed copy of a record whose engine has died, or cannot be reached."""
-    closed, at = record.copy(), record.duration
-    if not closed.events or closed.id != run_id:
-        closed.apply(ev.RunStarted(at=at, setup=None if closed.events else closed.setup, run_id=run_id))
+    closed, at = started(record, run_id), record.duration
     if closed.status == "running":
         for event in [*closing(closed, at), ev.RunFinished(at=at, status="interrupted")]:
             closed.apply(event)
     return closed
+
+
+def started(record: Record, run_id: str) -> Record:
+    """Return a copy of a record in which the run `run_id` has begun."""
+    copy = record.copy()
+    if not copy.events or copy.id != run_id:
+        copy.apply(
+            ev.RunStarted(at=record.duration, setup=None if copy.events else copy.setup, run_id=run_id)
+        )
+    return copy
+
+
+def lost_calls(record: Record) -> list[ev.UnusedCall]:
+    """Return what is known of the calls that a damaged journal lost. A tool's name may be empty."""
+    endings = (event for event in record.events if type(event) is ev.RunFinished)
+    return [call for end in endings if end.status == "interrupted" and end.error for call in end.unused]
 
 
 def waiting(record: Record) -> list[Call]:

@@ -1,4 +1,4 @@
-"""This module has the exceptions that users meet, and the failure that a run or a program holds."""
+"""The exceptions that users meet, and the failure that a run or a program holds."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ FailureKind = Literal["syntax", "exception", "limit", "stalled", "crashed", "too
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """A failure says why a run or a program did not complete. `line` counts from 1 in the program."""
+    """Why a run or a program did not complete. `line` counts from 1 in the program."""
 
     kind: FailureKind
     message: str
@@ -42,7 +42,7 @@ class ShortError(Exception):
 
 
 class ConfigError(ShortError, ValueError):
-    """The set-up has a mistake. This is raised before anything is sent or run."""
+    """The set-up has a mistake. Raised before anything is sent or run."""
 
 
 class RunError(ShortError):
@@ -54,7 +54,7 @@ class RunError(ShortError):
 
 
 class ToolError(Exception):
-    """A tool or a guardrail raises this to answer the caller with `{"error": message}`.
+    """Raised by a tool or a guardrail to answer the caller with `{"error": message}`.
 
     A write that raises it declares that it changed nothing, so the call may be tried again.
     """
@@ -64,18 +64,18 @@ class ToolError(Exception):
 
 
 class NotRecorded(ToolError):
-    """A tool that answers from recorded runs raises this for a call that none of them holds."""
+    """Raised by a tool that answers from recorded runs, for a call that none of them holds."""
 
 
 @dataclass(eq=False)
 class MayHaveActed(Exception):
-    """A tool from elsewhere raises this when it has failed, and may have changed something."""
+    """Raised by a connector's tool that has failed, and may have changed something."""
 
     message: str
     status: Literal["error", "rejected", "unknown"]
     detail: str = ""
     result_json: bytes | None = None
-    """The caller receives this in place of `{"error": message}`."""
+    """What the caller receives in place of `{"error": message}`."""
     outage: bool = False
     """The service could not be reached, or answered 408, 429 or 5xx."""
 
@@ -84,10 +84,10 @@ class MayHaveActed(Exception):
 
 
 class EndsRun(Exception):
-    """This carries, as its `__cause__`, an exception that must stop the run, whoever called the tool."""
+    """Carries, as its `__cause__`, an exception that must stop the run, whoever called the tool."""
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence with the names nearest to `name`, led by a space; empty when none is near."""
+    """Return a sentence with the names nearest to `name`, led by a space; empty when none is near."""
     near = difflib.get_close_matches(name, list(known), n=3)
     return f" Did you mean {' or '.join(near)}?" if near else ""

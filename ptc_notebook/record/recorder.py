@@ -1,4 +1,4 @@
-"""A recorder adds events to a record as they happen, and tells whoever is listening."""
+"""Add events to a record as they happen, without credentials, and tell whoever is listening."""
 
 from __future__ import annotations
 
@@ -8,12 +8,16 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from ptc_notebook.record.events import PUBLIC_KINDS, Event
+import orjson
+
+from ptc_notebook.record import secrets
+from ptc_notebook.record.events import PUBLIC_KINDS, CallFinished, Event, TurnFinished
+from ptc_notebook.record.json_bytes import dumps
 from ptc_notebook.record.state import Record
 
 
 class Watcher(ABC):
-    """A live view passes a watcher as `on_event`, and reads the growing record at its own pace."""
+    """An `on_event` that reads the growing record at its own pace, as a live view does."""
 
     @abstractmethod
     def watch(self, record: Record) -> None: ...
@@ -23,6 +27,9 @@ Listener = Callable[[Event], object] | Watcher
 
 current_record: contextvars.ContextVar[Record | None] = contextvars.ContextVar("ptc_record", default=None)
 """While an engine runs, its tools and its `on_event` find the growing record here."""
+
+
+_MAY_HOLD_CREDENTIALS = {"call_finished", "program_finished", "retry", "turn_finished", "run_finished"}
 
 
 class Recorder:
@@ -41,6 +48,8 @@ class Recorder:
         return time.perf_counter() - self._origin
 
     def emit(self, event: Event) -> None:
+        if event.kind in _MAY_HOLD_CREDENTIALS:
+            _clean(event)
         self.record.apply(event)
         if self._on_change is not None:
             self._on_change()
@@ -53,3 +62,21 @@ class Recorder:
             if not self._warned:
                 self._warned = True
                 warnings.warn(f"on_event raised {error!r} on {event.kind}. The run goes on.", stacklevel=1)
+
+
+def _clean(event: Event) -> None:
+    """Take credentials out of an event's errors and prints. Callers and models read these from the record."""
+    if failure := getattr(event, "error", None) or getattr(event, "failure", None):
+        # In place, since the engine passes one failure from event to event.
+        object.__setattr__(failure, "message", secrets.clean(failure.message))
+    if type(event) is CallFinished:
+        event.detail, event.printed = secrets.clean(event.detail), secrets.clean(event.printed)
+        if event.status != "ok" and event.result_json and not event.played:
+            said = orjson.loads(event.result_json)
+            if (cleaned := secrets.clean_json(said)) != said:
+                event.result_json = dumps(cleaned)
+    elif type(event) is TurnFinished:  # A hosted tool's error comes inside an item.
+        event.items = tuple(
+            item | {"error": secrets.clean_json(item["error"])} if item.get("error") else item
+            for item in event.items
+        )

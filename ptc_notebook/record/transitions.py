@@ -44,7 +44,7 @@ _NEXT: dict[str, dict[str, set[str]]] = {
 
 
 def advance(subject: Literal["run", "program", "call"], before: str, after: Status) -> Status:
-    """This gives `after`, or raises `ValueError` if that status may not follow `before`."""
+    """Return `after`, or raise `ValueError` if that status may not follow `before`."""
     if after not in _NEXT[subject].get(before, ()):
         raise ValueError(f"a {subject} goes from {before} to {after}")
     return after

@@ -59,4 +59,6 @@ def _check_size(text: str, path: Path) -> None:
         if total > _MOST_VALUES or len(enclosing) > _DEEPEST:
             limit = f"{_MOST_VALUES:,} values, nested {_DEEPEST} deep"
             line = getattr(event.start_mark, "line", 0) + 1
-            raise ConfigError(f"{path}, line {line}: this is past the limit of {limit}.", code="file-too-large")
+            raise ConfigError(
+                f"{path}, line {line}: this is past the limit of {limit}.", code="file-too-large"
+            )

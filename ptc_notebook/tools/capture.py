@@ -1,4 +1,4 @@
-"""A capture tells a running tool which call it serves, and keeps what it prints on that call."""
+"""Tell a running tool which call it serves, and keep what it prints on that call."""
 
 from __future__ import annotations
 
@@ -8,14 +8,16 @@ import threading
 from collections.abc import Iterable
 from typing import Any, Self
 
+from ptc_notebook.record import secrets
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.text import valid_unicode
 
 _MOST_PRINTED = 64 * 1024
+_MOST_HELD = _MOST_PRINTED + 4096  # A credential that the cut would split can still be found.
 
 
 class Capture:
-    """A capture is entered round a tool's code, on whichever thread or task runs it."""
+    """A context that is entered round a tool's code, on whichever thread or task runs it."""
 
     __slots__ = ("_length", "_pieces", "_token", "call")
 
@@ -34,25 +36,25 @@ class Capture:
         streams.release()
 
     def write(self, text: str) -> None:
-        if self._length < _MOST_PRINTED:
-            self._pieces.append(text[: _MOST_PRINTED - self._length])
+        if self._length < _MOST_HELD:
+            self._pieces.append(text[: _MOST_HELD - self._length])
         self._length += len(text)
 
     @property
     def printed(self) -> str:
         if not self._length:
             return ""
-        cut = self._length - _MOST_PRINTED
-        return valid_unicode("".join(self._pieces)) + (
-            f"\n[{cut:,} more characters not kept]" if cut > 0 else ""
-        )
+        text, cut = valid_unicode("".join(self._pieces)), self._length - _MOST_PRINTED
+        if cut <= 0:
+            return text
+        return f"{secrets.clean(text)[:_MOST_PRINTED]}\n[{cut:,} more characters not kept]"
 
 
 _current: contextvars.ContextVar[Capture | None] = contextvars.ContextVar("ptc_call", default=None)
 
 
 def current_call() -> Call | None:
-    """This gives the call that the running tool is serving, or None outside a run.
+    """Return the call that the running tool is serving, or None outside a run.
 
     Its `id` is the same after a pause and resume, so it can serve as an idempotency key.
     """
@@ -61,7 +63,7 @@ def current_call() -> Call | None:
 
 
 class _Router:
-    """A router stands in for a stream. `redirect_stdout` would also take what other threads print."""
+    """A stand-in for a stream. `redirect_stdout` would also take what other threads print."""
 
     def __init__(self) -> None:
         self.stream: Any = None
@@ -82,7 +84,7 @@ class _Router:
 
 
 class _Streams:
-    """This keeps routers on stdout and stderr for as long as any tool is running."""
+    """The routers on stdout and stderr, in place for as long as any tool is running."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -1,4 +1,4 @@
-"""This module runs a tool's function on the right thread, within its timeout, and keeps its prints."""
+"""Run a tool's function on the right thread, within its timeout, and keep its prints."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ptc_notebook.tools.threads import CallerThread, awaited, run_here, run_on_n
 
 
 class TimedOut(Exception):
-    """The tool's `timeout` passed. This is no TimeoutError, which the tool itself may raise."""
+    """The tool's `timeout` passed. Not a TimeoutError, which the tool itself may raise."""
 
 
 def runs_on_caller_thread(tool: Tool) -> bool:
@@ -23,7 +23,7 @@ def runs_on_caller_thread(tool: Tool) -> bool:
 
 
 def advice_on_threads(tool: Tool, error: BaseException) -> str | None:
-    """This gives the fix, if the tool failed on a connection that belongs to another thread."""
+    """Return the fix, if the tool failed on a connection that belongs to another thread."""
     if not (isinstance(error, sqlite3.ProgrammingError) and "same thread" in str(error)):
         return None
     share = "open the connection with sqlite3.connect(..., check_same_thread=False)."
@@ -36,7 +36,7 @@ def advice_on_threads(tool: Tool, error: BaseException) -> str | None:
 
 
 def execute(tool: Tool, bound: Bound, capture: Capture, caller_thread: CallerThread) -> Awaitable[bytes]:
-    """This gives the tool's result as JSON."""
+    """Call the tool, and return its result as JSON."""
     timeout = tool.options.get("timeout")
     if timeout is None:
         return _execute(tool, bound, capture, caller_thread)

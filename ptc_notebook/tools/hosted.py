@@ -1,4 +1,4 @@
-"""A hosted tool runs at OpenAI, such as a remote MCP server or the code interpreter.
+"""Define a tool that runs at OpenAI, such as a remote MCP server or the code interpreter.
 
 Only the `HostedTool` holds the whole definition. Its `spec`, which is all that is saved, shown or
 exported, has none of its secrets.
@@ -10,8 +10,8 @@ import functools
 import json
 from collections.abc import Mapping
 from typing import Any, NoReturn, Self, Unpack
-from urllib.parse import urlsplit
 
+from ptc_notebook.record import secrets
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.setup import ToolSpec
 from ptc_notebook.tools.definition import Tool, listing_options
@@ -32,15 +32,18 @@ _NOT_HOSTED = {
 
 
 def without_secrets(definition: Mapping[str, Any]) -> dict[str, Any]:
-    """This copies a definition without its credentials, or the parts of its address that can hold some."""
+    """Copy a definition without its credentials, and register them."""
+    secrets.register(definition.get("authorization"))
+    secrets.register_headers(definition.get("headers"))
+    secrets.register(*(secret.get("value") for secret in definition.get("domain_secrets") or ()))
     kept = {
         key: without_secrets(value) if isinstance(value, dict) else value
         for key, value in definition.items()
         if not (key in _SECRET_FIELDS and value)
     }
     if isinstance(address := kept.get("server_url"), str):
-        url = urlsplit(address)
-        kept["server_url"] = url._replace(netloc=url.netloc.rpartition("@")[2], query="").geturl()
+        secrets.register_url(address)
+        kept["server_url"] = secrets.clean_url(address)
     return kept
 
 
@@ -53,7 +56,9 @@ class HostedTool(Tool):
         given |= {key: value for key, value in options.items() if value is not None}
 
         def runs_at_openai(*_: object) -> NoReturn:
-            raise ConfigError(f"{name} runs at OpenAI, and cannot be called from Python.")
+            raise ConfigError(
+                f"{name} runs at OpenAI, and cannot be called from Python.", code="hosted-tool-called"
+            )
 
         runs_at_openai.__name__ = name
         super().__init__(runs_at_openai, **given)
@@ -63,13 +68,20 @@ class HostedTool(Tool):
             fix = (
                 'An MCP definition has "require_approval".' if option == "needs_approval" else "Leave it out."
             )
-            raise ConfigError(f"{name} runs at OpenAI, so it cannot take `{option}`. {fix}")
+            raise ConfigError(
+                f"{name} runs at OpenAI, so it cannot take `{option}`. {fix}", code="hosted-tool-option"
+            )
         super()._check_options(name)
         kind = self._whole["type"]
         if "programmatic" in (self.options.get("allowed_callers") or ()) and kind not in _TAKE_CALLERS:
-            raise ConfigError(f'The API lets no program call {name}. Give it allowed_callers=["direct"].')
+            raise ConfigError(
+                f'The API lets no program call {name}. Give it allowed_callers=["direct"].',
+                code="hosted-tool-option",
+            )
         if self.options.get("defer_loading") and kind != "mcp":
-            raise ConfigError(f"The API cannot defer {name}. Leave defer_loading out.")
+            raise ConfigError(
+                f"The API cannot defer {name}. Leave defer_loading out.", code="hosted-tool-option"
+            )
 
     def _describe(self, name: str, description: str) -> ToolSpec:
         whole = self._whole
@@ -87,12 +99,13 @@ class HostedTool(Tool):
 
     @property
     def withheld(self) -> list[str]:
-        """This names the fields of the definition that `spec` lacks, or has only part of."""
+        """The fields of the definition that `spec` lacks, or has only part of."""
         shown = self.spec.definition or {}
         return [key for key, value in self._whole.items() if shown.get(key) != value]
 
     def with_secrets(self, definition: dict[str, Any]) -> dict[str, Any]:
-        """This puts the secrets back into the tool's entry in a request."""
+        """Put the secrets back into the tool's entry in a request."""
+        without_secrets(self._whole)  # On an executor, this process has yet to register them.
         return definition | self._whole
 
     def __get__(self, instance: object, owner: type | None = None) -> Self:
@@ -100,30 +113,39 @@ class HostedTool(Tool):
 
 
 def _checked(definition: object) -> dict[str, Any]:
-    """This returns a copy. No message quotes the definition, since it can hold secrets."""
+    """Return a copy. No message quotes the definition, since it can hold secrets."""
     if not isinstance(definition, Mapping) or not isinstance(definition.get("type"), str):
         raise ConfigError(
             'hosted_tool takes the API\'s definition as a dict with a "type", such as '
-            '{"type": "code_interpreter", "container": {"type": "auto"}}.'
+            '{"type": "code_interpreter", "container": {"type": "auto"}}.',
+            code="bad-hosted-tool",
         )
     kind = definition["type"]
     if kind in _NOT_HOSTED:
-        raise ConfigError(f"hosted_tool does not take the type {kind}. {_NOT_HOSTED[kind]}")
+        raise ConfigError(
+            f"hosted_tool does not take the type {kind}. {_NOT_HOSTED[kind]}", code="not-a-hosted-tool"
+        )
     if kind == "mcp" and not (isinstance(definition.get("server_label"), str) and definition["server_label"]):
-        raise ConfigError('An MCP definition needs a "server_label", which names its tools.')
+        raise ConfigError(
+            'An MCP definition needs a "server_label", which names its tools.', code="bad-hosted-tool"
+        )
     if kind == "tool_search" and definition.get("execution") == "client":
-        raise ConfigError('For a search that runs here, defer your tools and use route="local".')
+        raise ConfigError(
+            'For a search that runs here, defer your tools and use route="local".', code="not-a-hosted-tool"
+        )
     try:
         whole: dict[str, Any] = json.loads(json.dumps(dict(definition)))
         without_secrets(whole)
-    except (TypeError, ValueError):
-        raise ConfigError(f"The {kind} definition must hold only JSON values and valid addresses.") from None
+    except (TypeError, ValueError, AttributeError):
+        raise ConfigError(
+            f"The {kind} definition must hold only JSON values and valid addresses.", code="bad-hosted-tool"
+        ) from None
     return whole
 
 
 @listing_options(_OPTIONS)
 def hosted_tool(definition: Mapping[str, Any], **options: Unpack[ToolOptions]) -> Tool:
-    """This makes a tool that runs at OpenAI, such as a remote MCP server or the code interpreter.
+    """Make a tool that runs at OpenAI, such as a remote MCP server or the code interpreter.
 
     Args:
         definition: Its entry in the `tools` of a Responses request. Its `authorization` and `headers` are
@@ -139,5 +161,5 @@ async def _approve(**_: Any) -> dict[str, bool]:
 
 @functools.cache
 def approval_gate() -> Tool:
-    """An MCP approval request calls this tool, so that it is held and decided as any other call is."""
+    """Return the tool that an MCP approval request calls, so that it is decided like any other call."""
     return Tool(_approve, needs_approval=True, allowed_callers=["direct", "programmatic"])

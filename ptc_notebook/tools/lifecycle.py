@@ -11,12 +11,14 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
-from collections.abc import Awaitable, Callable
+import re
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import orjson
 
+from ptc_notebook.record import secrets
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.endings import abandoned
 from ptc_notebook.record.errors import (
@@ -35,10 +37,12 @@ from ptc_notebook.record.events import (
     CallRunning,
     CallStatus,
     HoldReason,
+    UnusedCall,
 )
 from ptc_notebook.record.items import APPROVAL_REQUEST
 from ptc_notebook.record.json_bytes import dumps
 from ptc_notebook.record.recorder import Recorder
+from ptc_notebook.record.setup import Write
 from ptc_notebook.record.text import shorten, valid_unicode
 from ptc_notebook.tools.arguments import Bound
 from ptc_notebook.tools.capture import Capture
@@ -46,7 +50,7 @@ from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.encoding import InvalidResult
 from ptc_notebook.tools.execution import TimedOut, advice_on_threads, execute
 from ptc_notebook.tools.hosted import approval_gate
-from ptc_notebook.tools.repeats import Hold, Ledger
+from ptc_notebook.tools.repeats import Hold, Ledger, LostCalls
 from ptc_notebook.tools.slots import Slots
 from ptc_notebook.tools.threads import CallerThread, Exited, Interrupted
 from ptc_notebook.tools.toolbox import Toolbox
@@ -57,7 +61,7 @@ _LONGEST_MESSAGE = 4000
 
 @dataclass(slots=True)
 class Outcome:
-    """An outcome says how a call ended. The fields are those of `CallFinished`."""
+    """How a call ended. The fields are those of `CallFinished`."""
 
     status: CallStatus
     result_json: bytes | None = None
@@ -73,7 +77,7 @@ class Outcome:
     def of_error(
         cls, status: CallStatus, message: str, detail: str = "", took_effect: bool = False
     ) -> Outcome:
-        result = dumps({"error": shorten(valid_unicode(message), _LONGEST_MESSAGE)})
+        result = dumps({"error": shorten(secrets.clean(valid_unicode(message)), _LONGEST_MESSAGE)})
         return cls(status, result, None, detail, took_effect)
 
     @classmethod
@@ -89,7 +93,7 @@ class Outcome:
 
 Approver = Callable[[Call], Any]
 Interceptor = Callable[[Call, Callable[[], Awaitable[Outcome]]], Awaitable[Outcome]]
-"""An interceptor wraps a tool's execution. It answers the call, or awaits its second argument."""
+"""A wrapper of a tool's execution. It answers the call, or awaits its second argument."""
 
 
 class CallPath:
@@ -103,12 +107,15 @@ class CallPath:
         *,
         has_programs: bool = True,
         before_call: Callable[[Call, bool], None] | None = None,
+        other_writes: Callable[[], Iterable[Write]] = tuple,
     ) -> None:
         self.tools = tools
         self.cause: BaseException | None = None
-        """This is the exception behind the first call that ended the run."""
+        """The exception behind the first call that ended the run."""
         self.has_held = bool(recorder.record.calls)
-        """This is false only if no call can be pending, which saves looking through them."""
+        """False only if no call can be pending, which saves looking through them."""
+        self.cancelled: set[str] = set()
+        """The ids of calls that were told to stop. A tool's `except:` may hide that, so no result counts."""
         self._recorder = recorder
         self._setup = recorder.record.setup
         self._caller_thread = caller_thread
@@ -117,14 +124,16 @@ class CallPath:
         self._is_interrupted = False
         self._interceptor = interceptor
         self._slots = Slots(self._setup.limits.concurrency)
-        self._writes = Ledger(tools, recorder.record.writes)
+        made = recorder.record.writes
+        self._writes = Ledger(tools, lambda: [*made, *other_writes()])
+        self._lost = LostCalls(recorder.record)
 
     def can_decide(self, call: Call) -> bool:
-        """An approver is never asked whether to repeat a write that may have happened."""
+        """Tell whether the approver may decide. It is never asked to repeat a call that may have happened."""
         return self._approver is not None and call.reason != "unknown"
 
     async def perform(self, call: Call) -> None:
-        """This takes a queued call as far as it can go."""
+        """Take a queued call as far as it can go."""
         capture = Capture(call)
         try:
             outcome = await self._attempt(call, capture)
@@ -133,16 +142,18 @@ class CallPath:
             if call.status == "running":
                 self.abandon(call, capture.printed)
             raise
-        if outcome is not None:
+        if call.id in self.cancelled and call.status == "running":
+            self.abandon(call, capture.printed)
+        elif outcome is not None:
             self.finish(call, outcome, capture.printed)
 
     def abandon(self, call: Call, printed: str = "") -> None:
-        """This closes a call that nobody is waiting for any longer."""
+        """Close a call that nobody is waiting for any longer."""
         if not call.finished:
             self._recorder.emit(abandoned(call, self._recorder.now(), printed))
 
     def finish(self, call: Call, outcome: Outcome, printed: str = "") -> None:
-        if call.reason == "unknown" and call.started is None:  # Its first attempt may still have happened.
+        if call.reason == "unknown" and call.status != "running":  # Its first attempt may have happened.
             outcome = dataclasses.replace(outcome, status="unknown", took_effect=True)
         if not call.finished:
             self._recorder.emit(
@@ -176,12 +187,18 @@ class CallPath:
             return Outcome.of_error("error", str(error))
         except Exception as error:  # From a validator of the user's.
             return Outcome.of_error("error", f"Bad arguments: {summary(error)}", where_raised(error))
+        if call.reason != "unknown" and (lost := self._lost.take(call)):
+            if lost.result_json is not None:
+                return self._recovered(call, tool, lost)
+            if not tool.is_read:
+                self._hold(call, "unknown")
+                return None
         for guardrail in tool.options.get("tool_input_guardrails") or ():
             if objection := await self._objection(call, "input guardrail", guardrail):
                 return objection
         if not tool.spec.writes:
             return await self._run(call, tool, bound, capture)
-        hold = self._writes.hold(call.id, call.tool, tool, call.arguments_json)
+        hold = self._writes.hold(call)
         outcome = await self._seek_approval(call, tool, hold)
         if outcome is None and call.status != "pending":
             hold.take()
@@ -189,6 +206,17 @@ class CallPath:
         if outcome is not None and not outcome.took_effect:
             hold.release()
         return outcome
+
+    def _recovered(self, call: Call, tool: Tool, lost: UnusedCall) -> Outcome:
+        """Answer a call with the result that was read from beyond the damage in its run's journal."""
+        if tool.spec.writes and lost.took_effect:
+            self._writes.hold(call).take()
+        self._recorder.emit(CallRunning(at=self._recorder.now(), call_id=call.id))
+        return Outcome(lost.status, lost.result_json, None, lost.detail, lost.took_effect, played=True)
+
+    def _hold(self, call: Call, reason: HoldReason) -> None:
+        self.has_held = True
+        self._recorder.emit(CallHeld(at=self._recorder.now(), call_id=call.id, reason=reason))
 
     def _tool_for(self, call: Call) -> Tool:
         if call.item is not None and self._recorder.record.items[call.item].get("type") == APPROVAL_REQUEST:
@@ -202,18 +230,17 @@ class CallPath:
         return tool
 
     async def _seek_approval(self, call: Call, tool: Tool, hold: Hold) -> Outcome | None:
-        """This gives none when the call may run, or has been left pending."""
+        """Return the refusal, or None if the call may run or has been left pending."""
         try:
             if call.approved is None:
                 gate = tool.options.get("needs_approval", False)
                 asked = await self._caller_thread.callback(gate, call) if callable(gate) else gate
-                # It is held even while it waits, so that its twin is shown as a repeat.
+                # Reserve the write before approval, so that an identical call is flagged.
                 reason: HoldReason | None = "repeat" if hold.is_repeat else "approval" if asked else None
                 hold.take()
                 if reason is None:
                     return None
-                self.has_held = True
-                self._recorder.emit(CallHeld(at=self._recorder.now(), call_id=call.id, reason=reason))
+                self._hold(call, reason)
                 if self._approver is None:
                     return None
                 answer = await self._caller_thread.callback(self._approver, call)
@@ -247,7 +274,7 @@ class CallPath:
 
     async def _run(self, call: Call, tool: Tool, bound: Bound, capture: Capture) -> Outcome:
         async with self._slots[tool]:
-            if self._is_interrupted:
+            if self._is_interrupted or self._caller_thread.is_interrupted:
                 raise Interrupted
             if self.cause is not None or call.finished:
                 return Outcome("rejected", detail="Not run: another call had ended the run.")
@@ -299,9 +326,11 @@ class CallPath:
         return outcome
 
     async def _recover(self, call: Call, tool: Tool, error: BaseException) -> Outcome:
-        """This gives what the caller receives after an exception or an invalid result."""
+        """Return what the caller receives after an exception or an invalid result."""
         if isinstance(error, InvalidResult):
-            error.args = (_after_running(tool, str(error)),)
+            is_guarded = bool(tool.options.get("tool_output_guardrails"))
+            error.args = (_after_running(tool, _without_content(tool, error) if is_guarded else str(error)),)
+            error.__cause__ = error.__context__ = None
         place = where_raised(error) or where_defined(tool.function)
         if advice := advice_on_threads(tool, error):
             place = f"{place}\n{advice}"
@@ -327,8 +356,22 @@ class CallPath:
         return Outcome("error", failure=Failure("tool", message, call.line), detail=message)
 
 
+def _without_content(tool: Tool, error: InvalidResult) -> str:
+    """Describe an invalid result that no output guardrail has seen, by its schema's names alone."""
+    schema, path = dumps(tool.spec.output_schema).decode(), "result"
+    place = re.match(r"result((?:\.\w+|\[\d+\])*)", str(error))
+    for step in re.findall(r"\.\w+|\[\d+\]", place[1]) if place else ():
+        if step[0] == "." and f'"{step[1:]}"' not in schema:
+            break
+        path += step
+    return (
+        f"{path} is not valid. Its content is withheld, since the tool's output guardrails see only valid "
+        "results. Call the function yourself to look at it."
+    )
+
+
 def _after_running(tool: Tool, problem: str) -> str:
-    """A refused result must not read as a write that failed, or its caller would try again."""
+    """Say that the tool ran. If a refused result read as a failed write, its caller would try again."""
     if not (tool.spec.writes or tool.spec.unknown_effect):
         return problem
     effect = "its write counts as made" if tool.spec.writes else "may have changed something"

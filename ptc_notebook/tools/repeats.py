@@ -1,21 +1,25 @@
-"""The ledger tells a write that a run has already made, or is about to make, from a new one."""
+"""Tell a call that has already been made, or may have been, from a new one."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
+from ptc_notebook.record.calls import Call
+from ptc_notebook.record.endings import UNREADABLE, lost_calls
+from ptc_notebook.record.events import UnusedCall
 from ptc_notebook.record.setup import Write
+from ptc_notebook.record.state import Record
 from ptc_notebook.tools.arguments import canonical
-from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.toolbox import Toolbox
 
 _EARLIER = ""
-"""In place of a call's id, for a write from before a pause or from the run that this one continues."""
+"""In place of a call's id, for a write from before a pause or from another run."""
 
 
 class Hold:
-    """A call holds a write while it may make it, so that another like it counts as a repeat."""
+    """A call's reservation of a write, which makes an identical call count as a repeat."""
 
     def __init__(self, call_id: str, holders: list[set[str]]) -> None:
         self._id, self._holders = call_id, holders
@@ -34,13 +38,47 @@ class Hold:
 
 
 class Ledger:
-    def __init__(self, tools: Toolbox, earlier: Iterable[Write]) -> None:
-        self._holders: dict[tuple[str, bytes], set[str]] = defaultdict(set)
-        for write in earlier:
-            if write.tool in tools:
-                self.hold(_EARLIER, write.tool, tools[write.tool], write.arguments_json).take()
+    """The writes that a run has made or reserved. `earlier` is read only when the first write is checked."""
 
-    def hold(self, call_id: str, name: str, tool: Tool, arguments_json: bytes) -> Hold:
+    def __init__(self, tools: Toolbox, earlier: Callable[[], Iterable[Write]]) -> None:
+        self._tools, self._earlier = tools, earlier
+        self._holders: dict[tuple[str, bytes], set[str]] = defaultdict(set)
+        self._unreadable: set[str] = set()
+        """The tools that made a write whose arguments were lost, so that any call may repeat it."""
+
+    def hold(self, call: Call) -> Hold:
+        earlier, self._earlier = self._earlier(), tuple
+        for write in earlier:
+            if write.arguments_json == UNREADABLE:
+                self._unreadable.add(write.tool)
+            elif write.tool in self._tools:
+                Hold(_EARLIER, self._holders_of(write)).take()
+        return Hold(call.id, [*self._holders_of(call), *([{_EARLIER}] * (call.tool in self._unreadable))])
+
+    def _holders_of(self, write: Write | Call) -> list[set[str]]:
         # What was sent counts too, since validation may add a new id or the time to each call.
-        forms = canonical(arguments_json), tool.arguments.identity(arguments_json)
-        return Hold(call_id, [self._holders[name, form] for form in forms])
+        forms = [canonical(write.arguments_json)]
+        if tool := self._tools.get(write.tool):
+            forms.append(tool.arguments.identity(write.arguments_json))
+        return [self._holders[write.tool, form] for form in forms]
+
+
+class LostCalls:
+    """The calls in the damaged part of a journal, which the resumed run is about to ask for again."""
+
+    def __init__(self, record: Record) -> None:
+        self._left = lost_calls(record)
+        for call in record.calls if self._left else ():
+            if call.played or call.reason == "unknown":
+                self.take(call)
+
+    def take(self, call: Call) -> UnusedCall | None:
+        """Return the lost call that `call` may repeat. It has a result only if the two are the same."""
+        if not self._left:
+            return None
+        of_tool = [lost for lost in self._left if lost.tool in ("", call.tool)]
+        same = next((lost for lost in of_tool if lost.arguments_json == call.arguments_json), None)
+        if found := same or next((lost for lost in of_tool if lost.id == call.id), None):
+            self._left.remove(found)
+            return found if same else replace(found, result_json=None)
+        return next((lost for lost in of_tool if lost.arguments_json == UNREADABLE), None)

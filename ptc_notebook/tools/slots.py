@@ -1,4 +1,4 @@
-"""Slots cap how many calls may run at once: in a run, and of each tool."""
+"""Cap how many calls may run at once: in a run, and of each tool."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ Slot = AbstractAsyncContextManager[None]
 
 
 class Slots(dict[Tool, Slot]):
-    """This maps a tool to what each of its calls enters before it runs."""
+    """For each tool, what its calls enter before they run."""
 
     def __init__(self, most_in_flight: int) -> None:
         self._in_flight = asyncio.Semaphore(most_in_flight)
@@ -27,7 +27,7 @@ class Slots(dict[Tool, Slot]):
 
 
 class _Capped:
-    """A call takes its tool's place first, so that a queue for one tool does not keep out the others."""
+    """A tool's own cap. It is taken first, so that one tool's queue does not keep out the others."""
 
     def __init__(self, cap: int, shared: asyncio.Semaphore) -> None:
         self._own, self._shared = asyncio.Semaphore(cap), shared

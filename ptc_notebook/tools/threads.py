@@ -1,4 +1,4 @@
-"""The user's blocking code runs on the thread that started the run, or on a thread of its own."""
+"""Run the user's blocking code on the thread that started the run, or on a thread of its own."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ import queue
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 # After a function that was this quick, the event loop waits this long in place for the next.
@@ -18,11 +19,11 @@ _QUICK_SECONDS, _PATIENCE_SECONDS = 0.001, 0.005
 
 
 class Interrupted(Exception):
-    """This carries a KeyboardInterrupt out of the user's code, where it would stop the event loop."""
+    """Carries a KeyboardInterrupt out of the user's code, where it would stop the event loop."""
 
 
 class Exited(Exception):
-    """This carries, as its `__cause__`, a SystemExit or another exception that asyncio treats specially."""
+    """Carries, as its `__cause__`, a SystemExit or another exception that asyncio treats specially."""
 
 
 def _contained(error: BaseException) -> Exception:
@@ -34,18 +35,18 @@ def _contained(error: BaseException) -> Exception:
 
 
 class Job:
-    """A job is a function that a coroutine waits for while another thread runs it."""
+    """A function that a coroutine waits for while another thread runs it."""
 
     __slots__ = ("_arrived", "_context", "_function", "_outcome", "seconds")
 
     def __init__(self, function: Callable[[], Any]) -> None:
         self.seconds = 0.0
-        """This is how long the function took."""
+        """How long the function took."""
         self._function = function
         self._context = contextvars.copy_context()
         self._outcome: queue.SimpleQueue[tuple[Any, Exception | None]] = queue.SimpleQueue()
         self._arrived: asyncio.Future[None] | None = None
-        """The coroutine awaits this once it has stopped waiting in place."""
+        """What the coroutine awaits once it has stopped waiting in place."""
 
     def run(self) -> None:
         if self._arrived is not None and self._arrived.cancelled():
@@ -71,7 +72,7 @@ class Job:
             self._arrived.set_result(None)
 
     async def result(self, patience: float = 0) -> Any:
-        """This blocks the event loop for up to `patience` seconds, and then awaits the result."""
+        """Block the event loop for up to `patience` seconds, and then await the result."""
         try:
             value, error = self._outcome.get(timeout=patience)
         except queue.Empty:
@@ -87,16 +88,50 @@ class Job:
 
 
 class CallerThread:
-    """This stands for the thread that started the run. With no inbox, that is the event loop's own thread."""
+    """The thread that started the run. With no inbox, that is the event loop's own thread."""
 
     def __init__(self, inbox: queue.SimpleQueue[Job | None] | None = None) -> None:
+        self.is_interrupted = False
+        """An interrupt was raised on this thread, even if the user's code then caught it."""
         self._inbox = inbox
         self._last_was_quick = True
 
+    @contextlib.contextmanager
+    def noticing_interrupts(self) -> Iterator[None]:
+        """Set `is_interrupted` when SIGINT raises in the block. Enter it on the caller's thread."""
+        handler = signal.getsignal(signal.SIGINT)
+        if not callable(handler) or threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        # In a cell that awaits, ipykernel leaves an interrupt to the event loop, which the block holds up.
+        in_awaiting_cell = (getattr(handler, "__module__", None) or "").startswith("ipykernel")
+
+        def notice(number: int, frame: FrameType | None) -> None:
+            try:
+                (signal.default_int_handler if in_awaiting_cell else handler)(number, frame)
+            except KeyboardInterrupt:
+                self.is_interrupted = True
+                raise
+
+        signal.signal(signal.SIGINT, notice)
+        try:
+            yield
+        finally:
+            if signal.getsignal(signal.SIGINT) is notice:  # A tool may have set a handler of its own.
+                signal.signal(signal.SIGINT, handler)
+
+    def _unless_interrupted(self, function: Callable[[], Any]) -> Any:
+        try:
+            with self.noticing_interrupts() if self._inbox is None else contextlib.nullcontext():
+                return function()
+        finally:
+            if self.is_interrupted:  # A bare `except:` in the function must not undo Stop.
+                raise KeyboardInterrupt
+
     async def run(self, function: Callable[[], Any]) -> Any:
         if self._inbox is None:
-            return run_here(lambda: _interruptibly(function))
-        job = Job(function)
+            return run_here(lambda: self._unless_interrupted(function))
+        job = Job(lambda: self._unless_interrupted(function))
         self._inbox.put(job)
         # A loop that runs on beside a quick function only trades the interpreter's lock with it.
         value = await job.result(_PATIENCE_SECONDS if self._last_was_quick else 0)
@@ -104,23 +139,10 @@ class CallerThread:
         return value
 
     async def callback(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """This runs a guardrail, an approver or the like, whether it is a `def` or an `async def`."""
+        """Run a guardrail, an approver or the like, whether it is a `def` or an `async def`."""
         if inspect.iscoroutinefunction(function):
             return await awaited(run_here(lambda: function(*arguments)))
         return await awaited(await self.run(lambda: function(*arguments)))
-
-
-def _interruptibly(function: Callable[[], Any]) -> Any:
-    """In a cell that awaits, ipykernel leaves an interrupt to the event loop, which `function` holds up."""
-    handler = signal.getsignal(signal.SIGINT)
-    in_awaiting_cell = (getattr(handler, "__module__", None) or "").startswith("ipykernel")
-    if not in_awaiting_cell or threading.current_thread() is not threading.main_thread():
-        return function()
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        return function()
-    finally:
-        signal.signal(signal.SIGINT, handler)
 
 
 def run_here(function: Callable[[], Any]) -> Any:
@@ -139,7 +161,7 @@ async def run_on_new_thread(function: Callable[[], Any]) -> Any:
 
 
 async def awaited(value: Any) -> Any:
-    """This gives what an awaitable gives, the items of an async generator, or any other value as it is."""
+    """Return what an awaitable gives, the items of an async generator, or any other value as it is."""
     try:
         if inspect.isawaitable(value):
             return await value

@@ -37,14 +37,15 @@ def stopped(start):
 
 @pytest.mark.parametrize("form", ["blocking", "async"])
 @pytest.mark.parametrize("approve_all", [True, False])
-def test_stop_during_one_approved_write_leaves_the_others_pending(tmp_path, form, approve_all):
+def test_stop_during_one_approved_write_leaves_the_others_as_they_were(tmp_path, form, approve_all):
     pay, paid = stopping_payer(needs_approval=True)
     paused = ptc.execute(THREE, tools=[pay])
     decisions = approve_all or {paused.pending[0].id: True}
     run = stopped(
         lambda: paused.resume(decisions) if form == "blocking" else asyncio.run(paused.aresume(decisions))
     )
-    assert ([call.status for call in run.calls], paid) == (["unknown", "pending", "pending"], ["A"])
+    others = "queued" if approve_all else "pending"
+    assert ([call.status for call in run.calls], paid) == (["unknown", others, others], ["A"])
     run.save(tmp_path / "run.json")
     again = ptc.load(tmp_path / "run.json").resume(True, tools=[pay])
     assert ([call.reason for call in again.pending], paid) == (["unknown"], ["A", "B", "C"])
