@@ -1,25 +1,63 @@
-"""`load` opens a saved run, a kept run or a study's folder."""
+"""Open whatever was saved or kept: a run, a report or a version."""
 
 from __future__ import annotations
 
+import contextlib
+from pathlib import Path
 from typing import Any
 
 from ptc_notebook.api.handle import Run
+from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.ids import is_id
 from ptc_notebook.store import files, kept
+from ptc_notebook.store.reading import parse_json, read_bytes
+from ptc_notebook.store.saved import Saved, decode
+from ptc_notebook.views import hints
 
 
 def load(path: files.StrPath) -> Run | Any:
-    """This opens a run, or a study's folder as a `Report`. Loading runs no code.
+    """Open a `Run`, a `Report` or a `Version`. Loading runs no code.
 
     Args:
-        path: A file that `Run.save` wrote, a study's folder, or a kept run's id. A path that exists wins.
+        path: A file that `save` wrote, a kept run's id, a report's address, or a study's folder, which
+            opens its latest report. A path that exists wins over an id.
     """
     place = files.locate(path)
+    if not place.exists() and (shown := hints.recall(path)) is not None:
+        return shown
     if is_id(path) and not place.exists():
-        return Run._from_files(files.SavedFiles(kept.read(str(path))))
-    if not place.is_dir():
-        return Run._from_files(files.SavedFiles(files.read(place), [place]))
+        return _load_kept(str(path))
+    # A study in a folder of an earlier format has an address before it has a file.
+    if place.is_dir() or (place.parent.parent.name == "studies" and not place.exists()):
+        return _load_report(path)
+    return _load_file(path, place)
+
+
+def _load_kept(kept_id: str) -> Any:
+    try:
+        return Run._loaded(kept.read(kept_id))
+    except ConfigError as no_run:
+        try:
+            return _load_report(kept_id)
+        except ConfigError as no_report:
+            raise (no_run if no_report.code == "not-kept" else no_report) from None
+
+
+def _load_file(path: files.StrPath, place: Path) -> Any:
+    data, document = read_bytes(place), None
+    with contextlib.suppress(ValueError):  # `decode` names the cause.
+        document = parse_json(data, place.name)
+    match document:
+        case {"format": "ptc_notebook.study"}:
+            return _load_report(path)
+        case {"trial": {"tools": str(tools)}}:
+            from ptc_notebook.studies.storage.opening import read_trial
+
+            return Run._loaded(Saved(read_trial(place, data, tools), resumed=True))
+    return Run._loaded(decode(data, place.name), place)
+
+
+def _load_report(address: files.StrPath) -> Any:
     from ptc_notebook.studies.comparing import load_report
 
-    return load_report(path)
+    return load_report(address)

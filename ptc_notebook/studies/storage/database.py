@@ -1,19 +1,21 @@
-"""This module keeps a study in the user's store, where each trial's run is a kept run like any other."""
+"""Keep a study in the user's store, where each trial's run is a kept run like any other."""
 
 from __future__ import annotations
 
 import functools
+import sqlite3
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import orjson
 
 from ptc_notebook.record.errors import ConfigError
+from ptc_notebook.record.ids import derived_id
 from ptc_notebook.record.state import Record
 from ptc_notebook.store import runs, trials
 from ptc_notebook.store.database import Database, StoreError
-from ptc_notebook.studies.storage import saved
-from ptc_notebook.studies.storage.base import Storage, results_of
+from ptc_notebook.studies.storage import migrations, saved
+from ptc_notebook.studies.storage.base import Accepted, SavedStudy, Storage, ids_of, oldest_first, results_of
 from ptc_notebook.studies.trials.design import Criteria, Design
 from ptc_notebook.studies.trials.reuse import KeptResult
 from ptc_notebook.studies.trials.trial import KeptTrial, Notes, TrialKey
@@ -25,57 +27,94 @@ _LISTED_IN_HISTORY = 10
 
 
 class DatabaseStorage(Storage):
-    """A name belongs to the current folder."""
+    """The store as one name sees it. A name belongs to a folder, by default the current one."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, folder: str | None = None) -> None:
         super().__init__()
-        self._database, self._folder = Database.open(), runs.current_folder()
+        self._database, self._folder, self._name = Database.open(), folder or runs.current_folder(), name
         self._study = orjson.dumps([self._folder, name]).decode()
         self._kept_now = 0
         self._waiting: list[tuple[TrialKey, Record, Notes]] = []
+        self._to_file: list[tuple[TrialKey, KeptTrial]] = []
+        self._under_way = False
         self._committing = threading.Lock()
         self._calls: set[str] = set()
-        """These calls have a kept result, so any other needs no look at the store."""
+        """The calls that have a kept result. Any other needs no look at the store."""
+        with self._database.read() as connection:
+            self._former = migrations.former_arms(connection, self._study)
+        if self._former:
+            with self._database.write() as connection:
+                migrations.upgrade_store(connection, self._study, _put_tools(connection))
+                self._former = migrations.former_arms(connection, self._study)
 
-    def find(self, keys: Iterable[TrialKey]) -> dict[TrialKey, KeptTrial]:
-        wanted, found = set(keys), {}
+    def arm_ids(self, arms: Sequence[ArmSpec]) -> list[str]:
+        ids = ids_of(arms)
+        if self._former:
+            with self._database.write() as connection:
+                new = {
+                    i: a
+                    for i, a in zip(ids, arms, strict=True)
+                    if not trials.cases_of(connection, self._study, i)
+                }
+                setup_of = functools.partial(migrations.setup_in_store, connection, self._study)
+                for arm, old in migrations.matches(self._former, new, setup_of).items():
+                    trials.refile(connection, self._study, old.id, arm)
+        return ids
+
+    def history(self, keys: Iterable[TrialKey]) -> dict[TrialKey, list[KeptTrial]]:
+        self._commit()
+        wanted, found = set(keys), dict[TrialKey, list[KeptTrial]]()
         with self._database.read() as connection:
             for arm in {key.arm for key in wanted}:
                 for case, repeat, run_id, notes in trials.of_arm(connection, self._study, arm):
                     if (key := TrialKey(arm, case, repeat)) in wanted:
-                        found[key] = self._kept(saved.read_json(Notes, notes), run_id)
-        return found
+                        found.setdefault(key, []).append(
+                            self._kept(saved.read(Notes, orjson.loads(notes)), run_id)
+                        )
+        return {key: oldest_first(kept) for key, kept in found.items()}
 
     def _kept(self, notes: Notes, run_id: str) -> KeptTrial:
-        return KeptTrial(notes, functools.partial(_read_run, self._database, run_id))
+        return KeptTrial(notes, functools.partial(_read_run, self._database, run_id), run_id)
 
     def cases_run_by(self, arm: ArmSpec) -> set[str]:
         with self._database.read() as connection:
             return trials.cases_of(connection, self._study, arm.key)
 
     def keep(self, key: TrialKey, record: Record, notes: Notes) -> KeptTrial:
-        """Trials that end while a commit is under way share the next one, since each takes several fsyncs."""
         self._waiting.append((key, record, notes))
-        with self._committing:
-            if batch := self._waiting[:]:
-                self._commit(batch)
-                del self._waiting[: len(batch)]
+        self._commit()
         return self._kept(notes, record.id)
 
-    def _commit(self, batch: list[tuple[TrialKey, Record, Notes]]) -> None:
-        with self._database.write() as connection:
-            runs.trim(connection)
-            for key, record, notes in batch:
-                self._kept_now += 1
-                folder = self._folder + " (trials)" * (self._kept_now > _LISTED_IN_HISTORY)
-                runs.add(connection, record, resumed=True, folder=folder)
-                trials.add(connection, self._study, key, record.id, _json(notes), results_of(record, notes))
-                self._calls.update(notes.reusable)
+    def _file(self, trials: Sequence[tuple[TrialKey, KeptTrial]]) -> None:
+        self._to_file += trials
+        self._commit()
 
     def annotate(self, key: TrialKey, before: KeptTrial, after: KeptTrial) -> None:
-        if before.notes.verdicts != after.notes.verdicts:  # Only a folder is ever opened without its graders.
-            with self._database.write() as connection:
-                trials.annotate(connection, self._study, key, _json(after.notes))
+        if self._under_way and before.notes.verdicts == after.notes.verdicts and before.notes != after.notes:
+            # Nothing was paid for, so it can wait for the study's next commit.
+            self._to_file.append((key, self._kept(after.notes, before.id)))
+        else:
+            super().annotate(key, before, after)
+
+    def _commit(self) -> None:
+        """Write all that waits. Trials that end during a commit share the next, since commits are slow."""
+        with self._committing:
+            batch, to_file = self._waiting[:], self._to_file[:]
+            if batch or to_file:
+                with self._database.write() as connection:
+                    runs.trim(connection)
+                    for key, record, notes in batch:
+                        self._add(connection, key, record, notes)
+                    trials.file(connection, self._study, [(key, t.id, _json(t.notes)) for key, t in to_file])
+                del self._waiting[: len(batch)], self._to_file[: len(to_file)]
+
+    def _add(self, connection: sqlite3.Connection, key: TrialKey, record: Record, notes: Notes) -> None:
+        self._kept_now += 1
+        folder = self._folder + " (trials)" * (self._kept_now > _LISTED_IN_HISTORY)
+        runs.add(connection, record, resumed=True, folder=folder)
+        trials.file(connection, self._study, [(key, record.id, _json(notes))])
+        trials.add_results(connection, self._study, record.id, results_of(record, notes))
+        self._calls.update(notes.reusable)
 
     def prepare_results(self) -> None:
         with self._database.read() as connection:
@@ -93,28 +132,74 @@ class DatabaseStorage(Storage):
 
     def versions(self) -> list[Version]:
         with self._database.read() as connection:
-            return [saved.read_json(Version, each) for each in trials.versions(connection, self._study)]
+            get = functools.partial(trials.tools, connection)
+            return [
+                saved.unpack_version(orjson.loads(v), get) for v in trials.versions(connection, self._study)
+            ]
 
     def begin(self, design: Design, criteria: Criteria, version: Version | None, will_run: bool) -> bool:
+        self._under_way = True
         with self._database.write() as connection:  # This also shows that it can be written.
             return version is None or trials.enter_version(
-                connection, self._study, version.number, version.setup.key, _json(version)
+                connection, self._study, version.number, version.id, _version_json(connection, version)
             )
 
     def rescore(self, versions: Mapping[int, Version]) -> None:
+        self._commit()
         with self._database.write() as connection:
             runs.trim(connection)
             for number, version in versions.items():
-                trials.update_version(connection, self._study, number, _json(version))
+                trials.update_version(connection, self._study, number, _version_json(connection, version))
+
+    def save_study(self, study: SavedStudy) -> str:
+        self._under_way = False
+        self._commit()
+        with self._database.write() as connection:
+            data = orjson.dumps(saved.pack_study(study, _put_tools(connection)))
+            address = derived_id(self._study + saved.name_of(data))
+            trials.add_report(connection, address, self._study, study.trial_ids or (), data)
+        return address
+
+    def accepted(self) -> Accepted | None:
+        with self._database.read() as connection:
+            data = trials.accepted(connection, self._study)
+        return saved.read(Accepted, orjson.loads(data)) if data else None
+
+    def accept(self, accepted: Accepted) -> None:
+        with self._database.write() as connection:
+            trials.accept(connection, self._study, accepted.version_id, _json(accepted))
 
 
-def _json(value: Notes | Version) -> bytes:
+def find_study(address: str) -> tuple[DatabaseStorage, SavedStudy] | None:
+    with Database.open().read() as connection:
+        if (row := trials.report(connection, address)) is None:
+            return None
+        study = saved.unpack_study(orjson.loads(row[1]), functools.partial(trials.tools, connection))
+    folder, name = orjson.loads(row[0])
+    return DatabaseStorage(name, folder), study
+
+
+def _put_tools(connection: sqlite3.Connection) -> saved.PutTools:
+    def put(tools: bytes) -> str:
+        trials.add_tools(connection, name := saved.name_of(tools), tools)
+        return name
+
+    return put
+
+
+def _json(value: Notes | Accepted) -> bytes:
     return orjson.dumps(saved.plain(value))
+
+
+def _version_json(connection: sqlite3.Connection, version: Version) -> bytes:
+    return orjson.dumps(saved.pack_version(version, _put_tools(connection)))
 
 
 def _read_run(database: Database, run_id: str) -> Record:
     with database.read() as connection:
         run = runs.read(connection, run_id)
     if run is None:
-        raise ConfigError(f"The run {run_id} is no longer in the store. Run the study again to replace it.")
+        raise ConfigError(
+            f"The run {run_id} is no longer in the store. Run the study again to replace it.", code="not-kept"
+        )
     return run.record

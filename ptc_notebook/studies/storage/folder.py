@@ -1,227 +1,299 @@
-"""A folder keeps a study as plain files, to be committed or shared: an index, and a file for each trial."""
+"""Keep a study as plain files, to be committed or shared. layout.py says how they stay free of conflicts."""
 
 from __future__ import annotations
 
 import dataclasses
-import re
+import functools
+import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from typing import NamedTuple
 
-import pydantic
+import orjson
 
 from ptc_notebook.record.errors import ConfigError
-from ptc_notebook.record.setup import Setup, ToolSpec
+from ptc_notebook.record.setup import Setup
 from ptc_notebook.record.state import Record
 from ptc_notebook.store import files
-from ptc_notebook.store.reading import read_bytes
-from ptc_notebook.store.saved import decode
-from ptc_notebook.studies.storage import format1, saved
-from ptc_notebook.studies.storage.base import Storage
-from ptc_notebook.studies.storage.saved import Index, NumberedArm, StudyFile
+from ptc_notebook.studies.storage import layout, saved
+from ptc_notebook.studies.storage.base import Accepted, SavedStudy, Storage, ids_of, oldest_first
+from ptc_notebook.studies.storage.directory import Directory
 from ptc_notebook.studies.trials.design import Criteria, Design
-from ptc_notebook.studies.trials.trial import KeptTrial, Notes, TrialKey, held, saved_form
-from ptc_notebook.studies.versions.spec import ArmSpec, describe_arm
+from ptc_notebook.studies.trials.trial import KeptTrial, Notes, TrialKey
+from ptc_notebook.studies.versions.spec import ArmSpec
 from ptc_notebook.studies.versions.version import Version
 
-_TRIAL_FILE = re.compile(r"case(\d+)-arm(\d+)-repeat(\d+)\.json")
-_DELETE_IT = "If it is deleted, the study runs that trial again."
+_Filed = dict[TrialKey, dict[str, saved.Json | None]]
+"""For each key, its runs' ids, each with the notes that a log has in place of those in the run's file."""
+
+
+class _TrialFile(NamedTuple):
+    key: TrialKey
+    name: str
 
 
 class FolderStorage(Storage):
-    """An arm's id here is its number. Nothing is written until `begin`, and then only what has changed."""
+    """The folder as one evaluation sees it, or as comparisons do. Only what has changed is written."""
 
-    def __init__(self, path: files.StrPath, evaluation: str | None = None) -> None:
+    def __init__(self, path: files.StrPath | Directory, evaluation: str | None = None) -> None:
         super().__init__()
-        self._name, self._path, self._evaluation = str(path), files.locate(path), evaluation
-        names = (_TRIAL_FILE.fullmatch(file.name) for file in self._path.glob("trials/case*.json"))
-        self._files = {(int(m[1]) - 1, int(m[2]) - 1, int(m[3]) - 1) for m in names if m}
-        self._file: StudyFile | None = None
-        if (self._path / saved.STUDY_FILE).exists():
-            self._file = saved.decode_study(self._read(saved.STUDY_FILE), self._shown(saved.STUDY_FILE))
-        elif self._files:
-            raise ConfigError(
-                f"{self._name} has trials and no {saved.STUDY_FILE}. Restore it, or choose another folder."
-            )
-        self._index = Index() if self._file is None else self._file.index or _index_of(self._file.design)
-        self._arms = list(self._index.arm_numbers)
-        self._cases = {key: number for number, key in enumerate(self._index.case_numbers)}
-        self._versions = list(self._index.versions.get(evaluation or "", ()))
-        self._format1_keys: dict[str, list[str]] = {}
-        self._loaded: dict[tuple[int, int, int], KeptTrial | None] = {}
+        self._folder = path if isinstance(path, Directory) else Directory(path)
+        self._evaluation, self._slug = evaluation, layout.slug(evaluation)
+        self._files: dict[str, _TrialFile] = {}
+        """Each run's file, by the run's id."""
+        self._filed: defaultdict[str, _Filed] = defaultdict(dict)
+        self._logs_read: dict[str, int] = {}
+        """The arms whose logs have been read, each with its latest log's stamp."""
+        self._loaded: dict[str, KeptTrial] = {}
+        for name in self._folder.list("trials"):
+            if name.endswith(".json"):
+                self._index(name, *(layout.key_in(name) or self._read_trial(name)))
+        self._entered: dict[str, int] = {}
+        self._read_versions()
 
-    def latest(self) -> tuple[Design, Criteria, list[str]]:
-        """This gives the study that was last run here, with the ids of its arms."""
-        if self._file is None:
-            raise ConfigError(
-                f"{self._name} is a folder with no {saved.STUDY_FILE}. "
-                "Give the folder of a ptc.evaluate or ptc.compare, or the file of a saved run."
-            )
-        design = self._file.design
-        self._versions = list(self._index.versions.get(design.evaluation or "", ()))
-        if self._file.index is not None:
-            return design, self._file.criteria, self.arm_ids(design.arms)
-        arms = tuple(self._as_it_ran(number, arm) for number, arm in enumerate(design.arms))
-        return dataclasses.replace(design, arms=arms), self._file.criteria, list(map(str, range(len(arms))))
+    def _index(self, name: str, key: TrialKey, run_id: str) -> None:
+        self._files[run_id] = _TrialFile(key, name)
+        self._filed[key.arm].setdefault(key, {})[run_id] = None
 
-    def _as_it_ran(self, number: int, arm: ArmSpec) -> ArmSpec:
-        return describe_arm(arm.name, setup) if (setup := self._setup_of(number)) else arm
+    def _read_trial(self, name: str, data: bytes | None = None) -> tuple[TrialKey, str]:
+        data, shown = data or self._folder.read(name), self._folder.shown(name)
+        head = saved.trial_head(data, shown)
+        with saved.reading(shown, saved.DELETE_TRIAL):
+            found = TrialKey(head["arm"], head["case"], head["repeat"]), head["id"]
+            if layout.key_in(name) not in (None, found):
+                raise ConfigError(
+                    f"{shown} is from another study. {saved.DELETE_TRIAL}", code="foreign-trial"
+                )
+            record = functools.partial(_unpack, zlib.compress(data, 1), self._tools(head["tools"]), shown)
+            self._loaded[head["id"]] = KeptTrial(saved.read(Notes, head), record, head["id"])
+        return found
 
-    def _setup_of(self, number: int) -> Setup | None:
-        """Format 1 has only digests of an arm's tools, but each of its trials has their definitions."""
-        trials = (self._trial(place) for place in sorted(self._files) if place[1] == number)
-        return trial.record().setup if (trial := next(filter(None, trials), None)) else None
+    def _tools(self, name: str) -> bytes:
+        return self._folder.part("tools", name)
 
-    def recognise(self, arm: ArmSpec, tools: Sequence[ToolSpec]) -> None:
-        for number, known in enumerate(self._arms):
-            if known.key.startswith(format1.KEY_PREFIX):
-                keys = format1.keys_of(arm, tools, self._setup_of(number))
-                self._format1_keys.setdefault(arm.key, []).extend(keys)
+    def _trial(self, run_id: str, notes: saved.Json | None = None) -> KeptTrial:
+        if run_id not in self._loaded:
+            self._read_trial(self._files[run_id].name)
+        if notes is None:
+            return self._loaded[run_id]
+        with saved.reading(self._folder.shown("notes")):
+            return dataclasses.replace(self._loaded[run_id], notes=saved.read(Notes, notes))
+
+    def _of_arm(self, arm: str) -> _Filed:
+        """Return an arm's trials: those that it ran, and those that its logs share with it or annotate."""
+        if arm not in self._logs_read:
+            logs = [log for log in self._folder.list(f"notes/{layout.slug(arm)}") if log.endswith(".jsonl")]
+            for log in logs:
+                with saved.reading(self._folder.shown(log)):
+                    # What follows the last line break was cut short.
+                    for line in map(orjson.loads, self._folder.read(log).split(b"\n")[:-1]):
+                        if line["id"] in self._files:
+                            key = TrialKey(arm, line["case"], line["repeat"])
+                            self._filed[arm].setdefault(key, {})[line["id"]] = line
+            self._logs_read[arm] = max(map(layout.stamp_in, logs), default=0)
+        return self._filed[arm]
 
     def arm_ids(self, arms: Sequence[ArmSpec]) -> list[str]:
-        """Arms that are the same set-up are told apart by name. An arm that is new takes the next number."""
-        numbers: dict[int, int] = {}
-        for by_name in (True, False):
-            for position, arm in enumerate(arms):
-                matches = [n for n in self._numbers_of(arm) if n not in numbers.values()]
-                matches = [n for n in matches if not by_name or self._arms[n].name == arm.name]
-                if matches and position not in numbers:
-                    numbers[position] = matches[0]
-        for position, arm in enumerate(arms):
-            number = numbers.setdefault(position, len(self._arms))
-            name = self._arms[number].name if number < len(self._arms) else arm.name
-            # An arm of format 1 gets its whole key, so that a later edit of a tool's body is noticed.
-            self._arms[number : number + 1] = [NumberedArm(name, arm.key)]
-        return [str(numbers[position]) for position in range(len(arms))]
+        ids = ids_of(arms)
+        if former := self._folder.json(layout.MARKER).get("former_arms"):
+            self._take_over(former, {id: a for id, a in zip(ids, arms, strict=True) if not self._of_arm(id)})
+        return ids
 
-    def _numbers_of(self, arm: ArmSpec) -> list[int]:
-        keys = [arm.key, *self._format1_keys.get(arm.key, ())]
-        return [number for key in keys for number, known in enumerate(self._arms) if known.key == key]
+    def _take_over(self, former: list[saved.Json], arms: Mapping[str, ArmSpec]) -> None:
+        """Share an earlier release's trials with the arms that match them, from the next write on."""
+        from ptc_notebook.studies.storage.migrations import FormerArm, matches
 
-    def _place(self, key: TrialKey) -> tuple[int, int, int]:
-        return self._cases.setdefault(key.case, len(self._cases)), int(key.arm), key.repeat
+        def setup_of(arm: str) -> Setup | None:
+            run_id = next((run_id for runs in self._of_arm(arm).values() for run_id in runs), None)
+            return self._trial(run_id).record().setup if run_id else None
 
-    def find(self, keys: Iterable[TrialKey]) -> dict[TrialKey, KeptTrial]:
-        trials = {key: self._trial(self._place(key)) for key in keys}
-        return {key: trial for key, trial in trials.items() if trial}
+        taken = self._folder.list("notes/taken")
+        free = {
+            FormerArm(**arm): mark
+            for arm in former
+            if (mark := f"notes/taken/{layout.slug(arm['id'])}.json") not in taken
+        }
+        for arm_id, old in matches(list(free), arms, setup_of).items():
+            history = self.history(self._of_arm(old.id))
+            self._log([(key._replace(arm=arm_id), kept) for key in history for kept in history[key]])
+            self._folder.put(free[old], saved.indented(old))  # So a later edit of a tool's body is noticed.
+
+    def history(self, keys: Iterable[TrialKey]) -> dict[TrialKey, list[KeptTrial]]:
+        filed = {key: runs for key in keys if (runs := self._of_arm(key.arm).get(key))}
+        return {key: oldest_first(self._trial(*run) for run in runs.items()) for key, runs in filed.items()}
 
     def cases_run_by(self, arm: ArmSpec) -> set[str]:
-        numbers, keys = self._numbers_of(arm)[:1], list(self._cases)
-        return {keys[case] for case, number, _ in self._files if number in numbers and case < len(keys)}
-
-    def _trial(self, place: tuple[int, int, int]) -> KeptTrial | None:
-        if place in self._files and place not in self._loaded:
-            self._loaded[place] = self._decode(place)
-        return self._loaded.get(place)
-
-    def _decode(self, place: tuple[int, int, int]) -> KeptTrial | None:
-        name = saved.trial_file(*place)
-        data = self._read(name)
-        try:
-            document = saved.trial_key_of(data, name)
-            if "summary" in document:
-                notes: Notes | None = saved.read(Notes, document)
-                belongs = document.get("of") == self._stamp(place)
-            else:
-                record = decode(data, name).record
-                notes, belongs = format1.notes_of(document, record), self._could_be_format1(place, record)
-        except pydantic.ValidationError as error:
-            raise ConfigError(f"{name} is damaged ({saved.cause_of(error)}). {_DELETE_IT}") from None
-        except ConfigError as error:
-            raise ConfigError(f"{error} {_DELETE_IT}") from None
-        if not belongs:
-            raise ConfigError(f"{name} is from another study. {_DELETE_IT}")
-        return None if notes is None else KeptTrial(notes, held(data))
-
-    def _stamp(self, place: tuple[int, int, int]) -> list[str]:
-        """A trial's file names its case and arm, since two git branches can give out one number."""
-        case, arm, _ = place
-        cases = self._index.case_numbers
-        return [*cases[case : case + 1], *(known.key for known in self._arms[arm : arm + 1])]
-
-    def _could_be_format1(self, place: tuple[int, int, int], record: Record) -> bool:
-        if self._file is None or self._file.index is not None:
-            return True
-        design = self._file.design
-        asked = [case.prompt for case in design.cases[place[0] : place[0] + 1]]
-        routes = [arm.route for arm in design.arms[place[1] : place[1] + 1]]
-        return (asked, routes) == ([record.setup.prompt], [record.setup.route])
+        return {key.case for key in self._of_arm(arm.key)}
 
     def keep(self, key: TrialKey, record: Record, notes: Notes) -> KeptTrial:
-        place, data = self._place(key), saved_form(record)
-        self._write_trial(place, notes, data)
-        kept = self._loaded[place] = KeptTrial(notes, held(data))
-        self._note_results(kept)
+        name, put = layout.trial_file(key, record.id), self._folder.put
+        put(
+            name,
+            data := saved.encode_trial(key, record, notes, functools.partial(layout.put_part, put, "tools")),
+        )
+        self._folder.flush()
+        self._index(name, *self._read_trial(name, data))
+        self._note_results(kept := self._trial(record.id))
         return kept
 
-    def annotate(self, key: TrialKey, before: KeptTrial, after: KeptTrial) -> None:
-        if self._file is not None and self._file.index is None:  # The new stamp needs the arm's whole key.
-            self._save(self._design, self._file.criteria)
-        self._write_trial(self._place(key), after.notes, saved_form(after.record()))
+    def _file(self, trials: Sequence[tuple[TrialKey, KeptTrial]]) -> None:
+        if trials:
+            self._log(trials)
+            self._folder.flush(needed=False)
 
-    def _write_trial(self, place: tuple[int, int, int], notes: Notes, run: bytes) -> None:
-        self._write(saved.trial_file(*place), saved.encode_trial(self._stamp(place), notes, run))
-        self._files.add(place)
-        self._loaded.pop(place, None)
+    def _log(self, trials: Sequence[tuple[TrialKey, KeptTrial]]) -> None:
+        lines = defaultdict[str, list[bytes]](list)
+        for key, kept in trials:
+            line = {"case": key.case, "repeat": key.repeat, "id": kept.id, **saved.plain(kept.notes)}
+            if kept.id in self._files:
+                self._of_arm(key.arm).setdefault(key, {})[kept.id] = line
+                lines[key.arm].append(orjson.dumps(line) + b"\n")
+        for arm, added in lines.items():
+            self._folder.append(f"notes/{layout.slug(arm)}", b"".join(added), self._logs_read[arm])
 
     def prepare_results(self) -> None:
-        trials = filter(None, map(self._trial, sorted(self._files)))
-        for trial in sorted(trials, key=lambda trial: trial.notes.summary.created):
+        for trial in oldest_first(map(self._trial, self._files)):
             self._note_results(trial)
 
+    def _read_versions(self) -> None:
+        """Read each version's latest file. If two branches gave out one number, the later moves up."""
+        states = defaultdict[str, list[str]](list)
+        for name in self._stamped(f"versions/{self._slug}"):
+            states[name.rpartition("/")[2].split("_")[1]].append(name)
+        found = []
+        for names in states.values():
+            first, latest = self._folder.json(names[0]), self._folder.json(names[-1])
+            with saved.reading(self._folder.shown(names[-1])):
+                version = saved.unpack_version(latest, self._tools)
+                found.append((int(first["number"]), names[0], version))
+                self._entered[version.id] = int(latest["entered"])
+        number = 0
+        for given, _, version in sorted(found, key=lambda each: each[:2]):
+            number = max(given, number + 1)
+            setup = dataclasses.replace(version.setup, name=f"v{number}")
+            self._versions.append(dataclasses.replace(version, number=number, setup=setup))
+        self._versions.sort(key=lambda version: (self._entered[version.id], version.id))
+
+    def _stamped(self, directory: str) -> list[str]:
+        return [name for name in self._folder.list(directory) if layout.stamp_in(name) >= 0]
+
+    def _put_version(self, version: Version, *, enters: bool) -> None:
+        latest = max(map(layout.stamp_in, self._stamped(f"versions/{self._slug}")), default=0)
+        stamp = self._folder.next_stamp(latest)
+        if enters:
+            self._entered[version.id] = stamp
+        layout.put_version(self._folder.put, self._evaluation, version, stamp, self._entered[version.id])
+
     def planned(self, criteria: Criteria) -> Criteria:
-        earlier = self._file if self._files and not self._evaluation else None
-        return earlier.criteria if earlier and not earlier.design.evaluation else criteria
+        begun = (
+            study
+            for study in map(self.study, reversed(self._stamped("studies/_compare")))
+            if study.trial_ids is None
+        )
+        earlier = next(begun, None) if self._files and not self._evaluation else None
+        return earlier.criteria if earlier else criteria
 
     def begin(self, design: Design, criteria: Criteria, version: Version | None, will_run: bool) -> bool:
-        super().begin(design, criteria, version, will_run)
-        self._design = design
-        for key in design.case_keys:
-            self._cases.setdefault(key, len(self._cases))
-        if will_run or not self._is_format1_study(design):
-            # Writing also shows that the folder can be written, before anything is paid for.
-            self._save(design, criteria, always=will_run)
+        if version is not None:
+            known = next((each for each in self._versions if each.id == version.id), None)
+            if known and not will_run:  # It keeps the set-up that its trials ran with.
+                version = known
+            if self._versions[-1:] != [version]:
+                super().begin(design, criteria, version, will_run)
+                self._put_version(version, enters=True)
+                self._folder.flush(needed=will_run)
+        if will_run:  # A study that is killed then opens, and a folder that cannot be written costs nothing.
+            self._put_study(SavedStudy(design, criteria))
+            self._folder.flush()
         return True
 
-    def _is_format1_study(self, design: Design) -> bool:
-        if self._file is None or self._file.index is not None:
-            return False
-        then = self._file.design
-        same_arms = [arm.name for arm in then.arms] == [arm.name for arm in design.arms]
-        return same_arms and (then.cases, then.repeats) == (design.cases, design.repeats)
-
     def rescore(self, versions: Mapping[int, Version]) -> None:
+        changed = [new for old in self._versions if (new := versions.get(old.number, old)) != old]
         super().rescore(versions)
-        assert self._file is not None
-        self._save(self._file.design, self._file.criteria)
+        for version in changed:
+            self._put_version(version, enters=False)
+        if changed and not self._folder.is_old:  # Scores follow from the trials, so they convert no folder.
+            self._folder.flush(needed=False)
 
-    def _save(self, design: Design, criteria: Criteria, always: bool = False) -> None:
-        own = {self._evaluation: tuple(self._versions)} if self._evaluation else {}
-        self._index = Index(
-            arm_numbers=tuple(self._arms),
-            case_numbers=tuple(self._cases),
-            versions=self._index.versions | own,
+    def save_study(self, study: SavedStudy) -> str:
+        self._folder.close_logs()
+        for name in self._stamped(f"studies/{self._slug}")[-1:]:
+            if self._is_same(self.study(name), study):
+                return self._folder.shown(name)
+        name = self._put_study(study)
+        return self._folder.shown(name) if self._folder.flush(needed=False) else super().save_study(study)
+
+    def _is_same(self, earlier: SavedStudy, study: SavedStudy) -> bool:
+        def essence(of: SavedStudy) -> saved.Json:
+            fields = saved.plain(dataclasses.replace(of, design=dataclasses.replace(of.design, arms=())))
+            return fields | {"arms": [(arm.name, arm.key) for arm in of.design.arms]}
+
+        if not self._folder.is_old:
+            return essence(earlier) == essence(study)
+        # An earlier release kept no outcome, and the first had no keys for its arms.
+        then, now = earlier.design, study.design
+        same_arms = [arm.name for arm in then.arms] == [arm.name for arm in now.arms]
+        return same_arms and (then.cases, then.repeats, then.only) == (now.cases, now.repeats, now.only)
+
+    def _put_study(self, study: SavedStudy) -> str:
+        latest = latest_study(self._folder)
+        return layout.put_study(
+            self._folder.put, study, self._folder.next_stamp(layout.stamp_in(latest or ""))
         )
-        file = StudyFile(design, criteria, self._index)
-        if always or file != self._file:
-            self._write(saved.STUDY_FILE, saved.encode_study(file))
-        self._file = file
 
-    def _write(self, name: str, data: bytes) -> None:
-        try:
-            files.write_atomically(self._path / name, data)
-        except OSError as error:
-            raise ConfigError(
-                f"The folder {self._name} cannot be written: {error.strerror}. Choose another."
-            ) from None
+    def study(self, name: str) -> SavedStudy:
+        """Read a study's file, and name its arms by the numbers that their versions have now."""
+        fields = self._folder.json(name)
+        saved.format_of(fields, shown := self._folder.shown(name))
+        with saved.reading(shown):
+            fields["design"]["cases"] = orjson.loads(self._folder.part("cases", fields["design"]["cases"]))
+            study = saved.unpack_study(fields, self._tools)
+        names = {version.id: version.setup.name for version in self._versions}
+        arms = tuple(dataclasses.replace(arm, name=names.get(arm.key, arm.name)) for arm in study.design.arms)
+        return dataclasses.replace(study, design=dataclasses.replace(study.design, arms=arms))
 
-    def _read(self, name: str) -> bytes:
-        return read_bytes(self._path / name)
+    def accepted(self) -> Accepted | None:
+        if (name := f"accepted/{self._slug}.json") not in self._folder.list("accepted"):
+            return None
+        with saved.reading(shown := self._folder.shown(name), "Accept a version again, or restore it."):
+            if b"\n<<<<<<< " in (data := b"\n" + self._folder.read(name)):
+                raise ConfigError(
+                    f"{shown} has a merge conflict, since both branches accepted a version. Keep one side.",
+                    code="merge-conflict",
+                )
+            return saved.read(Accepted, orjson.loads(data))
 
-    def _shown(self, name: str) -> str:
-        return str(Path(self._name, name))
+    def accept(self, accepted: Accepted) -> None:
+        data = saved.encode_accepted(self._evaluation, accepted)
+        self._folder.put(f"accepted/{self._slug}.json", data, replace=True)
+        self._folder.flush()
+
+    def latest(self) -> tuple[Design, Criteria, list[str]]:
+        storage, study = open_study(self._folder, None)
+        vars(self).update(vars(storage))
+        return study.design, study.criteria, self.arm_ids(study.design.arms)
 
 
-def _index_of(design: Design) -> Index:
-    """In format 1, the numbers of a trial are those of its case and its arm in the one study."""
-    arms = tuple(NumberedArm(arm.name, format1.key_of_saved(arm)) for arm in design.arms)
-    return Index(arm_numbers=arms, case_numbers=tuple(design.case_keys))
+def latest_study(folder: Directory) -> str | None:
+    """Return the name of the newest study's file, of any evaluation."""
+    names = (
+        name for each in folder.list("studies") for name in folder.list(each) if layout.stamp_in(name) >= 0
+    )
+    return max(names, key=lambda name: (layout.stamp_in(name), name), default=None)
+
+
+def open_study(folder: Directory, name: str | None) -> tuple[FolderStorage, SavedStudy]:
+    """Open the study whose file has this name, or else the latest."""
+    if not folder.exists or (name := name or latest_study(folder)) is None:
+        raise ConfigError(
+            f"{folder.name} is a folder with no {layout.MARKER if not folder.exists else 'study'}. "
+            "Give the folder of a ptc.evaluate or ptc.compare, or the file of a saved run.",
+            code="not-a-study",
+        )
+    with saved.reading(folder.shown(name)):
+        storage = FolderStorage(folder, folder.json(name)["design"].get("evaluation"))
+    return storage, storage.study(name)
+
+
+def _unpack(packed: bytes, tools: bytes, name: str) -> Record:
+    return saved.decode_trial(zlib.decompress(packed), tools, name)

@@ -1,47 +1,83 @@
-"""An `ArmSpec` is a set-up as a study keeps it: what the user chose, as plain data with no code or key."""
+"""Describe a set-up as a study keeps it: what the user chose, as plain data with no code or key."""
 
 from __future__ import annotations
 
 import dataclasses
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import orjson
 
 from ptc_notebook.record.json_bytes import dumps
 from ptc_notebook.record.limits import Limits
-from ptc_notebook.record.setup import Route, Setup, ToolSpec
+from ptc_notebook.record.setup import ModelInfo, Route, Setup, ToolSpec
 
 
 @dataclass(frozen=True, kw_only=True)
 class ArmSpec:
-    """A part that is not set is left out, so that a part added in a later release changes no digest."""
+    """One set-up. A part that is not set is left out, so that a part added later changes no key."""
 
     name: str
     route: Route
     model: str
     scripted: bool = False
     options: dict[str, Any]
-    """These are `instructions`, `settings.temperature`, `limits.max_turns` and so on."""
+    """`instructions`, `settings.temperature`, `limits.max_turns` and so on."""
     tools: dict[str, dict[str, Any]]
-    """This has each tool's definition, by its full name."""
+    """The parts of each tool's definition that make a version, by the tool's full name."""
+    specs: tuple[ToolSpec, ...] = field(default=(), repr=False)
+    """The whole definitions, in the order in which they were offered."""
     sources: dict[str, str] = field(default_factory=dict)
-    """This has a digest of each tool's source."""
+    """A digest of each tool's source."""
     digests: dict[str, str] = field(default_factory=dict)
-    """This has a digest of the server's address, the approver and a scripted model's script."""
+    """Digests of the server's address, the approver and a scripted model's script."""
     unseen: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """This names, for each tool, what its source uses that no digest could cover."""
+    """For each tool, what its source uses that no digest could cover."""
+
+    @cached_property
+    def key(self) -> str:
+        """The set-up's identity, whatever it is named, and whether or not its tools are marked as reads."""
+        return digest([self.route, self.model, self.options, self._unmarked, self.sources, self.digests])
+
+    @cached_property
+    def request_key(self) -> str:
+        """Equal for two set-ups that send the model the same, and run alike but for their tools' bodies."""
+        forms = {t.full_name: [t.namespace, t.kind, t.strict, t.strict_output] for t in self.specs}
+        return digest([self.route, self.model, self.options, self._unmarked, forms, self.digests])
 
     @property
-    def key(self) -> str:
-        """Two arms have one key if they are the same set-up, whatever their names."""
-        return digest([self.route, self.model, self.options, self.tools, self.sources, self.digests])
+    def _unmarked(self) -> dict[str, dict[str, Any]]:
+        return {
+            name: {part: value for part, value in tool.items() if part != "unknown_effect"}
+            for name, tool in self.tools.items()
+        }
+
+    def group(self, name: str) -> dict[str, Any]:
+        """Return the "settings" or the "limits" that were set, in their order."""
+        return {k.partition(".")[2]: v for k, v in self.options.items() if k.startswith(f"{name}.")}
+
+    def as_setup(self, prompt: str = "") -> Setup:
+        """Return the set-up of a run of this arm, which builds its requests with no tools at hand."""
+        options = self.options
+        model = {part: options[part] for part in ("provider", "api", "programs") if part in options}
+        return Setup.new(
+            mode="run",
+            prompt=prompt,
+            route=self.route,
+            model=ModelInfo(name=self.model, scripted=self.scripted, **model),
+            tools=self.specs,
+            limits=Limits(**self.group("limits")),
+            settings=self.group("settings"),
+            output_schema=options.get("output_type"),
+            **{part.name: options[part.name] for part in dataclasses.fields(Setup) if part.name in options},
+        )
 
 
 def digest(value: object) -> str:
-    """This gives a digest of a JSON value that does not depend on the order of its keys."""
+    """Return a digest of a JSON value that does not depend on the order of its keys."""
     return hashlib.sha256(dumps(value, option=orjson.OPT_SORT_KEYS)).hexdigest()[:20]
 
 
@@ -66,8 +102,13 @@ def describe_arm(name: str, setup: Setup) -> ArmSpec:
         model=setup.model.name,
         scripted=setup.model.scripted,
         options={key: value for key, value in options.items() if value is not None},
-        tools={tool.full_name: _definition_of(tool) for tool in setup.tools},
+        tools=definitions_of(setup.tools),
+        specs=setup.tools,
     )
+
+
+def definitions_of(tools: Iterable[ToolSpec]) -> dict[str, dict[str, Any]]:
+    return {tool.full_name: _definition_of(tool) for tool in tools}
 
 
 def _definition_of(tool: ToolSpec) -> dict[str, Any]:

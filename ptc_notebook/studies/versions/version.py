@@ -33,6 +33,11 @@ class Version:
     """This digest of the cases and of what they expected tells which scores can be compared."""
 
     @property
+    def id(self) -> str:
+        """A digest of the set-up. Unlike `number`, it stays the same when branches merge."""
+        return self.setup.key
+
+    @property
     def instructions(self) -> str | None:
         """These are its instructions, in full."""
         instructions: str | None = self.setup.options.get("instructions")

@@ -11,6 +11,7 @@ import ptc_notebook as ptc
 from benchmarks.tasks import services
 from benchmarks.tasks.__main__ import options_for
 from tests.studies.shop import asked, cases, first_requests, get_stock, prompt, serve, study
+from tests.support.errors import refused
 from tests.support.server import KEY, error
 
 ROOT = Path(__file__).parents[3]
@@ -153,12 +154,10 @@ def test_a_failed_trial_among_others_is_kept(server, tmp_path):
 def test_a_damaged_trial_is_named_and_runs_again_once_deleted(server, tmp_path):
     serve(server)
     study(server, 1, folder=tmp_path)
-    file = tmp_path / "trials/case001-arm2-repeat1.json"
+    file = next(file for file in tmp_path.glob("trials/*") if ptc.load(file).route == "local")
     assert ptc.load(file).output == "1001"
     file.write_bytes(file.read_bytes()[:200])
-    with pytest.raises(
-        ptc.ConfigError, match=r"case001-arm2-repeat1\.json is cut short.* runs that trial again"
-    ):
+    with refused("damaged-study", file.name, "runs that trial again"):
         study(server, 1, folder=tmp_path)
     file.unlink()
     assert study(server, 1, folder=tmp_path).complete and len(server.requests) == 6
@@ -168,7 +167,7 @@ def test_a_damaged_trial_is_named_and_runs_again_once_deleted(server, tmp_path):
     ("document", "message"),
     [
         ({"my": "own"}, "is not a study"),
-        ({"format": "ptc_notebook.study", "format_version": 3}, "Upgrade ptc_notebook"),
+        ({"format": "ptc_notebook.study", "format_version": 4}, "Upgrade ptc_notebook"),
         ({"format": "ptc_notebook.study", "format_version": 1}, r"is damaged \(arms"),
     ],
 )
@@ -197,8 +196,9 @@ def test_a_new_folder_can_be_run_afresh_and_opened(server, tmp_path):
 def test_a_trial_from_another_branch_is_named(server, tmp_path):
     serve(server)
     study(server, 2, folder=tmp_path)
-    (tmp_path / "trials/case002-arm1-repeat1.json").replace(tmp_path / "trials/case001-arm1-repeat1.json")
-    with pytest.raises(ptc.ConfigError, match=r"case001-arm1-repeat1\.json is from another study"):
+    one, another, *_ = tmp_path.glob("trials/*")
+    another.replace(one)
+    with refused("foreign-trial", one.name):
         ptc.load(tmp_path)
 
 
@@ -222,8 +222,10 @@ def test_a_released_folder_is_extended_in_place(server, tmp_path, released):
     server.fallback = "Four."
     grown = released(server, [ptc.Case("What is 2 + 2?", "four")])
     assert len(server.requests) == 2 and repr(ptc.load(tmp_path)) == repr(grown)
-    new = {path.name for path, content in contents(tmp_path).items() if before.get(path) != content}
-    assert new == {"study.json", "case013-arm1-repeat1.json", "case013-arm2-repeat1.json"}
+    converted = contents(tmp_path)
+    assert before.keys() < converted.keys() and len(list(tmp_path.glob("trials/*"))) == 26
+    assert released(server, [ptc.Case("What is 2 + 2?", "four")]).paid.requests == 0
+    assert contents(tmp_path) == converted
 
 
 def test_a_released_trial_that_a_429_failed_runs_again(server, tmp_path, released):
