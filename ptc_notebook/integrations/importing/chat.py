@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
+import json
 from typing import Annotated, Any, Required
 
 import pydantic
 from typing_extensions import TypedDict
 
 from ptc_notebook.integrations.importing.documents import Exchange
-from ptc_notebook.integrations.importing.messages import Json, Message, as_chat, read_messages
+from ptc_notebook.integrations.importing.messages import (
+    Json,
+    Message,
+    as_chat,
+    code_execution_items,
+    read_messages,
+)
 from ptc_notebook.integrations.importing.responses import TOOLS, Count, Details
 from ptc_notebook.models import chat_api
 from ptc_notebook.models.base import BROKEN_STREAM, Response
 from ptc_notebook.models.drafts import Drafts
-from ptc_notebook.record.items import text_of
+from ptc_notebook.record.items import is_reply, text_of
 
 ANTHROPIC_EVENTS = (
     "message_start",
@@ -117,11 +126,17 @@ def read_anthropic_reply(body: Json, exchange: Exchange) -> None:
     # Anthropic's `input_tokens` leaves out what the cache read or wrote.
     given = None if given is None else given + (cached or 0) + (written or 0)
     reason = _FINISH_REASONS.get(body.get("stop_reason") or "")
+    ran = code_execution_items(body, exchange)
     completion = {
-        "choices": [{"message": body, "finish_reason": reason}],
+        "choices": [{"message": {"role": "assistant"} if ran else body, "finish_reason": reason}],
         "usage": chat_usage(given, usage.get("output_tokens"), cached, written),
     }
     read_completion(body | completion, exchange)
+    assert exchange.response is not None
+    items = ran or exchange.response.items
+    if body.get("stop_reason") == "pause_turn":  # The turn goes on in the next response.
+        items = [item | {"phase": "commentary"} if is_reply(item) else item for item in items]
+    exchange.response = dataclasses.replace(exchange.response, items=items)
 
 
 def chat_usage(given: Any, output: Any, cached: Any, cache_write: Any, reasoning: Any = None) -> Json:
@@ -162,22 +177,29 @@ class AnthropicStream:
         self._exchange = exchange
         self._message: Json = {"role": "assistant"}
         self._blocks: dict[int, Json] = {}
+        self._arguments: dict[int, str] = {}
 
     def feed(self, event: Json) -> None:
         match event:
             case {"type": "message_start", "message": dict(message)}:
                 self._message |= message
+                self._blocks = dict(enumerate(message.get("content") or ()))
             case {"type": "content_block_start", "index": index, "content_block": dict(block)}:
-                self._blocks[index] = block | {"input": ""}
+                self._blocks[index] = block
             case {"type": "content_block_delta", "index": index, "delta": dict(delta)}:
                 block = self._blocks[index]
                 block["text"] = block.get("text", "") + delta.get("text", "")
-                block["input"] += delta.get("partial_json", "")
+                self._arguments[index] = self._arguments.get(index, "") + delta.get("partial_json", "")
             case {"type": "message_delta", "delta": dict(delta)}:
                 counts = {name: n for name, n in (event.get("usage") or {}).items() if n is not None}
                 self._message |= delta | {"usage": (self._message.get("usage") or {}) | counts}
 
     def close(self) -> None:
+        for index, text in self._arguments.items():
+            if text:  # Otherwise the arguments came whole, as the block began.
+                self._blocks[index]["input"] = text
+                with contextlib.suppress(ValueError):
+                    self._blocks[index]["input"] = json.loads(text)
         if self._message.get("stop_reason"):
             read_anthropic_reply(self._message | {"content": list(self._blocks.values())}, self._exchange)
         else:

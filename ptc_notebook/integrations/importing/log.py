@@ -38,7 +38,7 @@ class Log:
         self.left_out = LeftOut()
         self._by_key: dict[tuple[Any, ...], list[Entry]] = defaultdict(list)
         self._responses: dict[str | None, list[Response]] = defaultdict(list)
-        self._call_ids: set[str | None] = set()
+        self._callers: dict[str | None, Any] = {}
         for exchange in exchanges:
             self._take(exchange)
 
@@ -79,10 +79,14 @@ class Log:
             (next(same, None) or self._add(item, exchange)).response = response
 
     def _add(self, item: Item, exchange: Exchange) -> Entry:
-        entry, call_id = Entry(item), item.get("call_id")
-        if is_call_output(item) and call_id not in self._call_ids:
+        call_id = item.get("call_id")
+        if not is_call_output(item):
+            self._callers[call_id] = item.get("caller")
+        elif call_id not in self._callers:
             self.left_out.add("results whose calls are not in the log", exchange.place)
-        self._call_ids.add(call_id)
+        elif caller := self._callers[call_id]:  # Anthropic's results do not say that a program got them.
+            item = {"caller": caller} | item
+        entry = Entry(item)
         self.entries.append(entry)
         self._by_key[_key(item)].append(entry)
         return entry

@@ -7,6 +7,7 @@ and `models.chat_api` then reads the model's own.
 from __future__ import annotations
 
 import hashlib
+import itertools
 import json
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -16,8 +17,9 @@ import pydantic
 from typing_extensions import TypedDict
 
 from ptc_notebook.integrations.importing.documents import Exchange
+from ptc_notebook.models.base import call_from
 from ptc_notebook.models.chat_api import response_of
-from ptc_notebook.record.items import content_with_images, function_output, text_of
+from ptc_notebook.record.items import content_with_images, function_output, program_output, text_of
 from ptc_notebook.record.setup import Item
 
 Json = dict[str, Any]
@@ -92,12 +94,49 @@ def items_in(messages: Iterable[Json], exchange: Exchange) -> Iterator[Item]:
         if not is_foreign(given):
             yield given
             continue
+        if ran := code_execution_items(given, exchange):
+            yield from ran
+            continue
         for message in as_chat(given, exchange):
             if message["role"] == "assistant":
                 open_calls = deque(call["id"] for call in message["tool_calls"])
             elif message["role"] == "tool" and not message["tool_call_id"] and open_calls:
                 message["tool_call_id"] = open_calls.popleft()
             yield from _items_of(message)
+
+
+def code_execution_items(message: Json, exchange: Exchange) -> list[Item]:
+    """Return the items of a message in which Anthropic's code execution takes part, and else nothing."""
+    parts = parts_of(message.get("content")) if message["role"] == "assistant" else []
+    if not any(map(_code_execution_item, parts)):
+        return []
+    items = []
+    for is_own, group in itertools.groupby(parts, lambda part: _code_execution_item(part) is not None):
+        if is_own:
+            items += filter(None, map(_code_execution_item, group))
+        else:
+            items += _items_of(as_chat({"role": "assistant", "content": list(group)}, exchange)[0])
+    return items
+
+
+def _code_execution_item(part: Json) -> Item | None:
+    match part:
+        case {
+            "type": "server_tool_use",
+            "name": "code_execution",
+            "id": str(id),
+            "input": {"code": str(code)},
+        }:
+            return {"type": "program", "call_id": id, "code": code, "language": "python"}
+        case {"type": "tool_use", "name": str(name), "id": str(id), "caller": {"tool_id": str(program)}}:
+            return call_from(name, part.get("input"), id) | {
+                "caller": {"type": "program", "caller_id": program}
+            }
+        case {"type": "code_execution_tool_result", "tool_use_id": str(id), "content": dict(result)}:
+            said = "".join(str(result.get(field) or "") for field in ("stdout", "stderr", "error_code"))
+            failed = result.get("return_code") or result.get("error_code")
+            return program_output({"call_id": id}, said, completed=not failed)
+    return None
 
 
 def _items_of(message: Json) -> list[Item]:
@@ -120,14 +159,12 @@ def as_chat(message: Json, exchange: Exchange) -> list[Json]:
     refusal = message.get("refusal")
     if function := message.get("function_call"):
         calls.append({"function": function})
-    _PARTS.validate_python(parts := _parts(content))
+    _PARTS.validate_python(parts := parts_of(content))
     for part in parts:
         match part.get("type"):
             case "tool_use" | "tool_call":
                 arguments = part.get("input", part.get("arguments"))
                 calls.append({"id": part.get("id"), "function": {**part, "arguments": arguments}})
-                if isinstance(part.get("caller"), dict) and part["caller"].get("type") != "direct":
-                    exchange.leave_out("which calls Anthropic's code execution made: they show as direct")
             case "tool_result":
                 failed = bool(part.get("is_error"))
                 results.append(_result(part.get("tool_use_id"), part.get("content"), exchange, failed))
@@ -149,7 +186,7 @@ def as_chat(message: Json, exchange: Exchange) -> list[Json]:
     return results + [{"role": "user" if role == "tool" else role, "content": said}] * bool(said)
 
 
-def _parts(content: Any) -> list[Json]:
+def parts_of(content: Any) -> list[Json]:
     listed = content if isinstance(content, list) else [content] if content else []
     return [part if isinstance(part, dict) else {"type": "text", "text": str(part)} for part in listed]
 
@@ -191,7 +228,7 @@ def _call(call: Json, exchange: Exchange) -> Json | None:
 
 def _result(call_id: str | None, content: Any, exchange: Exchange, failed: bool = False) -> Json:
     """A logger may have parsed a result, so a list is content only if it has a text or a picture."""
-    kinds = [part.get("type") if isinstance(part, dict) else None for part in _parts(content)]
+    kinds = [part.get("type") if isinstance(part, dict) else None for part in parts_of(content)]
     is_content = isinstance(content, list) and all(isinstance(part, dict) for part in content)
     if is_content and all(kinds) and any(kind in ("text", "image", "image_url") for kind in kinds):
         _PARTS.validate_python(content)

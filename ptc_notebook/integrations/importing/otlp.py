@@ -11,6 +11,7 @@ from typing import Any
 import pydantic
 from pydantic.alias_generators import to_camel
 
+from ptc_notebook.integrations.importing.dialects import standard_attributes
 from ptc_notebook.record.errors import ConfigError
 
 Json = dict[str, Any]
@@ -94,12 +95,15 @@ class _Scope(_Message):
 
 class _Resource(_Message):
     scope_spans: list[_Scope] = []
+    instrumentation_library_spans: list[_Scope] = []
     scope_logs: list[_Scope] = []
 
 
 class _Export(_Message):
     resource_spans: list[_Resource] = []
     resource_logs: list[_Resource] = []
+    batches: list[_Resource] = []
+    """Tempo's name for `resourceSpans`."""
 
 
 @dataclass(slots=True)
@@ -130,6 +134,9 @@ class Span:
 
 def holds_spans(document: Json) -> bool:
     names = ("resourceSpans", "resourceLogs", "resource_spans", "resource_logs")
+    match document:
+        case {"batches": [{"resource": _} | {"scopeSpans": _} | {"instrumentationLibrarySpans": _}, *_]}:
+            return True
     return not document.keys().isdisjoint(names) or document.keys() >= {"context", "attributes", "start_time"}
 
 
@@ -145,8 +152,12 @@ class Trace:
             spans = [_span_of_sdk(document, place)]
         else:
             export = _Export.model_validate(document)
-            resources = [*export.resource_spans, *export.resource_logs]
-            scopes = [scope for each in resources for scope in (*each.scope_spans, *each.scope_logs)]
+            resources = [*export.resource_spans, *export.resource_logs, *export.batches]
+            scopes = [
+                scope
+                for each in resources
+                for scope in (*each.scope_spans, *each.instrumentation_library_spans, *each.scope_logs)
+            ]
             spans = [_span(span, place) for scope in scopes for span in scope.spans]
             self._records += [(record, place) for scope in scopes for record in scope.log_records]
         self._spans.update({(span.trace, span.id): span for span in spans})
@@ -178,7 +189,7 @@ def _plain(pairs: list[_Pair]) -> Json:
 
 
 def _span(span: _Span, place: str) -> Span:
-    attributes = _plain(span.attributes)
+    attributes = standard_attributes(_plain(span.attributes))
     for event in span.events:
         if event.name == _DETAILS:
             attributes |= _plain(event.attributes)
@@ -197,7 +208,8 @@ def _span(span: _Span, place: str) -> Span:
 
 def _span_of_sdk(span: Json, place: str) -> Span:
     """The Python SDK writes this form to the console, and from `span.to_json()`."""
-    ids, attributes, status = span["context"], dict(span["attributes"] or {}), span.get("status") or {}
+    ids, status = span["context"], span.get("status") or {}
+    attributes = standard_attributes(dict(span["attributes"] or {}))
     start, end = (datetime.fromisoformat(span[edge]).timestamp() for edge in ("start_time", "end_time"))
     error = _error(status.get("description"), attributes) if status.get("status_code") == "ERROR" else None
     place = f"{place}, span {ids['span_id']}"

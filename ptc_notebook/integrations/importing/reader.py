@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ptc_notebook.integrations.importing import chat, otlp, responses
+from ptc_notebook.integrations.importing.claude_code import Sessions
 from ptc_notebook.integrations.importing.documents import (
     CUT_SHORT,
     ENDING,
@@ -24,6 +25,7 @@ from ptc_notebook.integrations.importing.messages import (
     items_in,
     read_messages,
 )
+from ptc_notebook.integrations.importing.other_formats import refuse_other_format
 from ptc_notebook.models.base import model_failure
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.store.saved import FORMAT
@@ -41,6 +43,7 @@ _ENVELOPES = (
     "completion",
     "params",
     "result",
+    "trace",
 )
 _CONVERSATION_IDS = ("conversation_id", "conversationId", "session_id", "sessionId", "thread_id", "threadId")
 _REQUEST_IDS = ("request_id", "requestId", "custom_id", "correlation_id")
@@ -52,6 +55,7 @@ class Reader:
     def __init__(self, left_out: LeftOut, *, skipping: bool) -> None:
         self.exchanges: list[Exchange] = []
         self.trace = otlp.Trace()
+        self.sessions = Sessions()
         self._left_out, self._skipping = left_out, skipping
         self._streams: list[tuple[Stream, str, str]] = []
         self._open_streams: dict[object, Stream] = {}
@@ -61,7 +65,8 @@ class Reader:
     def read(self, documents: Iterable[Document]) -> None:
         for number, (value, place, container) in enumerate(documents):
             # The parts of one document belong together, so they share an id if they have none.
-            self._take(value, Exchange(place, request_id=number), container)
+            if not self.sessions.take(value, place, container):
+                self._take(value, Exchange(place, request_id=number), container)
         for stream, api, place in self._streams:
             with shaped_as(api, place):
                 stream.close()
@@ -83,6 +88,7 @@ class Reader:
         kind = value.get("type")
         if value.get("format") == FORMAT:
             raise ConfigError(f"{exchange.place} is a run that ptc_notebook saved. Open it with ptc.load.")
+        refuse_other_format(value, exchange.place)
         if otlp.holds_spans(value):
             with shaped_as("an OpenTelemetry trace", exchange.place):
                 self.trace.take(value, exchange.place)
@@ -101,6 +107,8 @@ class Reader:
             self._take_chat(value, exchange, container)
         elif "role" in value and ("stop_reason" in value or isinstance(value.get("usage"), dict)):
             self._read(chat.read_anthropic_reply, value, exchange, "a message of Anthropic's")
+        elif messages := _messages_under_a_key(value, exchange.place):
+            self._take_transcript(value, messages, exchange, container)
         elif envelopes := _envelopes(value):
             for inner in envelopes:
                 self._take(inner, exchange, container)
@@ -143,6 +151,25 @@ class Reader:
                 self._take_error(value["error"], exchange)
             elif value.get("response") and not replies:
                 exchange.leave_out("responses that were logged as text")
+
+    def _take_transcript(
+        self, value: Json, messages: list[Json], exchange: Exchange, container: object
+    ) -> None:
+        request = {"messages": messages} | {
+            name: value[name] for name in ("model", "system") if isinstance(value.get(name), str)
+        }
+        if _is_list_of_objects(value.get("tools")):
+            request["tools"] = value["tools"]
+        if isinstance(_parsed(value.get("response")), dict):
+            request["response"] = value["response"]
+        else:  # It is a whole conversation, however much it is like another.
+            exchange.conversation_id = exchange.conversation_id or f"transcript {len(self.exchanges)}"
+        refuse_other_format(request, exchange.place)
+        if all("role" in message for message in messages):
+            self._take_chat(request, exchange, container)
+        else:
+            request["input"] = request.pop("messages")
+            self._read(responses.read_body, request, exchange, "the Responses API")
 
     def _take_error(self, error: object, at: Exchange) -> None:
         failure = model_failure(str(error.get("message", error) if isinstance(error, dict) else error))
@@ -192,6 +219,33 @@ class Reader:
         self._containers.add(key)
         self._lists.append((exchange, [item], key))
         self.exchanges.append(exchange)
+
+
+def _is_list_of_objects(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(each, dict) for each in value)
+
+
+def _messages_under_a_key(document: Json, place: str) -> list[Json]:
+    """Return the conversation in an object such as `{"task_id": 3, "traj": [...]}`, if it has one."""
+    if not document.keys().isdisjoint(("role", "call_id", "request", "body")):
+        return []
+    keys = [
+        key
+        for key, value in document.items()
+        if _is_list_of_objects(value)
+        and any("role" in each for each in value)
+        and all("role" in each or "type" in each for each in value)
+    ]
+    if not keys or not set(keys).isdisjoint((*_ENVELOPES, "input", "output")):
+        return []
+    if len(keys) > 1:
+        raise ConfigError(
+            f"{place} has messages under {' and '.join(keys)}. Choose one: "
+            f"[{{'history': entry[{keys[0]!r}]}} for entry in log].",
+            code="ambiguous-messages",
+        )
+    messages: list[Json] = document[keys[0]]
+    return messages
 
 
 def _is_chunk(value: Json) -> bool:

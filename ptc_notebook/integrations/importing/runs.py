@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import re
 import warnings
 from collections.abc import Iterable
 
@@ -15,11 +17,14 @@ from ptc_notebook.integrations.importing.rebuilding import rebuild
 from ptc_notebook.integrations.importing.sources import documents_in
 from ptc_notebook.integrations.importing.span_runs import run_of_spans
 from ptc_notebook.integrations.importing.spans import read_spans
+from ptc_notebook.record import events as ev
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.state import Record
 
+Errors = str | re.Pattern[str] | Iterable[str | re.Pattern[str]] | None
 
-def import_run(source: object) -> Run:
+
+def import_run(source: object, *, errors: Errors = None) -> Run:
     """This opens a run that happened elsewhere, to view, replay and diagnose. Nothing is run or sent.
 
     A warning lists whatever could not be imported, and so does the run's view.
@@ -30,10 +35,14 @@ def import_run(source: object) -> Run:
             Anthropic, as dicts or as their packages' objects; or OpenTelemetry spans. It may also be a file
             of those (JSON, JSON Lines or server-sent events), a folder of such files, or a list of any of
             these, oldest first.
+        errors: How a failed call's result begins, such as "Error:"; an `re.Pattern` to search results for;
+            or a list of these.
     """
-    left_out = LeftOut()
-    exchanges, conversations, traced = _read(source, left_out, skipping=False)
-    number = max(sum(each.has_first_request for each in conversations), bool(exchanges)) + len(traced)
+    left_out, patterns = LeftOut(), _error_patterns(errors)
+    exchanges, conversations, sessions, traced = _read(source, left_out, skipping=False)
+    number = max(sum(each.has_first_request for each in conversations), bool(exchanges))
+    number += len(sessions) + len(traced)
+    conversations += sessions
     if number > 1:
         raise ConfigError(
             f"The log holds {number:,} conversations. interop.import_runs(source) gives a run for each."
@@ -47,10 +56,10 @@ def import_run(source: object) -> Run:
             raise _nothing_in([log], left_out)
         record, left_out = rebuild(log), log.left_out
     _warn_of(left_out)
-    return Run(record)
+    return Run(_with_failures(record, patterns))
 
 
-def import_runs(source: object) -> list[Run]:
+def import_runs(source: object, *, errors: Errors = None) -> list[Run]:
     """This opens every conversation in a log as a run, in the order in which they began.
 
     A warning lists whatever could not be imported, such as other kinds of log line.
@@ -58,9 +67,11 @@ def import_runs(source: object) -> list[Run]:
     Args:
         source: Anything that `import_run` takes, with any number of conversations. They may overlap, and each
             may be logged whole or as a series of requests that grow.
+        errors: As for `import_run`.
     """
-    left_out = LeftOut()
-    _, conversations, traced = _read(source, left_out, skipping=True)
+    left_out, patterns = LeftOut(), _error_patterns(errors)
+    _, conversations, sessions, traced = _read(source, left_out, skipping=True)
+    conversations += sessions
     logs = [Log(conversation.exchanges) for conversation in conversations]
     records: list[Record] = []
     for log, conversation in zip(logs, conversations, strict=True):
@@ -81,17 +92,42 @@ def import_runs(source: object) -> list[Run]:
     if not records:
         raise _nothing_in(logs, left_out)
     _warn_of(left_out)
-    return [Run(record) for record in records]
+    return [Run(_with_failures(record, patterns)) for record in records]
 
 
 def _read(
     source: object, left_out: LeftOut, *, skipping: bool
-) -> tuple[list[Exchange], list[Conversation], list[list[Span]]]:
+) -> tuple[list[Exchange], list[Conversation], list[Conversation], list[list[Span]]]:
     reader = Reader(left_out, skipping=skipping)
     reader.read(documents_in(source))
     from_spans, traced = read_spans(reader.trace.spans(), left_out)
     exchanges = [*paired(reader.exchanges), *from_spans]
-    return exchanges, split(exchanges, left_out), traced
+    sessions = [Conversation(each) for each in reader.sessions.conversations()]
+    return exchanges, split(exchanges, left_out), sessions, traced
+
+
+def _error_patterns(errors: Errors) -> list[re.Pattern[str]]:
+    given = list(errors) if isinstance(errors, Iterable) and not isinstance(errors, str) else [errors]
+    if errors is not None and not all(each and isinstance(each, str | re.Pattern) for each in given):
+        raise ConfigError(
+            f'errors must be the text that opens a failed result, such as "Error:", an re.Pattern, or a list '
+            f"of these; not {errors!r:.80}.",
+            code="bad-errors",
+        )
+    return [
+        re.compile(rf"\A\s*{re.escape(each)}") if isinstance(each, str) else each for each in given if each
+    ]
+
+
+def _with_failures(record: Record, patterns: list[re.Pattern[str]]) -> Record:
+    def marked(event: ev.Event) -> ev.Event:
+        if not (isinstance(event, ev.CallFinished) and event.status == "ok" and event.result_json):
+            return event
+        text = event.result if event.result_json.startswith(b'"') else event.result_json.decode()
+        failed = any(pattern.search(text) for pattern in patterns)
+        return dataclasses.replace(event, status="error") if failed else event
+
+    return Record(record.setup, map(marked, record.events)) if patterns else record
 
 
 def _nothing_in(logs: Iterable[Log], left_out: LeftOut) -> ConfigError:

@@ -7,6 +7,7 @@ that was taken without content. Those are grouped by run, for `span_runs`.
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import defaultdict
 from typing import Any
@@ -17,6 +18,7 @@ from ptc_notebook.integrations.importing import chat
 from ptc_notebook.integrations.importing.documents import Exchange, LeftOut, shaped_as
 from ptc_notebook.integrations.importing.messages import Json, Message, read_messages, result_items
 from ptc_notebook.integrations.importing.otlp import Span
+from ptc_notebook.integrations.importing.responses import Count
 from ptc_notebook.models.base import model_failure
 from ptc_notebook.record.items import CALL_ITEMS, is_call_output, text_of
 
@@ -26,6 +28,7 @@ NO_CONTENT = (
     "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT set, and import any log records too"
 )
 _MESSAGES = pydantic.TypeAdapter(list[Message])
+_COUNTS = pydantic.TypeAdapter(dict[str, Count])
 _NOTHING = {"role": "assistant"}
 
 
@@ -61,30 +64,55 @@ def read_spans(spans: list[Span], left_out: LeftOut) -> tuple[list[Exchange], li
 
 
 def _exchanges_in(trace: list[Span], left_out: LeftOut) -> list[tuple[float, Exchange]]:
-    """A tool's span answers the latest call that has its id."""
+    """Return a trace's exchanges, with their times. A tool's span answers the call with its id or name."""
     chats = {span.id: exchange_of(span) for span in trace if operation(span) == CHAT}
     if not any(map(has_content, chats.values())):
         return []
     found: list[tuple[float, Exchange]] = []
-    asked: dict[object, Exchange] = {}
+    asked: dict[str, tuple[str, Exchange]] = {}
+    wrappers = _wrappers([(span, chats[span.id]) for span in trace if span.id in chats])
     for span in trace:
+        if span.id in wrappers:
+            continue
         if exchange := chats.get(span.id):
             if has_content(exchange) or (exchange.error and found):
                 found.append((span.start, exchange))
             else:
                 left_out.add(NO_CONTENT, span.place)
             items = exchange.response.items if exchange.response else ()
-            asked |= {item["call_id"]: exchange for item in items if item.get("type") in CALL_ITEMS}
+            calls = [item for item in items if item.get("type") in CALL_ITEMS]
+            asked |= {call["call_id"]: (str(call.get("name")), exchange) for call in calls}
         elif operation(span) == TOOL:
-            call_id, result = str(span.attributes.get("gen_ai.tool.call.id")), result_in(span)
-            if (exchange := asked.pop(call_id, None)) is None:
+            name, result = span.attributes.get("gen_ai.tool.name"), result_in(span)
+            namesakes = [call_id for call_id, (called, _) in asked.items() if called == name]
+            call_id = str(span.attributes.get("gen_ai.tool.call.id") or next(iter(namesakes), None))
+            if call_id not in asked:
                 left_out.add("spans of tools that no message calls", span.place)
-            elif result is not None or span.error:
+                continue
+            _, exchange = asked.pop(call_id)
+            if result is not None or span.error:
                 with shaped_as("a tool's span", span.place):
                     exchange.outputs += result_items(
                         call_id, result or span.error, exchange, bool(span.error)
                     )
     return found
+
+
+def _wrappers(chats: list[tuple[Span, Exchange]]) -> set[str]:
+    """Return the ids of spans that a framework put round the client's own span of the same request."""
+    parents = {span.parent for span, exchange in chats if has_content(exchange)}
+    found = {span.id for span, _ in chats if span.id in parents}
+    for (outer, one), (inner, other) in itertools.pairwise(chats):
+        ids = {each.response.id for each in (one, other) if each.response and each.response.id}
+        is_within = outer.start <= inner.start < inner.end <= outer.end
+        if is_within and len(ids) < 2 and has_content(other) and _gist(one) == _gist(other):
+            found.add(outer.id)
+    return found
+
+
+def _gist(exchange: Exchange) -> list[object]:
+    items = [*exchange.items, *(exchange.response.items if exchange.response else ())]
+    return [(item.get("name"), text_of(item.get("content"))) for item in items]
 
 
 def result_in(span: Span) -> Any:
@@ -146,14 +174,12 @@ def _messages_in(span: Span) -> tuple[list[Json], list[Json]]:
 
 
 def _usage(attributes: Json) -> Json:
-    def first(*names: str) -> Any:
-        counts = (attributes.get(f"gen_ai.usage.{name}") for name in names)
-        return next((count for count in counts if count is not None), None)
-
+    names = ("input_tokens", "output_tokens", "cache_read.input_tokens", "cache_creation.input_tokens")
+    counts = _COUNTS.validate_python({name: attributes.get(f"gen_ai.usage.{name}") for name in names})
+    given, output, cached, written = counts.values()
+    of_cache = (cached or 0) + (written or 0)
+    if given is not None and of_cache > given:  # It is Anthropic's own count, which leaves the cache out.
+        given += of_cache
     return chat.chat_usage(
-        first("input_tokens", "prompt_tokens"),
-        first("output_tokens", "completion_tokens"),
-        first("cache_read.input_tokens"),
-        first("cache_creation.input_tokens", "cache_write.input_tokens"),
-        first("reasoning.output_tokens"),
+        given, output, cached, written, attributes.get("gen_ai.usage.reasoning.output_tokens")
     )
