@@ -129,7 +129,7 @@ class Tool:
             namespace=self.options.get("namespace"),
             description=description,
             parameters=parameters,
-            strict=schemas.is_strict(parameters),
+            strict=schemas.fits_strict_mode(parameters),
             output_schema=output_schema,
             output_described=is_described,
             strict_output=output_schema is not None and not is_described and schemas.is_strict(output_schema),

@@ -1,4 +1,4 @@
-"""This module gives a tool its output schema, and checks each result against it."""
+"""Give a tool its output schema, and check each result against it."""
 
 from __future__ import annotations
 
@@ -8,24 +8,15 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import orjson
 import pydantic
+import pydantic_core
 import typing_extensions
 
-from ptc_notebook.record.setup import Schema
-from ptc_notebook.tools import schemas
-from ptc_notebook.tools.big_integers import widened
-from ptc_notebook.tools.encoding import (
-    DEEPEST,
-    SCALARS,
-    InvalidResult,
-    encode,
-    is_flat,
-    is_frame,
-    simplify,
-    with_sets_sorted,
-)
-from ptc_notebook.tools.validation import SchemaCheck
+from . import schemas
+from .big_integers import widened
+from .encoding import DEEPEST, SCALARS, InvalidResult, encode, is_flat, is_frame, simplify, sort_dump
+from .schemas import Schema
+from .validation import SchemaCheck
 
 _ROWS: Any = (list[dict], list[dict[str, Any]], list[dict[str, object]])  # type: ignore[type-arg]
 _ANNOTATION_ADVICE = (
@@ -38,14 +29,15 @@ class Results:
     """Any value with a JSON form passes. A `schema` here describes the results, and is not enforced."""
 
     is_enforced = False
+    _sorts_keys = False
 
     def __init__(self, schema: Schema | None = None, big_integers: bool = False) -> None:
         self.schema = widened(schema) if schema and big_integers else schema
         self._big_integers = big_integers
 
     def to_json(self, value: Any) -> bytes:
-        """This raises `InvalidResult`, naming the field, for a value that does not fit."""
-        return encode(value, self._big_integers)
+        """Encode a result. One that does not fit raises `InvalidResult`, which names the field."""
+        return encode(value, self._big_integers, sort_keys=self._sorts_keys)
 
 
 class TypedResults(Results):
@@ -70,6 +62,7 @@ class TypedResults(Results):
                 ]
         schemas.close_objects(schema)
         schemas.inline_described_references(schema)
+        self._sorts_keys = not any(map(_may_hold_a_dict, schemas.walk(schema)))
         super().__init__(schema or None, big_integers)
 
     def to_json(self, value: Any) -> bytes:
@@ -97,11 +90,17 @@ class TypedResults(Results):
         dumped = self._adapter.dump_python(
             valid, mode="json", by_alias=True, warnings="error", fallback=simplify
         )
-        return super().to_json(with_sets_sorted(valid, dumped))
+        return super().to_json(sort_dump(valid, dumped, fields=not self._sorts_keys))
+
+
+def _may_hold_a_dict(part: Schema) -> bool:
+    if part.get("type") == "object":
+        return part.get("additionalProperties") is not False
+    return not part.keys() & {"type", "$ref", "anyOf", "oneOf", "allOf", "enum", "const"}
 
 
 class _Preparation:
-    """A preparation replaces what pydantic would misread, and leaves the tool's own objects unchanged.
+    """Replace what pydantic would misread, and leave the tool's own objects unchanged.
 
     Asked for a list, pydantic spends an iterator, takes a frame's column names, and lists a set in any order.
     """
@@ -142,7 +141,7 @@ class _Preparation:
             return self.of(list(value), in_instance)
         if isinstance(value, set | frozenset) and not in_instance:  # An instance's fields are not converted.
             return simplify(value)
-        return orjson.loads(encode(value, self._big_integers)) if is_frame(value) else value
+        return pydantic_core.from_json(encode(value, self._big_integers)) if is_frame(value) else value
 
     def _changed(self, parts: Iterable[tuple[Any, Any]], in_instance: bool) -> dict[Any, Any]:
         return {
@@ -171,16 +170,17 @@ class SchemaResults(Results):
     def __init__(self, schema: Schema, big_integers: bool = False) -> None:
         super().__init__(copy.deepcopy(schema), big_integers)
         self.check = SchemaCheck(self.schema or {})
+        self._sorts_keys = schemas.is_strict(schema)
 
     def to_json(self, value: Any) -> bytes:
         encoded = super().to_json(value)
-        if problem := self.check.problem(orjson.loads(encoded), "result"):
+        if problem := self.check.problem(pydantic_core.from_json(encoded), "result"):
             raise InvalidResult(problem)
         return encoded
 
 
 def results_of(annotation: Any, big_integers: bool) -> Results:
-    """This reads a return annotation, which never makes a function unusable."""
+    """Read a return annotation, which never makes a function unusable."""
     if annotation not in (Any, type(None), typing_extensions.NoReturn):
         with contextlib.suppress(*schemas.UNDESCRIBABLE):
             return TypedResults(annotation, big_integers, _ANNOTATION_ADVICE)

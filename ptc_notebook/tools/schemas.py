@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 import reprlib
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
@@ -10,9 +11,9 @@ from typing import Any, Literal
 import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 
-from ptc_notebook.record.setup import Schema
-from ptc_notebook.record.text import valid_unicode
+from ..record.text import valid_unicode
 
+Schema = dict[str, Any]
 UNDESCRIBABLE = (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation, NameError)
 """pydantic raises one of these for a type that has no JSON form."""
 _HOLD_NAMED_SCHEMAS = {
@@ -167,8 +168,30 @@ _NOT_IN_STRICT_MODE = {
 _STRICT_FORMATS = {None, "date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 
 
+_CONDITIONS = {"if", "then", "else", "dependentRequired", "dependentSchemas"}
+_ALLOWED_REFERENCE = re.compile(r"#(/(\$defs|definitions)/[^/]+)?")
+_ESCAPE_OR_CLASS = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]", re.DOTALL)
+
+
+def fits_strict_mode(schema: Schema) -> bool:
+    """Say whether OpenAI takes `strict: true` for these parameters. If not, it refuses the whole request."""
+    return is_strict(schema) and "anyOf" not in schema and all(map(_part_fits_strict_mode, walk(schema)))
+
+
+def _part_fits_strict_mode(part: Schema) -> bool:
+    types = types_of(part)
+    return not (
+        part.keys() & _CONDITIONS
+        or re.search(r"\(\?<?[=!]", _ESCAPE_OR_CLASS.sub("_", str(part.get("pattern", ""))))
+        or not _ALLOWED_REFERENCE.fullmatch(str(part.get("$ref", "#")))
+        or ("array" in types and not isinstance(part.get("items"), dict))
+        or ("object" in types and not _is_strict_part(part | {"type": "object"}))
+        or not all(isinstance(field, dict) for field in mapping_at(part, "properties").values())
+    )
+
+
 def is_strict(schema: Schema) -> bool:
-    """OpenAI's strict mode takes a closed object whose fields are all required and typed."""
+    """Say whether a schema is a strict object: closed, with fields that are all required and typed."""
     is_closed = schema.get("type") == "object" and all(map(_is_strict_part, walk(schema)))
     return is_closed and not dangling_references(schema)
 

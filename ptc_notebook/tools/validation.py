@@ -5,12 +5,14 @@ from __future__ import annotations
 import copy
 import functools
 import re
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any, cast
 
-from ptc_notebook.record.errors import ConfigError
-from ptc_notebook.record.setup import Schema
-from ptc_notebook.record.text import shorten
-from ptc_notebook.tools import schemas
+from ..record.errors import ConfigError
+from ..record.text import shorten
+from . import schemas
+from .schemas import Schema
 
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator
@@ -40,7 +42,10 @@ class SchemaCheck:
             except jsonschema.SchemaError as error:
                 faults.append(f"{shorten(error.message, 300)}, at {error.json_path}")
             else:
-                return draft(readable, registry=referencing.Registry())
+                # With its `$schema`, a reference to the root would go back to the draft's own validator.
+                readable.pop("$schema", None)
+                exact = jsonschema.validators.extend(draft, {"multipleOf": _multiple_of})
+                return cast("Validator", exact(readable, registry=referencing.Registry()))
         return faults[0]
 
     @property
@@ -53,7 +58,7 @@ class SchemaCheck:
 
     def require_valid(self, what: str) -> None:
         if isinstance(self._validator, str):
-            raise ConfigError(f"{what} is not a valid JSON Schema: {self._validator}.")
+            raise ConfigError(f"{what} is not a valid JSON Schema: {self._validator}.", code="bad-schema")
 
     def problem(self, value: Any, root: str) -> str | None:
         """This names the first field of `value` that does not fit. The field's path starts with `root`."""
@@ -72,6 +77,14 @@ class SchemaCheck:
         error = jsonschema.exceptions.best_match([error]) or error
         causes = dict.fromkeys(cause.message for cause in error.context or ())
         return f"{root}{error.json_path[1:]}: {shorten(', or '.join(causes) or error.message, 300)}"
+
+
+def _multiple_of(validator: Validator, step: float, value: Any, schema: Schema) -> Iterator[Exception]:
+    """Divide the numbers as they were written. As floats, 19.99 is no multiple of 0.01."""
+    import jsonschema
+
+    if validator.is_type(value, "number") and Fraction(repr(value)) % Fraction(repr(step)):
+        yield jsonschema.ValidationError(f"{value!r} is not a multiple of {step!r}")
 
 
 def _readable(schema: Schema) -> Schema:

@@ -59,5 +59,5 @@ def test_a_float_arrives_exactly_or_as_null(number):
 
 
 @given(st.dictionaries(st.text("abzAZ_é", min_size=1), st.none()))
-def test_keys_arrive_sorted(mapping):
-    assert json.loads(run_with(mapping, "text(Object.keys(await tools.give()));").output) == sorted(mapping)
+def test_keys_arrive_in_the_order_of_the_dict(mapping):
+    assert json.loads(run_with(mapping, "text(Object.keys(await tools.give()));").output) == list(mapping)

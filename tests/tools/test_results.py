@@ -55,7 +55,7 @@ RECORDS = '[{"sku":"a","units":1.5},{"sku":"b","units":null}]'
     [
         (None, None, "null"),
         ("007", str, '"007"'),
-        ({"b": 1, "a": {"d": 1, "c": 2}}, dict, '{"a":{"c":2,"d":1},"b":1}'),
+        ({"b": 1, "a": {"d": 1, "c": 2}}, dict, '{"b":1,"a":{"d":1,"c":2}}'),
         (Point(1, 2), Point, '{"x":2,"y":1}'),
         ([Point(1, 2)], None, '[{"x":2,"y":1}]'),
         ([Stock(sku="a", available_units=1)], list[Stock], '[{"available_units":1,"sku":"a"}]'),
