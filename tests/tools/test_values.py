@@ -118,6 +118,6 @@ def test_a_strict_schema_sorts_a_dict_and_one_that_only_describes_does_not():
 
 
 def test_the_model_gets_a_dict_in_its_order_on_the_direct_route():
-    model = ptc.ScriptedModel(ptc.ScriptedModel.tool_call("top"), lambda seen: seen[-1])
+    model = ptc.ScriptedModel(ptc.ScriptedModel.calls(("top", {})), lambda seen: seen[-1])
     run = ptc.run("Go.", tools=[ptc.tool(lambda: RANKED, name="top")], model=model, route="direct")
     assert list(json.loads(run.answer)) == list(RANKED)
