@@ -1,4 +1,4 @@
-"""This module reads the files that users give us, and refuses those that are too large or too deep."""
+"""Read the files that users give us, and refuse those that are too large or too deep."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ MOST_LEVELS = 1024
 
 
 def megabytes(variable: str, default: int) -> float:
-    """This gives the size that an environment variable sets."""
+    """Return the size that an environment variable sets."""
     given = os.environ.get(variable) or default
     try:
         if (size := float(given)) > 0:
@@ -24,7 +24,8 @@ def megabytes(variable: str, default: int) -> float:
     except ValueError:
         pass
     raise ConfigError(
-        f"{variable} must be a number of megabytes above zero, such as {default}, not {given!r}."
+        f"{variable} must be a number of megabytes above zero, such as {default}, not {given!r}.",
+        code="bad-setting",
     )
 
 
@@ -34,20 +35,40 @@ def read_bytes(path: Path) -> bytes:
         if (size := path.stat().st_size / 2**20) > most:
             raise ConfigError(
                 f"{path} has {size:,.0f} MB, and the limit for a file is {most:,g} MB. Split it, or "
-                "raise the limit with the environment variable PTC_MAX_FILE_MB."
+                "raise the limit with the environment variable PTC_MAX_FILE_MB.",
+                code="file-too-large",
             )
         return path.read_bytes()
     except OSError as error:
-        raise ConfigError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+        raise ConfigError(
+            f"{path} cannot be read: {error.strerror}. Check the path.", code="unreadable-file"
+        ) from None
+
+
+def read_text(path: Path) -> str:
+    """Read a file in UTF-8, UTF-16 or Windows-1252, with its line ends as `\\n`."""
+    import charset_normalizer  # Slow to import, and few runs need it.
+
+    # Given every code page, or a strict threshold, it misreads short files: Zürich comes out in Urdu.
+    readings = charset_normalizer.from_bytes(
+        read_bytes(path), cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=1.0
+    )
+    if (text := readings.best()) is None:
+        raise ConfigError(
+            f'{path.name} is not in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8: in Excel, "CSV UTF-8".',
+            code="unknown-encoding",
+        )
+    return str(text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_json(data: bytes | str, place: str) -> Any:
-    """JSON that is too deep raises `ConfigError`, and other faults raise `orjson.JSONDecodeError`."""
+    """Parse JSON. Raise `ConfigError` if it is too deep, and `orjson.JSONDecodeError` if it is not JSON."""
     try:
         return orjson.loads(data.removeprefix(codecs.BOM_UTF8) if isinstance(data, bytes) else data)
     except orjson.JSONDecodeError as error:
         if "depth limit" not in error.msg:
             raise
     raise ConfigError(
-        f"{place} is nested deeper than the limit of {MOST_LEVELS:,} levels. Flatten that value."
+        f"{place} is nested deeper than the limit of {MOST_LEVELS:,} levels. Flatten that value.",
+        code="too-deep",
     )

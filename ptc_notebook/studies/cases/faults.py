@@ -1,4 +1,4 @@
-"""A case can inject faults into a tool, alike in every arm."""
+"""Inject a case's faults into its tools, alike in every arm."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _KINDS = get_args(FaultKind)
 
 @dataclass(frozen=True)
 class Fault:
-    """A fault makes the first calls of a tool go wrong, in every trial of a case.
+    """A fault that makes the first calls of a tool go wrong, in every trial of a case.
 
     Args:
         tool: The tool, or its name.
@@ -46,20 +46,27 @@ class Fault:
         name = given.spec.full_name if isinstance(given, Tool) else getattr(given, "__name__", given)
         if not isinstance(name, str):
             raise ConfigError(
-                f'A fault needs a tool\'s name, as in ptc.Fault("get_stock"), not {given!r:.80}.'
+                f'A fault needs a tool\'s name, as in ptc.Fault("get_stock"), not {given!r:.80}.',
+                code="bad-fault",
             )
         if self.kind not in _KINDS:
             near = did_you_mean(str(self.kind), _KINDS)
-            raise ConfigError(f'A fault is "error", "incomplete" or "delay", not {self.kind!r:.80}.{near}')
+            raise ConfigError(
+                f'A fault is "error", "incomplete" or "delay", not {self.kind!r:.80}.{near}', code="bad-fault"
+            )
         if not isinstance(self.times, int) or self.times < 1:
-            raise ConfigError(f"A fault's times must be a whole number above zero, not {self.times!r}.")
+            raise ConfigError(
+                f"A fault's times must be a whole number above zero, not {self.times!r}.", code="bad-fault"
+            )
         if not isinstance(self.seconds, int | float) or not 0 < self.seconds < math.inf:
-            raise ConfigError(f"A fault's seconds must be a number above zero, not {self.seconds!r}.")
+            raise ConfigError(
+                f"A fault's seconds must be a number above zero, not {self.seconds!r}.", code="bad-fault"
+            )
         try:
             arguments = orjson.loads(orjson.dumps(dict(self.arguments))) if self.arguments else None
         except (TypeError, ValueError):
             raise ConfigError(
-                'A fault\'s arguments must be a dict of JSON, such as {"sku": "dock"}.'
+                'A fault\'s arguments must be a dict of JSON, such as {"sku": "dock"}.', code="bad-fault"
             ) from None
         vars(self).update(tool=name, arguments=arguments)
 
@@ -74,7 +81,7 @@ Faults = Fault | Sequence[Fault] | Mapping[str, FaultKind]
 
 
 def faults_from(given: object) -> tuple[Fault, ...]:
-    """This reads a `Fault`, `{tool: kind}`, "tool:kind", a dict of a fault's fields, or a list of those."""
+    """Read a `Fault`, `{tool: kind}`, "tool:kind", a dict of a fault's fields, or a list of those."""
     if isinstance(given, Fault):
         return (given,)
     if isinstance(given, list | tuple | None):
@@ -84,18 +91,19 @@ def faults_from(given: object) -> tuple[Fault, ...]:
         return faults_from([{"tool": tool.strip(), "kind": kind.strip() or "error"}])
     if not isinstance(given, Mapping):
         raise ConfigError(
-            f'faults must be ptc.Fault objects, or as {{"get_stock": "error"}}; not {given!r:.80}.'
+            f'faults must be ptc.Fault objects, or as {{"get_stock": "error"}}; not {given!r:.80}.',
+            code="bad-fault",
         )
     if "tool" not in given:
         return tuple(Fault(tool, kind) for tool, kind in given.items())
     known = [field.name for field in fields(Fault)]
     for name in given.keys() - known:
-        raise ConfigError(f"A fault has no field `{name}`.{did_you_mean(str(name), known)}")
+        raise ConfigError(f"A fault has no field `{name}`.{did_you_mean(str(name), known)}", code="bad-fault")
     return (Fault(**given),)
 
 
 class Injector:
-    """The injector spoils the calls of one trial that its faults aim at, and gathers their ids in `hit`."""
+    """Spoil the calls of one trial that its faults aim at, and gather their ids in `hit`."""
 
     def __init__(self, faults: Sequence[Fault], tools: Mapping[str, Tool]) -> None:
         self.hit: list[str] = []
@@ -103,7 +111,7 @@ class Injector:
         self._left = [fault.times for fault in faults]
 
     async def __call__(self, call: Call, execute: Callable[[], Awaitable[Outcome]]) -> Outcome | None:
-        """This gives None for a call that no fault hits."""
+        """Return None for a call that no fault hits."""
         for position, fault in enumerate(self._faults):
             if self._left[position] and fault.aims_at(call):
                 self._left[position] -= 1

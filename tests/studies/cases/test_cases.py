@@ -1,17 +1,21 @@
 import csv
+import datetime
 import io
 import json
 import re
 import warnings
 
+import openpyxl
 import pandas
 import polars
 import pytest
+import yaml
 
 import ptc_notebook as ptc
 from ptc_notebook.analysis.matching import contains
 from ptc_notebook.studies.cases.tables import cases_from
 from ptc_notebook.studies.grading.graders import grade_answer
+from tests.support.errors import refused
 
 CLEAN = [
     ptc.Case("Which agent, in Zürich?", expect="007", evidence=["dock", "22"], group="one call"),
@@ -65,33 +69,35 @@ def test_a_column_of_whole_numbers_with_a_gap_is_not_read_as_decimals():
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "message"),
+    ("name", "content", "code", "named"),
     [
-        ("c.csv", "prompt,expect\n", "There are no cases in"),
-        ("c.csv", "ask,expect\na,b\n", "no column called prompt"),
-        ("c.csv", "prompt,expcet\na,b\n", "`expcet` is not a field of a case. Call it `expect`"),
-        ("c.csv", "prompt,expect\na,b\nOne, two,3\n", "line 3, has more cells than the header"),
-        ("c.csv", 'prompt,expect\n"a,b\nc,d\n', "line 2, is not CSV"),
-        ("c.csv", "prompt,expect\n,b\n", "line 2: The prompt is missing"),
-        ("c.csv", "prompt,expect,expect\na,b,c\n", "two columns called expect"),
-        ("c.csv", "prompt\nZürich\n".encode("cp1252"), "not in UTF-8"),
-        ("c.csv", "prompt,faults\na,get_stock:eror\n", "Did you mean error"),
-        ("c.jsonl", '{"prompt": "a"}\n{"prompt": \n', "line 2, is not JSON"),
-        (
-            "c.jsonl",
-            '{"prompt": "a", "expect": {"b": 1}}',
-            "line 1: A case's expect must be text or a number",
-        ),
-        ("c.xlsx", b"PK", "is not a .csv, .tsv or .jsonl file"),
+        ("c.csv", "prompt,expect\n", "no-cases", "c.csv"),
+        ("c.csv", "ask,expect\na,b\n", "no-prompt-column", "c.csv"),
+        ("c.csv", "prompt,expcet\na,b\n", "misspelt-column", "`expect`"),
+        ("c.csv", "prompt,expect\na,b\nOne, two,3\n", "bad-file", "line 3"),
+        ("c.csv", 'prompt,expect\n"a,b\nc,d\n', "bad-file", "line 2"),
+        ("c.csv", "prompt,expect\n,b\n", "no-prompt", "line 2"),
+        ("c.csv", "prompt,expect,expect\na,b,c\n", "duplicate-column", "expect"),
+        ("c.csv", "prompt\n在庫はいくつですか。\n".encode("shift_jis"), "unknown-encoding", "UTF-8"),
+        ("c.csv", "prompt,faults\na,get_stock:eror\n", "bad-fault", "Did you mean error"),
+        ("c.csv", "prompt,data\na,{task: 1\n", "bad-file", "line 2"),
+        ("c.tsv", 'prompt\texpect\n"a\nb"\tc\n\td\n', "no-prompt", "line 4"),
+        ("c.jsonl", '{"prompt": "a"}\n{"prompt": \n', "bad-file", "line 2"),
+        ("c.jsonl", '{"prompt": "a", "expect": {"b": 1}}', "bad-expect", "line 1"),
+        ("c.json", '[\n{"prompt": "a"},\n{prompt}]', "bad-file", "line 3"),
+        ("c.json", '{"train": [{"prompt": "a"}], "test": [{"prompt": "b"}]}', "bad-file", "train, test"),
+        ("c.xlsx", b"PK", "bad-file", "c.xlsx"),
+        ("c.parquet", b"PK", "bad-file", "c.parquet"),
+        ("c.docx", b"PK", "unknown-format", ".xlsx"),
     ],
 )
-def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, name, content, message):
-    with pytest.raises(ptc.ConfigError, match=message):
+def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, name, content, code, named):
+    with refused(code, named):
         read(tmp_path, name, content)
 
 
 def test_an_expectation_that_every_answer_would_meet_is_refused():
-    with pytest.raises(ptc.ConfigError, match="expect is empty text"):
+    with refused("bad-expect"):
         ptc.Case("a", expect=["dock", " "])
 
 
@@ -99,7 +105,7 @@ def test_an_expectation_that_every_answer_would_meet_is_refused():
     "cell", ["1.23457E+14", "1234,5", "0,125", "1.234,5", "12\xa0000", "(3100.25)", "31-", "12.000", "1,234"]
 )
 def test_a_number_that_a_spreadsheet_reformatted_is_refused_unless_it_is_meant(tmp_path, cell):
-    with pytest.raises(ptc.ConfigError, match=f"line 2: {re.escape(cell)} in the column expect"):
+    with refused("ambiguous-number", f"line 2: {cell}"):
         read(tmp_path, "c.csv", f"prompt;expect\na;{cell}\n")
     assert read(tmp_path, "c.csv", f'prompt;expect\na;["{cell}"]\n') == [ptc.Case("a", cell)]
 
@@ -138,12 +144,15 @@ def test_the_plainest_name_wins_over_another_for_the_same_field(tmp_path):
     assert read(tmp_path, "c.csv", "input,prompt,answer,expected\nx,a,y,b\n") == [ptc.Case("a", "b")]
 
 
-def test_ignored_columns_are_named_only_if_nothing_is_graded(tmp_path):
+def test_unused_columns_are_named(tmp_path):
     with pytest.warns(UserWarning, match="ignored: Solution, owner. If one holds"):
         read(tmp_path, "c.csv", "prompt,Solution,owner,group,\na,b,c,d,\n")
+    with pytest.warns(UserWarning, match="ignored: context, answer"):
+        assert read(tmp_path, "c.csv", "question,context,answer,reference\na,b,old,c\n") == [
+            ptc.Case("a", "c")
+        ]
     with warnings.catch_warnings(action="error"):
-        read(tmp_path, "c.csv", "prompt,expect,owner\na,b,c\n")
-        read(tmp_path, "c.csv", "prompt\na\n")
+        read(tmp_path, "c.csv", ",prompt,expect\n0,a,b\n")
 
 
 @pytest.mark.parametrize(
@@ -199,7 +208,7 @@ def test_a_case_that_is_nested_too_deep_is_refused(tmp_path, depth):
 def test_a_file_of_several_gigabytes_is_refused_unread(tmp_path):
     with (tmp_path / "c.csv").open("wb") as file:
         file.truncate(3 * 2**30)
-    with pytest.raises(ptc.ConfigError, match="the limit for a file is 1,024 MB"):
+    with refused("file-too-large", "1,024 MB"):
         cases_from(tmp_path / "c.csv")
 
 
@@ -207,3 +216,120 @@ def test_a_date_that_a_spreadsheet_may_have_reformatted_gets_a_warning(tmp_path)
     with pytest.warns(UserWarning, match="line 3: 3/15/2024 may be a date"):
         cases = read(tmp_path, "c.csv", "```csv\nprompt,expect\na,3/15/2024\n```\n")
     assert cases == [ptc.Case("a", "3/15/2024")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("prompt", ["Zürich", "¿Año?", "It’s £5 or 6 €", "é ÅÄÖ", "Où à São Paulo"])
+def test_a_short_csv_is_read_in_the_encodings_that_excel_writes(tmp_path, prompt, encoding):
+    assert read(tmp_path, "c.csv", f"prompt,expect\r\n{prompt},b\r\n".encode(encoding)) == [
+        ptc.Case(prompt, "b")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("c.json", json.dumps(ROWS)),
+        ("c.json", json.dumps({"version": 2, "cases": ROWS}, indent=1)),
+        ("c.json", "\n".join(map(json.dumps, ROWS))),
+        ("c.json", pandas.DataFrame(ROWS).to_json()),
+        ("c.jsonl", json.dumps(ROWS, indent=1)),
+        ("c.yaml", yaml.safe_dump(ROWS)),
+        ("c.yml", yaml.safe_dump({"tests": ROWS})),
+    ],
+)
+def test_a_document_gives_the_same_cases_however_it_holds_them(tmp_path, name, text):
+    assert read(tmp_path, name, text) == CLEAN
+
+
+def test_yaml_keeps_no_and_007_as_text(tmp_path):
+    text = "- {prompt: a, expect: no}\n- {prompt: b, expect: 007}\n"
+    assert read(tmp_path, "c.yaml", text) == [ptc.Case("a", "no"), ptc.Case("b", "007")]
+
+
+def test_a_date_is_a_date_in_a_frame_and_in_parquet(tmp_path):
+    columns = {"prompt": ["a", "b"], "expect": [datetime.date(2024, 3, 15), None]}
+    polars.DataFrame(columns).write_parquet(tmp_path / "c.parquet")
+    stamps = pandas.DataFrame(columns).astype({"expect": "datetime64[ns]"})
+    for given in (tmp_path / "c.parquet", stamps):
+        assert cases_from(given) == [ptc.Case("a", "2024-03-15"), ptc.Case("b")]
+
+
+def workbook(path, rows, merged=None):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Cases")
+    for row in rows:
+        sheet.append(row)
+    if merged:
+        sheet.merge_cells(merged)
+    book.save(path)
+    return path
+
+
+def test_a_workbook_gives_its_cells_as_they_are_typed(tmp_path):
+    values = ["007", 22, 0, 0.12, datetime.datetime(2024, 3, 15), "a|b", False]
+    rows = [
+        ["Questions"],
+        [],
+        ["Prompt", "Expected", "group"],
+        *([f"q{n}", v, "g"] for n, v in enumerate(values)),
+    ]
+    cases = cases_from(workbook(tmp_path / "c.xlsx", rows, merged="C4:C10"))
+    answers = ["007", "22.0", "0", "12%", "March 15, 2024", "a and b", "False."]
+    assert all(grade_answer(case.expect, answer).correct for case, answer in zip(cases, answers, strict=True))
+    assert not grade_answer(cases[4].expect, "45366").correct and {case.group for case in cases} == {"g"}
+    with refused("error-cell", "sheet Cases, row 2", "#REF!"):
+        cases_from(workbook(tmp_path / "c.xlsx", [["prompt", "expect"], ["a", "#REF!"]]))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [['"Hello" she said', "a"], ["b", "c"]],
+        [['"Big screen', "a"], ["b", "c"], ['Is it 27"', "d"]],
+        [["a", '"wide'], ["b", '27"']],
+        [['"Big screen', '27"']],
+    ],
+)
+def test_a_quote_in_a_tsv_is_plain_text_unless_excel_wrote_it(tmp_path, rows):
+    plain = "".join("\t".join(row) + "\n" for row in [["prompt", "expect"], *rows])
+    assert read(tmp_path, "c.tsv", plain) == [ptc.Case(*row) for row in rows]
+    rows = [*rows, ["def f():\n\treturn 1", "two\nlines"], ["a\tb", "c"]]
+    csv.writer(excel := io.StringIO(), "excel-tab").writerows([["prompt", "expect"], *rows])
+    assert read(tmp_path, "c.tsv", excel.getvalue()) == [ptc.Case(*row) for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("row", "expect"),
+    [
+        ({"input": "a", "target": "b"}, "b"),
+        ({"question": "a", "answer": "She has |16-3| = <<13>>13.\n#### 1,080"}, ptc.Number(1080)),
+        ({"question": "a", "answers": ["NYC", "New York"]}, ptc.AnyOf("NYC", "New York")),
+        (
+            {"question": "a", "answers": {"text": ["b", "c", "b"], "answer_start": [1, 5, 1]}},
+            ptc.AnyOf("b", "c"),
+        ),
+        ({"question": "a", "expect": ["b", "c"]}, ["b", "c"]),
+    ],
+)
+def test_the_columns_of_published_sets_are_understood(tmp_path, row, expect):
+    for given in (cases_from([row]), read(tmp_path, "c.csv", pandas.DataFrame([row]).to_csv())):
+        assert given == [ptc.Case("a", expect)]
+
+
+def test_user_and_data_hold_json(tmp_path):
+    row = {"prompt": "a", "user": ["It is 7.", "Yes | no"], "data": {"task": 47}}
+    text = 'prompt,user,data\na,"[""It is 7."", ""Yes | no""]","{""task"": 47}"\nb,,0\n'
+    assert read(tmp_path, "c.csv", text) == [ptc.Case(**row), ptc.Case("b", data=0)]
+    assert cases_from(polars.DataFrame([row])) == cases_from([row]) == [ptc.Case(**row)]
+    with refused("bad-case-data"):
+        ptc.Case("a", data={"shop": object()})
+
+
+def test_a_column_that_only_shares_a_title_with_a_field_is_left_out_and_named(tmp_path):
+    rows = [{"prompt": "a", "expect": "b", "user": "ops", "evidence": e} for e in (["x"], [{"page": 3}])]
+    (tmp_path / "c.csv").write_text(pandas.DataFrame(rows).to_csv())
+    for given in (rows, tmp_path / "c.csv"):
+        with pytest.warns(UserWarning, match="ignored: user, evidence"):
+            assert cases_from(given) == [ptc.Case("a", "b")] * 2
