@@ -24,6 +24,7 @@ from ptc_notebook.views.analyses import (
     Findings,
     RehearsalView,
 )
+from ptc_notebook.views.hints import Hints
 from ptc_notebook.views.inspector import interactive_page
 from ptc_notebook.views.markup import page
 from ptc_notebook.views.run_view import run_html
@@ -98,10 +99,10 @@ class Analyses:
             self._details[program.id, detail] = observed
         return self._details[program.id, detail]
 
-    def html(self, name: str | None, notice: str | None) -> str:
-        """The view's hints call the run `name`, and `notice` is one more note."""
+    def html(self, hints: Hints, notice: str | None) -> str:
+        """Draw the run, with `notice` as one more note."""
         record, findings = self.checked()
-        return run_html(record, findings, [*findings.skipped, *filter(None, [notice])], name=name)
+        return run_html(record, findings, [*findings.skipped, *filter(None, [notice])], hints=hints)
 
     def evidence(self, require: Any) -> EvidenceView:
         required = evidence.required_values(require)
