@@ -13,12 +13,12 @@ from ptc_notebook.analysis.differences import excerpts
 from ptc_notebook.analysis.observation import FieldPath, Observation, observe
 from ptc_notebook.analysis.shapes import data_of, is_map, path_text, schemas_at, values_in
 from ptc_notebook.engine.routes import why_refused
-from ptc_notebook.engine.tape import RecordedCalls, Tape
+from ptc_notebook.engine.tape import Tape
+from ptc_notebook.record.call_key import RecordedCalls, canonical
 from ptc_notebook.record.calls import Call, Program
 from ptc_notebook.record.errors import ConfigError, ToolError, did_you_mean
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import count, shorten
-from ptc_notebook.tools.arguments import canonical
 from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.threads import CallerThread
 from ptc_notebook.tools.toolbox import Toolbox
@@ -90,7 +90,7 @@ class _CheckingTape(Tape):
                 self._tools[tool].arguments.bind(arguments_json)
         except Exception as error:  # A validator of the user's may raise anything.
             said = str(error) if isinstance(error, ToolError) else summary(error)
-            self.refusals[tool, canonical(arguments_json)] = said
+            self.refusals[tool, arguments_json] = said
         else:
             if tool in self._reads:
                 return None
@@ -134,7 +134,7 @@ class _ProgramCheck:
 
     def _call_problems(self, calls: list[Call]) -> Iterator[tuple[int | None, str]]:
         """Calls with the same trouble on one line get one sentence. This also notes what merely changed."""
-        recorded = RecordedCalls(self._program.calls)
+        recorded = RecordedCalls(self._program.calls, self._record.setup.tools)
         groups: dict[tuple[str, int | None, str], list[str]] = defaultdict(list)
         for call in calls:
             for kind, text in self._compare(call, recorded.take(call.tool, call.arguments_json)):
@@ -149,7 +149,7 @@ class _ProgramCheck:
                 notes.append(f"{self._place(line)}: {text}")
 
     def _compare(self, call: Call, was: Call | None) -> Iterator[tuple[str, str]]:
-        name, refusal = call.tool, self._tape.refusals.get((call.tool, canonical(call.arguments_json)))
+        name, refusal = call.tool, self._tape.refusals.get((call.tool, call.arguments_json))
         if name not in self._given:
             yield "problem", f"the tool {name} is gone.{did_you_mean(name, self._given)}"
         elif name not in self._tools:

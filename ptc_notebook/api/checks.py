@@ -10,6 +10,7 @@ from ptc_notebook.engine.routes import PROGRAMMATIC, DirectRoute, for_programs, 
 from ptc_notebook.engine.routes import ROUTES as ROUTES
 from ptc_notebook.models.base import TRANSPORT_SETTINGS, Model
 from ptc_notebook.models.openai_model import OpenAIModel
+from ptc_notebook.record import secrets
 from ptc_notebook.record.errors import ConfigError, did_you_mean
 from ptc_notebook.record.items import PROGRAM_TOOL
 from ptc_notebook.record.limits import Limits
@@ -86,12 +87,17 @@ def split_settings(settings: Mapping[str, Any] | None) -> tuple[dict[str, Any], 
         raise ConfigError(f'settings must be a dict, such as {{"temperature": 0}}, not {settings!r:.80}.')
     body = dict(settings or {})
     transport = {name: body.pop(name) for name in TRANSPORT_SETTINGS & body.keys()}
-    if not isinstance(body.get("extra_body"), Mapping | None):
-        raise ConfigError(f"extra_body in settings must be a dict, not {body['extra_body']!r:.80}.")
+    for name in "extra_body", "extra_headers", "extra_query":
+        if not isinstance(given := (body | transport).get(name), Mapping | None):
+            raise ConfigError(f"{name} in settings must be a dict, not a {type(given).__name__}.")
     for name in [*body, *(body.get("extra_body") or ())]:
         if name in _OWNED:
             raise ConfigError(f"settings cannot hold `{name}`, which the run sets itself. {_OWNED[name]}")
-    return _plain(body, "settings"), transport
+    secrets.register_headers(transport.get("extra_headers"))
+    secrets.register(*(transport.get("extra_query") or {}).values())
+    body = _plain(body, "settings")
+    kept = secrets.without_secrets(body)
+    return kept, transport | {name: value for name, value in body.items() if kept.get(name) != value}
 
 
 def tool_choice_from(choice: str | Mapping[str, Any] | None) -> str | dict[str, Any] | None:

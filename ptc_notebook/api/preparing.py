@@ -1,124 +1,132 @@
-"""This module turns the arguments of `run` and `execute` into a launch."""
+"""Turn the arguments of `run` and `execute` into a launch."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, TypedDict, cast
+from dataclasses import replace
+from typing import Any, cast
 
 from ptc_notebook.api import checks
 from ptc_notebook.api.handle import Run
 from ptc_notebook.api.launch import Launch
+from ptc_notebook.api.options import ArmOptions as ArmOptions
+from ptc_notebook.api.options import RunOptions
 from ptc_notebook.api.resuming import model_to_go_on_with
 from ptc_notebook.engine.cassette import Cassette
 from ptc_notebook.engine.context import Context
 from ptc_notebook.engine.history import continuation
 from ptc_notebook.engine.output_type import OutputType
 from ptc_notebook.engine.replaying import opening
-from ptc_notebook.engine.routes import for_programs
-from ptc_notebook.engine.spending import MEASURES
-from ptc_notebook.models.base import Model
+from ptc_notebook.engine.requests import next_request
+from ptc_notebook.engine.routes import for_programs, route_of
+from ptc_notebook.engine.users import ModelUser, spec_of, user_from
+from ptc_notebook.models.base import Model, Request
+from ptc_notebook.models.drafts import Drafts
 from ptc_notebook.models.messages import Prompt, read_prompt
-from ptc_notebook.record.budget import budget_from
 from ptc_notebook.record.errors import ConfigError
-from ptc_notebook.record.limits import Limits
-from ptc_notebook.record.setup import Route, Setup
+from ptc_notebook.record.setup import Setup
 from ptc_notebook.record.state import Record
 from ptc_notebook.store import files
-from ptc_notebook.tools.lifecycle import Approver
-from ptc_notebook.tools.toolbox import Toolbox, Tools
+from ptc_notebook.tools.toolbox import Toolbox
 
 
-class ArmOptions(TypedDict, total=False):
-    """A study takes these options of `run` too."""
-
-    tools: Tools | None
-    limits: Limits | None
-    approver: Approver | None
-    model: Model | str | None
-    route: Route | None
-    instructions: str | None
-    tool_choice: str | Mapping[str, Any] | None
-    store: bool
-    settings: Mapping[str, Any] | None
-    review: bool
-    output_type: Any
-
-
-def prepare_execute(code: str, **options: Any) -> Launch:
-    tools = Toolbox.of(options.get("tools"), programs_call_plain=True)
+def prepare_execute(code: str, inputs: Mapping[str, Any] | None, options: RunOptions) -> Launch:
+    tools = Toolbox.of(options.tools, programs_call_plain=True)
     setup = Setup.new(
         mode="execute",
         tools=tools.specs,
-        limits=checks.limits_from(options.get("limits")),
-        inputs_json=checks.inputs_from(options.get("inputs")),
+        limits=checks.limits_from(options.limits),
+        inputs_json=checks.inputs_from(inputs),
     )
     checks.check_hosted_tools(setup)
     program = opening(setup, code, [tool.full_name for tool in for_programs(setup.tools)])
-    context = Context(tools=tools, approver=options.get("approver"))
-    return Launch(Record(setup), context, options.get("on_event"), program, keep=bool(options.get("keep")))
+    context = Context(tools=tools, approver=options.approver)
+    return Launch(Record(setup), context, options.on_event, program, keep=bool(options.keep))
 
 
-def prepare_run(prompt: Prompt, **options: Any) -> Launch:
-    after = _earlier(options.get("after"))
-    path = files.locate(name) if (name := options.get("cassette")) else None
+def prepare_run(prompt: Prompt, options: RunOptions | None = None, /, **named: Any) -> Launch:
+    """Check a run's options, given whole or by name, and return the run ready to go."""
+    options = replace(options, **named) if options else RunOptions(**named)
+    setup, context = describe_run(prompt, options)
+    if context.model is not None:
+        checks.check_model(context.model, setup)
+        checks.warn_of_unverified_outputs(setup)
+    if isinstance(context.user, ModelUser) and not setup.played:
+        context.user.model.check((), context.user.settings)
+    follows = options.after is not None and options.keep is None and options.after._is_kept()
+    return Launch(Record(setup), context, options.on_event, keep=bool(options.keep or follows))
+
+
+def first_request(prompt: Prompt, options: RunOptions) -> tuple[Model, Request]:
+    """Return the model of a run and the first request that it would be sent. No key is needed."""
+    setup, context = describe_run(prompt, replace(options, cassette=None))
+    route = route_of(setup)
+    request = next_request(Record(setup), route, context, Drafts(fenced=route.programs_in_text))
+    return cast(Model, context.model), request
+
+
+def describe_run(prompt: Prompt, options: RunOptions) -> tuple[Setup, Context]:
+    """Check a run's options, all but its models' keys, and return what it records and what it runs with."""
+    options, after = options.with_version_applied(), _earlier(options.after)
+    path = files.locate(name) if (name := options.cassette) else None
     recorded = files.read(path).record if path and path.exists() else None
-    given = options.get("model")
-    if given is None and after is not None and recorded is None:
-        given = model_to_go_on_with(after.record, after._context)
-    model = None if given is None and recorded else checks.model_from(given)
+    if after is not None:
+        options = _inheriting(options, after, needs_model=recorded is None)
+    model = None if options.model is None and recorded else checks.model_from(options.model)
     extends = model is not None and recorded is not None and Cassette.was_cut_short(recorded)
     cassette = Cassette(recorded, str(name), extends=extends) if recorded else None
     info = cast(Model | Cassette, model or cassette).info
-    inherits_tools = after is not None and options.get("tools") is None
-    tools = after._tools() if after and inherits_tools else Toolbox.of(options.get("tools"))
-    route = checks.route_from(options.get("route") or (after.route if after else "local"))
-    instructions = options.get("instructions")
-    if instructions is None and after is not None:
-        instructions = after.record.setup.instructions
-    history, stored = continuation(after.record, route, info) if after else ((), None)
-    settings, transport_settings = checks.split_settings(options.get("settings"))
+    tools, user = Toolbox.of(options.tools), user_from(options.user)
+    chosen = options.recorded(tools)
+    history, stored = continuation(after.record, chosen["route"], info) if after else ((), None)
+    settings, transport_settings = checks.split_settings(options.settings)
     question, messages = read_prompt(prompt)
-    output_type = None if options.get("output_type") is None else OutputType.of(options["output_type"])
+    output_type = None if options.output_type is None else OutputType.of(options.output_type)
     setup = Setup.new(
         mode="run",
-        route=route,
+        model=info,
         tools=tools.specs,
-        limits=checks.limits_from(options.get("limits")),
-        parent_id=after.id if after else None,
+        settings=settings,
+        output_schema=output_type.schema if output_type else None,
         prompt=question,
         messages=messages,
-        instructions=None if instructions is None else checks.text_from(instructions, "instructions"),
-        model=info,
-        tool_choice=checks.tool_choice_from(options.get("tool_choice")),
-        store=bool(options.get("store")),
-        settings=settings,
+        user=spec_of(user),
+        parent_id=after.id if after else None,
         history=history,
+        earlier_messages=tuple(after.record.messages) if after else (),
         previous_response_id=stored,
         earlier_writes=tuple(after.record.writes) if after else (),
         cassette=str(name) if name else None,
         cassette_mode="extend" if extends else "play" if cassette else "record" if name else None,
-        review=bool(options.get("review")),
-        output_schema=output_type.schema if output_type else None,
-        budget=budget_from(options.get("budget"), MEASURES),
+        **chosen,
     )
     checks.check_setup(setup)
     if cassette is not None:
         cassette.check_setup(setup)
-    if model is not None and not setup.played:
-        checks.check_model(model, setup)
-        checks.warn_of_unverified_outputs(setup)
-    context = Context(
+    return setup, Context(
         tools=tools,
         model=None if setup.played else model,
         cassette=cassette,
         cassette_path=None if setup.played else path,
         output_type=output_type,
-        approver=options.get("approver"),
+        user=user,
+        approver=options.approver,
         transport_settings=transport_settings,
     )
-    keep = options.get("keep")
-    follows = after is not None and keep is None and after._is_kept()
-    return Launch(Record(setup), context, options.get("on_event"), keep=bool(keep or follows))
+
+
+def _inheriting(options: RunOptions, after: Run, needs_model: bool) -> RunOptions:
+    """Give a run the model, tools, route and instructions of the one that it continues, where it has none."""
+    if options.model is None and needs_model:
+        options = replace(options, model=model_to_go_on_with(after.record, after._context))
+    return replace(
+        options,
+        tools=after._tools().values() if options.tools is None else options.tools,
+        route=options.route or after.route,
+        instructions=after.record.setup.instructions
+        if options.instructions is None
+        else options.instructions,
+    )
 
 
 def _earlier(after: object) -> Run | None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ptc_notebook.api.handle import LAUNCHER, Run
+from ptc_notebook.api.options import RunOptions, SavedSetup
 from ptc_notebook.api.preparing import prepare_execute, prepare_run
+from ptc_notebook.engine.users import UserOption
 from ptc_notebook.models.base import Model
 from ptc_notebook.models.messages import Prompt
 from ptc_notebook.record.budget import BudgetOption
@@ -30,12 +32,15 @@ def run(
     route: Route | None = None,
     instructions: str | None = None,
     tool_choice: str | Mapping[str, Any] | None = None,
-    store: bool = False,
+    store: bool | None = None,
+    user: UserOption | None = None,
+    stop_after: Sequence[str] | None = None,
+    version: SavedSetup | None = None,
     after: Run | None = None,
     cassette: StrPath | None = None,
     settings: Mapping[str, Any] | None = None,
     output_type: Any = None,
-    review: bool = False,
+    review: bool | None = None,
     budget: BudgetOption = None,
     keep: bool | None = None,
     limits: Limits | None = None,
@@ -53,6 +58,10 @@ def run(
         tool_choice: "programmatic_tool_calling", "required" or a tool's name, for the first turn; or
             "auto" or "none".
         store: Whether the provider keeps the responses, so that a request holds only what is new.
+        user: Who answers when the model speaks: a list of lines, `f(messages) -> str | None`, or a
+            `ptc.User`. The run is then a conversation, which ends with the list, None or the stop word.
+        stop_after: Names of tools. The run is complete once one of them has succeeded.
+        version: A version of an evaluation, whose set-up is used over `tools`. Other options override it.
         after: A run to continue. Its model, tools, route and instructions hold unless others are given.
         cassette: A file. The first run records the responses and writes in it, and later runs play them.
         settings: Further parameters of the API, such as `{"temperature": 0}`.
@@ -65,7 +74,28 @@ def run(
         approver: `f(call) -> bool`, which decides on approvals so that the run need not pause.
         on_event: `f(event)`, which is called on the run's event loop as things happen.
     """
-    return LAUNCHER.block(prepare_run(**locals()))
+    options = RunOptions(
+        tools=tools,
+        model=model,
+        route=route,
+        instructions=instructions,
+        tool_choice=tool_choice,
+        store=store,
+        user=user,
+        stop_after=stop_after,
+        version=version,
+        after=after,
+        cassette=cassette,
+        settings=settings,
+        output_type=output_type,
+        review=review,
+        budget=budget,
+        keep=keep,
+        limits=limits,
+        approver=approver,
+        on_event=on_event,
+    )
+    return LAUNCHER.block(prepare_run(prompt, options))
 
 
 @named_options(_USE_SETTINGS)
@@ -77,12 +107,15 @@ async def arun(
     route: Route | None = None,
     instructions: str | None = None,
     tool_choice: str | Mapping[str, Any] | None = None,
-    store: bool = False,
+    store: bool | None = None,
+    user: UserOption | None = None,
+    stop_after: Sequence[str] | None = None,
+    version: SavedSetup | None = None,
     after: Run | None = None,
     cassette: StrPath | None = None,
     settings: Mapping[str, Any] | None = None,
     output_type: Any = None,
-    review: bool = False,
+    review: bool | None = None,
     budget: BudgetOption = None,
     keep: bool | None = None,
     limits: Limits | None = None,
@@ -90,7 +123,28 @@ async def arun(
     on_event: Listener | None = None,
 ) -> Run:
     """This is `run` on the caller's event loop. A plain `def` tool blocks that loop while it runs."""
-    return await LAUNCHER.wait(prepare_run(**locals()))
+    options = RunOptions(
+        tools=tools,
+        model=model,
+        route=route,
+        instructions=instructions,
+        tool_choice=tool_choice,
+        store=store,
+        user=user,
+        stop_after=stop_after,
+        version=version,
+        after=after,
+        cassette=cassette,
+        settings=settings,
+        output_type=output_type,
+        review=review,
+        budget=budget,
+        keep=keep,
+        limits=limits,
+        approver=approver,
+        on_event=on_event,
+    )
+    return await LAUNCHER.wait(prepare_run(prompt, options))
 
 
 @named_options()
@@ -115,7 +169,8 @@ def execute(
         approver: `f(call) -> bool`, to decide on approvals instead of pausing.
         on_event: `f(event)`, called on the run's event loop as things happen.
     """
-    return LAUNCHER.block(prepare_execute(**locals()))
+    options = RunOptions(tools=tools, keep=keep, limits=limits, approver=approver, on_event=on_event)
+    return LAUNCHER.block(prepare_execute(code, inputs, options))
 
 
 @named_options()
@@ -130,4 +185,5 @@ async def aexecute(
     on_event: Listener | None = None,
 ) -> Run:
     """This is `execute` on the caller's event loop. A plain `def` tool blocks that loop while it runs."""
-    return await LAUNCHER.wait(prepare_execute(**locals()))
+    options = RunOptions(tools=tools, keep=keep, limits=limits, approver=approver, on_event=on_event)
+    return await LAUNCHER.wait(prepare_execute(code, inputs, options))

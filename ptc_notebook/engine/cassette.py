@@ -6,18 +6,21 @@ results and outputs, never by this package's wording round them, so a cassette o
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Awaitable, Callable, Iterator
 
 from ptc_notebook.engine.prompts import is_note_on_writes
-from ptc_notebook.engine.tape import RecordedCalls
 from ptc_notebook.models.base import Response
+from ptc_notebook.record.call_key import RecordedCalls, canonical
 from ptc_notebook.record.calls import Call, Program
 from ptc_notebook.record.errors import ConfigError, Failure
-from ptc_notebook.record.setup import ModelInfo, Setup, tool_changes
+from ptc_notebook.record.events import UserSpoke
+from ptc_notebook.record.setup import ModelInfo, Setup, UserSpec, tool_changes
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import shorten
 from ptc_notebook.tools.lifecycle import Interceptor, Outcome
+
+_NEVER_SENT = ("store", "limits")
+"""Options that the model is not told of. A limit that matters shows as a changed result."""
 
 
 class Cassette:
@@ -28,6 +31,8 @@ class Cassette:
         self.extends = extends
         self._recorded, self._name = recorded, name
         self._turns = [turn for turn in recorded.turns if turn.error is None]
+        # A line past `max_user_turns` was never said, and the limit must be met again.
+        self._user_turns = [turn for turn in recorded.user_turns if not (turn.error and turn.error.transient)]
         # Positions count from the end of the history, whose length a release may change.
         start = len(recorded.setup.history)
         self._calls = {call.item - start: call for call in recorded.calls if call.item is not None}
@@ -46,7 +51,7 @@ class Cassette:
 
     def check_setup(self, setup: Setup) -> None:
         if changes := list(_setup_changes(self._recorded.setup, setup)):
-            raise ConfigError(self._mismatch("; ".join(changes)))
+            raise ConfigError(self._mismatch("; ".join(changes)), code="cassette-mismatch")
 
     def program_at(self, record: Record, item: int | None) -> Program | None:
         return self._programs.get((item or 0) - len(record.setup.history))
@@ -55,20 +60,20 @@ class Cassette:
         """This says whether `record` is acting on a response that the recording never got through."""
         return self.extends and len(record.response_spans) > len(self._turns) - self._recorded.unanswered
 
-    def writes(self, record: Record) -> Interceptor:
-        """The interceptor answers the writes of `record` from the cassette, and lets other calls through."""
+    def interceptor(self, record: Record) -> Interceptor:
+        """Return an interceptor that answers the writes of `record` from the cassette, and runs its reads."""
         writers = record.setup.writers
-        recorded = RecordedCalls(
-            c for c in self._recorded.calls if c.tool in writers and c.started is not None
-        )
+        started = (call for call in self._recorded.calls if call.started is not None)
+        recorded = RecordedCalls(started, self._recorded.setup.tools)
         for call in record.calls:
             if call.started is not None and call.result_json is not None:  # It was made before a pause.
                 recorded.take(call.tool, call.arguments_json)
 
         async def intercept(call: Call, execute: Callable[[], Awaitable[Outcome]]) -> Outcome:
+            earlier = recorded.take(call.tool, call.arguments_json)
             if call.tool not in writers:
-                return await execute()
-            if earlier := recorded.take(call.tool, call.arguments_json):
+                return in_recorded_order(await execute(), earlier)
+            if earlier:
                 return Outcome.as_recorded(earlier)
             if self._has_ended(record):
                 return await execute()
@@ -85,11 +90,37 @@ class Cassette:
         if change is None and position >= len(self._turns):
             if self.extends:
                 return None
-            change = f"it ends here, as the recorded run had the status {self._recorded.status}"
+            change = self._ending
         if change is not None:
             return Response(error=Failure("replay", self._mismatch(change)))
         turn = self._turns[position]
-        return Response(id=turn.response_id, items=list(turn.items), tokens=turn.tokens)
+        return Response(id=turn.response_id, items=list(turn.items), tokens=turn.tokens, model=turn.model)
+
+    def next_user_turn(self, record: Record) -> UserSpoke | None:
+        """Return what the model that played the user said here, or None if the user must be asked."""
+        if record.setup.user is None or record.setup.user.model is None:
+            return None
+        return self._user_turn(record) or (None if self.extends else self._user_mismatch(self._ending))
+
+    def checked_user_turn(self, record: Record, turn: UserSpoke) -> UserSpoke:
+        """Return the turn of a user that really ran, or a mismatch if the recorded one said otherwise."""
+        then = self._user_turn(record)
+        if then is None or then.error or turn.error or then.items == turn.items:
+            return turn
+        return self._user_mismatch(
+            _changed("the user's line", *(t.text or "(the end)" for t in (then, turn)))
+        )
+
+    def _user_turn(self, record: Record) -> UserSpoke | None:
+        position = sum(bool(turn.items) for turn in record.user_turns)
+        return self._user_turns[position] if position < len(self._user_turns) else None
+
+    def _user_mismatch(self, what: str) -> UserSpoke:
+        return UserSpoke(at=0, error=Failure("replay", self._mismatch(what)))
+
+    @property
+    def _ending(self) -> str:
+        return f"it ends here, as the recorded run had the status {self._recorded.status}"
 
     def _result_changes(self, record: Record) -> Iterator[str]:
         span, start = record.response_spans[-1], len(record.setup.history)
@@ -101,7 +132,7 @@ class Cassette:
                 self.program_at(record, program.item) if program.item in span and not program.hosted else None
             )
             if before and (before.status, before.output) != (program.status, program.output):
-                recorded = RecordedCalls(before.calls)
+                recorded = RecordedCalls(before.calls, self._recorded.setup.tools)
                 for call in program.calls:
                     if then := recorded.take(call.tool, call.arguments_json):
                         yield from _call_change(then, call)
@@ -114,20 +145,39 @@ class Cassette:
         )
 
 
+def in_recorded_order(outcome: Outcome, recorded: Call | None) -> Outcome:
+    """Give a live result the recorded bytes, if it differs from them only in the order of its keys."""
+    then, now = recorded and recorded.result_json, outcome.result_json
+    if then and now and then != now and len(then) == len(now) and canonical(then) == canonical(now):
+        outcome.result_json = then
+    return outcome
+
+
 def _call_change(then: Call, now: Call) -> Iterator[str]:
     if then.result_json != now.result_json and not (then.failed and then.status == now.status):
         yield _changed(f"the result of {now.label}", *((c.result_json or b"").decode() for c in (then, now)))
 
 
+def _compared(setup: Setup) -> dict[str, object]:
+    asked = {"prompt": setup.prompt, "messages": setup.messages, "user": _user_described(setup.user)}
+    options = {
+        name: v for name, v in setup.options.items() if name.split(".")[0] not in (*_NEVER_SENT, "settings")
+    }
+    model = setup.model and setup.model.name
+    return {**asked, "route": setup.route, "model": model, "settings": setup.settings, **options}
+
+
+def _user_described(user: UserSpec | None) -> object:
+    if user is None or user.model is None:
+        return user and (list(user.lines) or "a function")  # A function runs, and its lines are compared.
+    return user.instructions, user.model.kind, user.stop, user.settings
+
+
 def _setup_changes(then: Setup, now: Setup) -> Iterator[str]:
-    for name in ("prompt", "instructions", "route", "messages", "tool_choice", "settings", "output_schema"):
-        if getattr(then, name) != getattr(now, name):
-            yield _changed(f"the {name}", getattr(then, name), getattr(now, name))
-    models = [setup.model and dataclasses.replace(setup.model, own_endpoint=False) for setup in (then, now)]
-    if models[0] != models[1]:
-        yield _changed(
-            "the model", *(model and f"{model.name}, {model.api}, {model.programs}" for model in models)
-        )
+    compared = [_compared(then), _compared(now)]
+    for name in compared[0] | compared[1]:
+        if compared[0].get(name) != compared[1].get(name):
+            yield _changed(f"the {name}", *(parts.get(name) for parts in compared))
     before, after = ([item for item in s.history if not is_note_on_writes(item)] for s in (then, now))
     said = [
         [item["content"] for item in items if item.get("role") == "user"][:1] for items in (before, after)

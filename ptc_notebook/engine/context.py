@@ -10,6 +10,7 @@ from typing import Any
 from ptc_notebook.engine.cassette import Cassette
 from ptc_notebook.engine.output_type import OutputType
 from ptc_notebook.engine.tape import Tape
+from ptc_notebook.engine.users import UserOption
 from ptc_notebook.models.base import Model
 from ptc_notebook.record.calls import Program
 from ptc_notebook.record.state import Record
@@ -26,6 +27,7 @@ class Context:
     cassette_path: Path | None = None
     """The run is recorded in this file."""
     output_type: OutputType | None = None
+    user: UserOption | None = None
     approver: Approver | None = None
     interceptor: Interceptor | None = None
     transport_settings: dict[str, Any] = field(default_factory=dict)

@@ -30,4 +30,5 @@ def continuation(record: Record, route: Route, model: ModelInfo) -> tuple[tuple[
     if leaves_hosted or (model.api == "chat" and not same_kind):
         return (*as_functions(items, {tool.full_name for tool in setup.tools}), *note), None
     stored = setup.store and same_kind and record.status == "completed" and not setup.played
+    stored = stored and record.reply is not None  # After `stop_after`, the last results were never sent.
     return (*items, *note), record.turns[-1].response_id if stored else None

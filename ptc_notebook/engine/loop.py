@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ptc_notebook.engine import prompts, spending
+from ptc_notebook.engine import prompts, spending, users
 from ptc_notebook.engine.context import Context
 from ptc_notebook.engine.program import LocalProgram
 from ptc_notebook.engine.requests import next_request
@@ -24,6 +24,7 @@ from ptc_notebook.record.errors import Failure
 from ptc_notebook.record.items import final_answer, user_message
 from ptc_notebook.record.recorder import Listener, Recorder, current_record
 from ptc_notebook.record.state import Record
+from ptc_notebook.record.text import valid_unicode
 from ptc_notebook.store.keeper import Keeper
 from ptc_notebook.tools.lifecycle import CallPath
 from ptc_notebook.tools.threads import CallerThread
@@ -53,16 +54,23 @@ class Engine:
         self.record = record
         self._context, self._route, self._run_id = context, route_of(record.setup), keeper.run_id
         self._recorder = Recorder(record, listener, keeper.changed if keeper.keep else None)
+        self._caller_thread, self._keeper = caller_thread, keeper
+        self._interceptor = context.cassette.interceptor(record) if context.cassette else context.interceptor
+        self._begin_user_turn()
+        self._request_cause: BaseException | None = None
+
+    def _begin_user_turn(self) -> None:
+        """Take a new call path, whose guard against a repeated write knows nothing of earlier turns."""
         self._path = CallPath(
             self._recorder,
-            context.tools,
-            caller_thread,
-            context.approver,
-            context.cassette.writes(record) if context.cassette else context.interceptor,
+            self._context.tools,
+            self._caller_thread,
+            self._context.approver,
+            self._interceptor,
             has_programs=self._route.has_programs,
-            before_call=keeper.before_call,
+            before_call=self._keeper.before_call,
         )
-        self._request_cause: BaseException | None = None
+        self._handler = ResponseHandler(self._recorder, self._path, self._route, self._context)
 
     @property
     def cause(self) -> BaseException | None:
@@ -108,7 +116,12 @@ class Engine:
         unused = tape.unused(record) if tape else ()
         self._recorder.emit(
             ev.RunFinished(
-                at=now, status=ending.status, answer=ending.answer, error=ending.error, unused=unused
+                at=now,
+                status=ending.status,
+                answer=ending.answer,
+                error=ending.error,
+                unused=unused,
+                partial_answer=valid_unicode(record.draft["answer"]),
             )
         )
 
@@ -122,14 +135,20 @@ class Engine:
 
     async def _converse(self) -> _Ending:
         model, record = self._context.model, self.record
-        handler = ResponseHandler(self._recorder, self._path, self._route, self._context)
         with contextlib.ExitStack() as held:
             if model is not None and self._route.hosted and model.info.scripted:
                 model = held.enter_context(contextlib.closing(ScriptedHost(model, record.setup)))
             while True:
-                if not record.unanswered and (error := spending.breach(record) or await self._ask(model)):
-                    return _Ending("failed", error=error)
-                if ending := await self._act(handler):
+                if record.unanswered:
+                    ending = await self._act()
+                elif record.stopped_by is not None:
+                    ending = _Ending("completed", self._last_reply())
+                elif record.reply is not None:
+                    ending = await self._hand_over(record.reply)
+                else:
+                    error = spending.breach(record) or await self._ask(model)
+                    ending = _Ending("failed", error=error) if error else None
+                if ending is not None:
                     return ending
 
     async def _ask(self, model: Model | None) -> Failure | None:
@@ -160,15 +179,18 @@ class Engine:
                 tokens=response.tokens,
                 retries=response.retries,
                 error=response.error,
+                model=response.model,
             )
         )
         return response.error
 
-    async def _act(self, handler: ResponseHandler) -> _Ending | None:
-        record, span = self.record, self.record.response_spans[-1]
+    async def _act(self) -> _Ending | None:
+        record, handler, span = self.record, self._handler, self.record.response_spans[-1]
         handler.take_in(span)
         # The response that ends a hosted program can be a turn too many. It may answer, but do no more.
-        if record.turn_count > record.setup.limits.max_turns and any(not c.finished for c in record.calls):
+        if record.turns_since_user > record.setup.limits.max_turns and any(
+            not c.finished for c in record.calls
+        ):
             return _Ending("failed", error=record.setup.limits.breach("max_turns"))
         if error := await handler.work(span):
             return _Ending("failed", error=error)
@@ -176,16 +198,44 @@ class Engine:
             return _PAUSED
         answers = await handler.answers(span)
         answer = None if answers else final_answer(record.items[span.start : span.stop])
-        problem = None if answer is None else self._problem_with(answer)
-        if problem is not None and not self._has_asked_again():
-            answers, answer = [user_message(prompts.ANSWER_AGAIN + problem)], None
+        if answer is not None and (problem := self._problem_with(answer)) and not self._has_asked_again():
+            answers = [user_message(prompts.ANSWER_AGAIN + problem)]
         self._recorder.emit(ev.TurnAnswered(at=self._recorder.now(), items=tuple(answers)))
-        if answer is not None and problem is not None:
+        return None
+
+    async def _hand_over(self, reply: str) -> _Ending | None:
+        """End the run with the model's reply, unless a user answers it."""
+        record, limits = self.record, self.record.setup.limits
+        if problem := self._problem_with(reply):
             message = f"The answer did not fit output_type, even at a second try ({problem})."
             return _Ending(
-                "failed", answer, Failure("model", f"{message} Loosen the type, or describe its fields.")
+                "failed", reply, Failure("model", f"{message} Loosen the type, or describe its fields.")
             )
-        return None if answer is None else _Ending("completed", answer)
+        heard = [turn for turn in record.user_turns if turn.error is None]
+        if record.setup.user is None or (heard and not heard[-1].items):
+            return _Ending("completed", reply)
+        if record.setup.user.model and (error := spending.over_budget(record)):
+            return _Ending("failed", reply, error)
+        turn = await self._hear_user()
+        if turn.items and len(heard) + 1 >= limits.max_user_turns:
+            turn = replace(turn, items=(), error=limits.breach("max_user_turns"))
+        self._recorder.emit(replace(turn, at=self._recorder.now()))
+        if turn.items:
+            self._begin_user_turn()
+        return _Ending("failed", reply, turn.error) if turn.error else None
+
+    async def _hear_user(self) -> ev.UserSpoke:
+        cassette, user = self._context.cassette, self._context.user
+        if cassette is not None and (played := cassette.next_user_turn(self.record)):
+            return played
+        assert user is not None
+        turn, self._request_cause = await users.hear(user, self.record, self._caller_thread)
+        return cassette.checked_user_turn(self.record, turn) if cassette else turn
+
+    def _last_reply(self) -> str | None:
+        first = self.record.response_spans[0].start
+        own = [turn for turn in self.record.spoken if turn.role == "assistant" and (turn.item or 0) >= first]
+        return own[-1].text if own else None
 
     def _problem_with(self, answer: str) -> str | None:
         try:
@@ -196,5 +246,6 @@ class Engine:
         return None
 
     def _has_asked_again(self) -> bool:
-        own = self.record.items[self.record.response_spans[0].stop :]
+        asked = self.record.spoken[-1].item or 0
+        own = self.record.items[asked + 1 :]
         return any(str(item.get("content")).startswith(prompts.ANSWER_AGAIN) for item in own)

@@ -206,6 +206,9 @@ class LocalProgram:
         if wanted and tape is not None and (recorded or not tape.live):
             tape.expect(call, recorded)
         elif wanted:
+            if stopper := self._record.stopped_by:  # On the hosted route, this call would never be made.
+                message = f"Not run: {stopper.tool} has ended the conversation."
+                self._path.finish(call, Outcome.of_error("rejected", message, message))
             self._group.launch(call)
 
     async def _finish(self, step: Step) -> None:

@@ -42,6 +42,16 @@ _ANSWER_AS = (
 ANSWER_AGAIN = "Your answer does not fit the schema, so give it again as JSON alone. The fault: "
 _WORK_STOPPED = "Your work on that was stopped before you were told how it went."
 
+_AS_USER = """\
+You play a person who is talking with an assistant. This is your part:
+
+{instructions}
+
+Write only that person's next message, in their own words. Give a detail when you are asked for it, and \
+invent none that your part lacks. When you have what you came for, or it cannot be had, reply with only \
+{stop}"""
+GREETING = "Hello. How can I help you?"
+
 _MOST_LISTED = 20
 _MOST_MISTAKES = 2
 
@@ -89,6 +99,10 @@ def report(
 
 def answer_as(schema: Schema) -> str:
     return _ANSWER_AS.format(schema=json.dumps(schema, ensure_ascii=False, separators=(",", ":")))
+
+
+def play_the_user(instructions: str, stop: str) -> str:
+    return _AS_USER.format(instructions=instructions, stop=stop)
 
 
 def note_on_writes(calls: Sequence[Call], writers: Collection[str]) -> list[Item]:

@@ -45,6 +45,12 @@ def plan_replay(
     """`source` is the run to replay, and `tools` are those at hand now."""
     is_first = code is not None and program == -1 and not source.programs
     original = None if is_first else chosen_program(source, program)
+    if code is None and original and (language := source.language_of(original)) != "javascript":
+        raise ConfigError(
+            f"This program is {language.title()} that ran at its provider, so V8 cannot replay it. "
+            "Pass JavaScript of your own to try on its recorded calls.",
+            code="not-javascript",
+        )
     code = original.code if code is None and original else code
     assert code is not None
     recorded = {tool.full_name: tool for tool in source.setup.tools}

@@ -8,55 +8,25 @@ race the results on a virtual clock, on which each call takes as long as it took
 from __future__ import annotations
 
 import bisect
-import difflib
 import heapq
 import math
-from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 
 import orjson
 
 from ptc_notebook.engine.timers import Timers
+from ptc_notebook.record.call_key import RecordedCalls, canonical
 from ptc_notebook.record.calls import Call, Program
 from ptc_notebook.record.errors import Failure
 from ptc_notebook.record.events import UnusedCall
 from ptc_notebook.record.state import Record
-from ptc_notebook.record.text import count
-from ptc_notebook.tools.arguments import canonical
 from ptc_notebook.tools.lifecycle import Outcome
 
 # After every result that the original got: first what ended it, then what has no result, then the rest.
 _FATAL, _MISSING, _UNRANKED = 1e15, 2e15, 3e15
-_MOST_COMPARED = 500
 _KEPT = [part.name for part in fields(UnusedCall)]
-
-
-class RecordedCalls:
-    """The nth call with the same tool and arguments gets the nth recorded one."""
-
-    def __init__(self, calls: Iterable[Call]) -> None:
-        self.calls = list(calls)
-        self._unused: dict[tuple[str, bytes], deque[Call]] = defaultdict(deque)
-        for call in self.calls:
-            self._unused[call.tool, canonical(call.arguments_json)].append(call)
-
-    def take(self, tool: str, arguments_json: bytes) -> Call | None:
-        unused = self._unused.get((tool, canonical(arguments_json)))
-        return unused.popleft() if unused else None
-
-    def why_missing(self, call: Call) -> str:
-        """This gives a sentence on the recorded call that comes nearest."""
-        wanted = canonical(call.arguments_json)
-        of_tool = [known for known in self.calls if known.tool == call.tool]
-        if same := [known for known in of_tool if canonical(known.arguments_json) == wanted]:
-            answered = sum(known.result_json is not None for known in same)
-            if not answered:
-                return "It was made, and the run ended or paused before it had a result."
-            return f"It has {count(answered, 'recorded result')}, and each is given once."
-        labels = {known.label for known in (of_tool or self.calls)[:_MOST_COMPARED]}
-        nearest = difflib.get_close_matches(call.label, labels, n=1, cutoff=0)
-        return f"The nearest recorded call is {nearest[0]}." if nearest else "No call was recorded."
 
 
 @dataclass(order=True, slots=True)
@@ -92,7 +62,8 @@ class Tape:
                 calls[call.id] = call
         # A call that never ended keeps its place, or it would take the result of a later one like it.
         own = {call.id for call in program.calls} if program and not (edited or live) else set()
-        self._recorded = RecordedCalls(c for c in calls.values() if c.id in own or self._has_answer(c))
+        answered = (call for call in calls.values() if call.id in own or self._has_answer(call))
+        self._recorded = RecordedCalls(answered, source.setup.tools)
         self._ranks = _ranks(source, program) if program else {}
         steps = program.steps if program and not edited else ()
         self._timer_ranks = deque(

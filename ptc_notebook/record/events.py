@@ -1,7 +1,7 @@
 """The events of a run. Their fields are the saved format, so a change here needs a migration.
 
-`on_event` receives the kinds that end in `_started` or `_finished`, `delta` and `retry`. The others
-are bookkeeping for replay and resume. `at` is seconds since the run began, pauses left out.
+`on_event` receives the kinds that end in `_started` or `_finished`, `delta`, `retry` and `user_spoke`. The
+others are bookkeeping for replay and resume. `at` is seconds since the run began, pauses left out.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import orjson
 
 from ptc_notebook.record.errors import Failure
 from ptc_notebook.record.setup import Caller, Item, Setup
+from ptc_notebook.record.text import text_of
 from ptc_notebook.record.transitions import CallStatus as CallStatus
 from ptc_notebook.record.transitions import ProgramStatus as ProgramStatus
 from ptc_notebook.record.transitions import RunStatus as RunStatus
@@ -56,6 +57,8 @@ class RunFinished:
     answer: str | None = None
     error: Failure | None = None
     unused: tuple[UnusedCall, ...] = ()
+    partial_answer: str = ""
+    """What the model had written of its answer when the run was interrupted."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -100,6 +103,8 @@ class TurnFinished:
     """This is none when no response came at all."""
     retries: int = 0
     error: Failure | None = None
+    model: str | None = None
+    """The model's name as the server reported it."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -109,6 +114,28 @@ class TurnAnswered:
     kind: Literal["turn_answered"] = "turn_answered"
     at: float
     items: tuple[Item, ...]
+
+
+@dataclass(slots=True, kw_only=True)
+class UserSpoke:
+    """The user answered the model. With no items and no error, the user ended the conversation."""
+
+    kind: Literal["user_spoke"] = "user_spoke"
+    at: float
+    items: tuple[Item, ...] = ()
+    last_words: str = ""
+    """What came with the stop word. The model is not sent it."""
+    error: Failure | None = None
+    requested: bool = False
+    """A model played the user, and the fields below describe its request."""
+    response_id: str | None = None
+    model: str | None = None
+    tokens: Tokens | None = None
+    retries: int = 0
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(text_of(item.get("content")) for item in self.items)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -233,6 +260,7 @@ Event = (
     | Retry
     | TurnFinished
     | TurnAnswered
+    | UserSpoke
     | ProgramStarted
     | ProgramStepped
     | ProgramFinished
@@ -245,6 +273,6 @@ Event = (
 """An event is one thing that happened in a run. Its `kind` says which, and `at` says when."""
 
 PUBLIC_KINDS = frozenset(
-    {"delta", "retry"}
+    {"delta", "retry", "user_spoke"}
     | {f"{scope}_{edge}" for scope in ("run", "turn", "program", "call") for edge in ("started", "finished")}
 )

@@ -15,12 +15,15 @@ import orjson
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.json_bytes import dumps
 from ptc_notebook.record.setup import Item, ToolSpec, api_name, qualify
+from ptc_notebook.record.text import text_of as text_of
 
 PROGRAM_TOOL = "run_program"
 """A model on the local route sends a program through this function."""
 CALL_ITEMS = frozenset({"function_call", "custom_tool_call", "shell_call", "apply_patch_call"})
 """These types of item ask for a tool to run here. Each is answered by its type with `_output`."""
 APPROVAL_REQUEST = "mcp_approval_request"
+_OPAQUE = ("reasoning", "compaction")
+"""The model's own state, which asks for nothing and may follow its answer."""
 
 BUILT_IN = {"shell": "action", "apply_patch": "operation"}
 """The API defines these tools, and each keeps a call's arguments in the field named here."""
@@ -119,13 +122,6 @@ def is_reply(item: Item) -> bool:
     return (item.get("type", "message"), item.get("role", "assistant")) == ("message", "assistant")
 
 
-def text_of(content: str | list[Item] | None) -> str:
-    """This gives the text of a message's `content` or of a call's `output`."""
-    if isinstance(content, str):
-        return content
-    return "".join(part.get("text") or "" for part in content or ())
-
-
 def reply_text(items: Iterable[Item]) -> str:
     """This gives all that the model said in these items, commentary included."""
     return "\n\n".join(text_of(item.get("content")) for item in items if is_reply(item))
@@ -138,7 +134,7 @@ def assistant_message(text: str) -> Item:
 
 def final_answer(items: Sequence[Item]) -> str | None:
     """This gives the text that closes a response, or None if it ends in a call, output or commentary."""
-    closing = itertools.takewhile(lambda item: is_reply(item) or item.get("type") == "reasoning", items[::-1])
+    closing = itertools.takewhile(lambda item: is_reply(item) or item.get("type") in _OPAQUE, items[::-1])
     replies = [item for item in closing if is_reply(item) and item.get("phase") != "commentary"]
     return reply_text(replies[::-1]) if replies else None
 

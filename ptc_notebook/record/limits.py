@@ -21,7 +21,8 @@ class Limits:
         output_bytes: Text and images emitted, per program.
         result_bytes: Size of one tool result as JSON.
         concurrency: Calls in flight at once.
-        max_turns: Responses in which the model writes something, per run.
+        max_turns: Responses in which the model writes something, per turn of the user's.
+        max_user_turns: Turns of the user's in a conversation, the prompt included.
         max_requests: Model requests, those that only resume a hosted program included, per run.
     """
 
@@ -34,6 +35,7 @@ class Limits:
     result_bytes: int = 64 * 1024 * 1024
     concurrency: int = 32
     max_turns: int = 20
+    max_user_turns: int = 30
     max_requests: int = 1000
 
     def __post_init__(self) -> None:
@@ -62,5 +64,6 @@ _BREACHES = {
     "output_bytes": ("The program emitted more than", "Filter or summarise before calling text()"),
     "result_bytes": ("A tool's result is larger than", "Ask for less at a time"),
     "max_turns": ("The model had not answered within", "Read its last turns to see where it is stuck"),
+    "max_user_turns": ("The conversation had not ended within", "Tell the user when to stop"),
     "max_requests": ("The run needed more model requests than", "Have the program call tools in parallel"),
 }

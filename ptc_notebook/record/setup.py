@@ -17,6 +17,7 @@ Caller = Literal["direct", "programmatic"]
 ToolKind = Literal["function", "custom", "shell", "apply_patch", "hosted"]
 CassetteMode = Literal["record", "play", "extend"]
 """To extend a cassette is to play what it holds, and to record the rest."""
+STOP_WORD = "###STOP###"
 Schema = dict[str, Any]
 Item = dict[str, Any]
 """An item is an input or output item of the Responses API, exactly as on the wire."""
@@ -140,43 +141,79 @@ class Write:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Setup:
-    id: str
-    """It stays the same along a chain of resumes."""
-    created: float
-    """This is in seconds since the epoch."""
-    mode: Literal["run", "execute", "replay", "import"]
-    route: Route = "local"
-    tools: tuple[ToolSpec, ...] = ()
-    limits: Limits = field(default_factory=Limits)
-    parent_id: str | None = None
-    """The run was replayed or continued from the run with this id."""
-    prompt: str | None = None
-    messages: tuple[Item, ...] = ()
-    """A prompt that was given as a list is kept here, and `prompt` is then the text of its last question."""
-    instructions: str | None = None
+class UserSpec:
+    """Who answers the model: `lines`, a `function` known by its name, or a `model` with instructions."""
+
+    lines: tuple[str, ...] = ()
+    function: str | None = None
     model: ModelInfo | None = None
+    instructions: str = ""
+    stop: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+_UNKEYED = {"keyed": False}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Setup:
+    """What a run was given. A field counts in `options` unless it is marked `_UNKEYED`."""
+
+    id: str = field(metadata=_UNKEYED)
+    """The same along a chain of resumes."""
+    created: float = field(metadata=_UNKEYED)
+    """Seconds since the epoch."""
+    mode: Literal["run", "execute", "replay", "import"] = field(metadata=_UNKEYED)
+    parent_id: str | None = field(default=None, metadata=_UNKEYED)
+    """The run that this one replays or continues."""
+
+    # Keys and cassettes compare these three on their own terms.
+    route: Route = field(default="local", metadata=_UNKEYED)
+    model: ModelInfo | None = field(default=None, metadata=_UNKEYED)
+    tools: tuple[ToolSpec, ...] = field(default=(), metadata=_UNKEYED)
+
+    instructions: str | None = None
     tool_choice: str | dict[str, Any] | None = None
     store: bool = False
-    settings: dict[str, Any] = field(default_factory=dict)
-    history: tuple[Item, ...] = ()
-    """These are the items of the conversation that this run continues."""
-    previous_response_id: str | None = None
-    """This names the stored response that holds all of `history`, if there is one."""
-    earlier_writes: tuple[Write, ...] = ()
-    cassette: str | None = None
-    cassette_mode: CassetteMode | None = None
-    live: bool = False
-    """A replay may run tools for calls that were not recorded."""
     review: bool = False
-    """The model is told of the findings on its programs."""
-    output_schema: Schema | None = None
-    """The answer must be JSON of this shape."""
-    budget: dict[str, float] = field(default_factory=dict)
-    inputs_json: bytes | None = None
-    """A program reads this object as the global `inputs`."""
-    left_out: tuple[str, ...] = ()
-    """An import lists here what it could not take from the log."""
+    output_schema: Schema | None = field(default=None, metadata={"option": "output_type"})
+    stop_after: tuple[str, ...] = ()
+    settings: dict[str, Any] = field(default_factory=dict)
+    limits: Limits = field(default_factory=Limits)
+
+    # These say what is asked, which a study keys by its case.
+    prompt: str | None = field(default=None, metadata=_UNKEYED)
+    messages: tuple[Item, ...] = field(default=(), metadata=_UNKEYED)
+    """A prompt that was given as a list. `prompt` is then the text of its last question."""
+    user: UserSpec | None = field(default=None, metadata=_UNKEYED)
+    inputs_json: bytes | None = field(default=None, metadata=_UNKEYED)
+    """The object that a program reads as the global `inputs`."""
+    history: tuple[Item, ...] = field(default=(), metadata=_UNKEYED)
+    """The items of the conversation that this run continues."""
+    earlier_messages: tuple[Item, ...] = field(default=(), metadata=_UNKEYED)
+    """The spoken turns of `history`."""
+    previous_response_id: str | None = field(default=None, metadata=_UNKEYED)
+    """The stored response that holds all of `history`, if there is one."""
+    earlier_writes: tuple[Write, ...] = field(default=(), metadata=_UNKEYED)
+
+    budget: dict[str, float] = field(default_factory=dict, metadata=_UNKEYED)
+    cassette: str | None = field(default=None, metadata=_UNKEYED)
+    cassette_mode: CassetteMode | None = field(default=None, metadata=_UNKEYED)
+    live: bool = field(default=False, metadata=_UNKEYED)
+    """Whether a replay may run tools for calls that were not recorded."""
+    left_out: tuple[str, ...] = field(default=(), metadata=_UNKEYED)
+    """What an import could not take from its log."""
+    format_1_tools: bool = field(default=False, metadata=_UNKEYED)
+    """Whether `tools` were defined by the release that wrote format 1, which read less of a docstring."""
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options that are set, as JSON, under such names as `review` and `limits.max_turns`.
+
+        One at its default is left out, so that adding an option changes no key that exists.
+        """
+        model = {name: getattr(self.model, name, None) for name in ("provider", "api", "programs")}
+        return {name: value for name, value in (*model.items(), *_chosen(self)) if value is not None}
 
     @property
     def played(self) -> bool:
@@ -196,3 +233,16 @@ class Setup:
     @classmethod
     def new(cls, **parts: Any) -> Setup:
         return cls(id=secrets.token_hex(6), created=time.time(), **parts)
+
+
+def _chosen(holder: Setup | Limits, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for part in fields(holder):
+        name, value = prefix + part.metadata.get("option", part.name), getattr(holder, part.name)
+        if not part.metadata.get("keyed", True) or value == part.default:
+            continue
+        if isinstance(value, Limits):
+            yield from _chosen(value, f"{name}.")
+        elif part.default_factory is dict:
+            yield from ((f"{name}.{key}", entry) for key, entry in value.items())
+        else:
+            yield name, list(value) if isinstance(value, tuple) else value

@@ -12,9 +12,10 @@ from typing import cast
 
 from ptc_notebook.record import events as ev
 from ptc_notebook.record.calls import Call, Program
+from ptc_notebook.record.conversation import Spoken, spoken_in
 from ptc_notebook.record.errors import Failure
 from ptc_notebook.record.ids import derived_id
-from ptc_notebook.record.items import is_turn, user_message
+from ptc_notebook.record.items import final_answer, is_turn, reply_text, user_message
 from ptc_notebook.record.setup import Item, Setup, Write
 from ptc_notebook.record.transitions import advance
 from ptc_notebook.record.usage import Usage, add_up
@@ -40,6 +41,22 @@ class Record:
         self.items: list[Item] = list(setup.history)
         """This is the whole conversation, in order."""
         self.items += setup.messages or ([] if setup.prompt is None else [user_message(setup.prompt)])
+        self.spoken: list[Spoken] = [
+            *spoken_in(setup.earlier_messages, None),
+            *spoken_in(self.items[len(setup.history) :], len(setup.history)),
+        ]
+        """The spoken turns, with those of the run that this one continues."""
+        self.user_turns: list[ev.UserSpoke] = []
+        """Each time that the user was asked to answer, failed ones too."""
+        self.reply: str | None = None
+        """The model's last reply, while it is the user's turn."""
+        self.turns_since_user = 0
+        self.calls_before_user = 0
+        """How many of `calls` were made before the user last spoke."""
+        self.stopped_by: Call | None = None
+        """The call of a `stop_after` tool that completes the run."""
+        self.partial_answer = ""
+        """What the model had written of an answer that was cut off, by an interrupt or by its server."""
         self.response_spans: list[range] = []
         """This says where each response stands in `items`."""
         self.unanswered = False
@@ -82,6 +99,12 @@ class Record:
         """Claims are filed under this id. A run of format 1 has none, so each copy starts its own chain."""
         return next((start.run_id for start in self.starts if start.run_id), None)
 
+    def language_of(self, program: Program) -> str:
+        """Return "javascript", or the language of an imported program that ran elsewhere."""
+        return (
+            "javascript" if program.item is None else self.items[program.item].get("language", "javascript")
+        )
+
     def new_call_id(self) -> str:
         return f"call_{self.setup.id}_{len(self.calls) + 1}"
 
@@ -103,17 +126,41 @@ class Record:
         )
 
     @property
+    def user_usage(self) -> Usage:
+        """What the model that played the user used. None of it is in `usage`."""
+        asked = [turn for turn in self.user_turns if turn.requested]
+        tokens = [turn.tokens for turn in asked if turn.tokens is not None]
+        retries = sum(turn.retries for turn in asked)
+        return add_up(tokens, turns=len(tokens), requests=len(asked), retries=retries)
+
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        """The spoken turns, as `{"role", "content"}`."""
+        return [{"role": turn.role, "content": turn.text} for turn in self.spoken]
+
+    @property
+    def waiting_for_user(self) -> bool:
+        return self.status == "running" and self.reply is not None and self.setup.user is not None
+
+    @property
     def writes(self) -> list[Write]:
         """This lists the side effects that this run, and those that it follows, made or may have made."""
-        writers = self.setup.writers
-        if self.setup.mode == "import":  # A log does not say which tools write.
-            writers = {call.tool for call in self.calls}
-        own = [Write(c.tool, c.arguments_json) for c in self.calls if c.took_effect and c.tool in writers]
-        return [*self.setup.earlier_writes, *own]
+        return [*self.setup.earlier_writes, *self._writes_among(self.calls)]
+
+    @property
+    def writes_since_user(self) -> list[Write]:
+        """The writes that a new one would repeat. A person may ask for the same thing twice."""
+        return [*self.setup.earlier_writes, *self._writes_among(self.calls[self.calls_before_user :])]
+
+    def _writes_among(self, calls: list[Call]) -> list[Write]:
+        writers, is_log = self.setup.writers, self.setup.mode == "import"  # A log does not mark its writes.
+        made = (call for call in calls if call.took_effect and (is_log or call.tool in writers))
+        return [Write(call.tool, call.arguments_json) for call in made]
 
     @property
     def resumable(self) -> bool:
         failed_on_request = self.status == "failed" and bool(self.turns) and self.turns[-1].error is not None
+        failed_on_request |= self.error is not None and self.error.kind == "user"
         setup = self.setup
         can_go_on = setup.mode == "run" or (bool(self.programs) and (setup.mode == "execute" or setup.live))
         was_cut_off = self.status == "interrupted" and can_go_on
@@ -156,11 +203,16 @@ class Record:
             if program.status == "paused" or was_cut_off:
                 _move(program, "running", final_output=None, duration=None)
         self.status, self.error = advance("run", self.status, "running"), None
+        self.answer, self.partial_answer = None, ""
 
     def _run_finished(self, event: ev.RunFinished) -> None:
         self.status = advance("run", self.status, event.status)
         self.answer, self.error, self.waiting_for_model = event.answer, event.error, False
-        self.unused = event.unused
+        self.unused, self.partial_answer = event.unused, event.partial_answer
+        if event.error and event.error.cut_off and self.turns:
+            self.partial_answer = reply_text(self.turns[-1].items)
+        if event.answer is not None:  # An imported log may end without its last turn being answered.
+            self._note_reply()
         for program in self.programs:
             if program.status == "running":
                 _move(program, "paused")
@@ -177,17 +229,36 @@ class Record:
         self.waiting_for_model = False
         self.draft = {"answer": "", "program": ""}
         self.turns.append(event)
-        self.turn_count += event.tokens is not None and is_turn(event.items)
+        if event.tokens is not None and is_turn(event.items):
+            self.turn_count += 1
+            self.turns_since_user += 1
         for program in self.programs:
             vars(program)["requests"] += program.hosted and not program.finished
         if event.error is None:
             self.response_spans.append(range(len(self.items), len(self.items) + len(event.items)))
             self.items.extend(event.items)
-            self.unanswered = True
+            self.unanswered, self.reply = True, None
 
     def _turn_answered(self, event: ev.TurnAnswered) -> None:
         self.items.extend(event.items)
         self.unanswered = False
+        self._note_reply()
+
+    def _note_reply(self) -> None:
+        """Count the last response as spoken, if it ends in a message and nothing has been said to it."""
+        span = self.response_spans[-1] if self.response_spans else None
+        if span is not None and self.reply is None and span.stop == len(self.items):
+            self.reply = final_answer(self.items[span.start :])
+            if self.reply is not None:
+                self.spoken.append(Spoken("assistant", self.reply, span[-1], self.turns[-1].at))
+
+    def _user_spoke(self, event: ev.UserSpoke) -> None:
+        self._note_reply()
+        self.user_turns.append(event)
+        if event.items:
+            self.spoken += spoken_in(event.items, len(self.items), event.at)
+            self.items.extend(event.items)
+            self.reply, self.turns_since_user, self.calls_before_user = None, 0, len(self.calls)
 
     def _program_started(self, event: ev.ProgramStarted) -> None:
         given = (
@@ -231,7 +302,14 @@ class Record:
             self.programs_by_id[event.program_id].calls.append(call)
 
     def _call_held(self, event: ev.CallHeld) -> None:
-        _move(self.calls_by_id[event.call_id], "pending", reason=event.reason, approved=None)
+        _move(
+            self.calls_by_id[event.call_id],
+            "pending",
+            reason=event.reason,
+            approved=None,
+            started=None,
+            duration=None,
+        )
 
     def _call_decided(self, event: ev.CallDecided) -> None:
         _move(self.calls_by_id[event.call_id], "queued", approved=event.approved)
@@ -253,6 +331,8 @@ class Record:
             unrecorded=event.unrecorded,
             status=advance("call", call.status, event.status),
         )
+        if event.tool in self.setup.stop_after and event.status == "ok":
+            self.stopped_by = self.stopped_by or call
 
 
 def _move(subject: Call | Program, status: str, **changes: object) -> None:

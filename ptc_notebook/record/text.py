@@ -23,6 +23,13 @@ def valid_json(value: Any) -> Any:
     return orjson.loads(valid_unicode(json.dumps(value, ensure_ascii=False)))
 
 
+def text_of(content: str | list[dict[str, Any]] | None) -> str:
+    """Return the text of a message's `content` or of a call's `output`."""
+    if isinstance(content, str):
+        return content
+    return "".join(part.get("text") or "" for part in content or ())
+
+
 def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 

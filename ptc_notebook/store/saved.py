@@ -89,6 +89,6 @@ def record_from(events: Any, version: object, name: str) -> Record:
         cause = f"events.{'.'.join(map(str, first['loc']))}: {first['msg']}"
     except LookupError as error:
         cause = f"{error} is missing"
-    except ValueError as error:
+    except (AttributeError, TypeError, ValueError) as error:  # A migration reads the events unchecked.
         cause = str(error)
     raise ConfigError(f"{name} is damaged ({cause}). {_RESTORE}")

@@ -57,7 +57,7 @@ def test_a_sample_opens_and_shows(name):
 def test_a_sample_loses_nothing_when_saved_again(name):
     ptc.load(f"{name}.json").save("again.json")
     before, after = (json.loads(Path(file).read_bytes()) for file in (f"{name}.json", "again.json"))
-    assert (before.pop("format_version"), after["format_version"]) == (1, 2)
+    assert (before.pop("format_version"), after["format_version"]) == (1, 3)
     assert before["events"][0]["setup"].pop("played") == ptc.load("again.json").record.setup.played
     assert within(after, before) == before
     assert ptc.load("again.json").id == ptc.load(f"{name}.json").id
