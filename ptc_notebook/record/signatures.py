@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 from typing_extensions import Format, get_annotations
 
-from ptc_notebook.record.errors import ConfigError, did_you_mean
+from .errors import ConfigError, did_you_mean
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -6,8 +6,6 @@ import json
 import re
 from typing import Any
 
-import orjson
-
 _HALF_A_PAIR = re.compile("[\ud800-\udfff]")
 
 
@@ -20,6 +18,8 @@ def valid_unicode(text: str) -> str:
 
 def valid_json(value: Any) -> Any:
     """This gives a copy of a JSON value in which all text is valid Unicode."""
+    import orjson  # Exported modules carry this file, and have no orjson.
+
     return orjson.loads(valid_unicode(json.dumps(value, ensure_ascii=False)))
 
 
