@@ -17,7 +17,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from ptc_notebook.sandbox import pool
-from ptc_notebook.tools.threads import CallerThread, Job
+from ptc_notebook.tools.threads import CallerThread, Job, stop_request
 
 T = TypeVar("T")
 
@@ -99,7 +99,10 @@ def wait_for(work: Callable[[CallerThread], Coroutine[Any, Any, T]]) -> T:
 
 
 def _serve(inbox: queue.SimpleQueue[Job | None]) -> None:
+    stop = stop_request.get()
     while True:
+        if stop is not None and stop.is_set():
+            raise KeyboardInterrupt
         try:
             job = inbox.get(timeout=WAKE_EVERY)
         except queue.Empty:

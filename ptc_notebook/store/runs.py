@@ -11,6 +11,7 @@ import orjson
 
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import shorten
+from ptc_notebook.store import trials
 from ptc_notebook.store.migrations import FORMAT_VERSION
 from ptc_notebook.store.reading import megabytes
 from ptc_notebook.store.saved import Saved, encode_events, record_from
@@ -92,7 +93,8 @@ def read(connection: sqlite3.Connection, run_id: str) -> Saved | None:
     if row is None:
         return None
     lines, version, event_count, resumable = row
-    record = record_from(events_in(lines)[:event_count], version, f"The kept run {run_id}")
+    events = trials.with_tools(connection, run_id, events_in(lines)[:event_count])
+    record = record_from(events, version, f"The kept run {run_id}")
     return Saved(record, resumed=record.resumable and not resumable)
 
 
@@ -149,7 +151,7 @@ def clear(connection: sqlite3.Connection) -> int:
     """This erases all content, keeps the claims, and gives the number of runs that there were."""
     total: int = connection.execute("SELECT count(*) FROM runs").fetchone()[0]
     connection.execute("DELETE FROM records")
-    connection.execute("DELETE FROM versions")
+    trials.clear(connection)
     return total
 
 

@@ -17,6 +17,11 @@ from typing import Any
 # After a function that was this quick, the event loop waits this long in place for the next.
 _QUICK_SECONDS, _PATIENCE_SECONDS = 0.001, 0.005
 
+stop_request: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar(
+    "ptc_stop", default=None
+)
+"""Setting this event interrupts a blocking call on a thread that no signal reaches."""
+
 
 class Interrupted(Exception):
     """Carries a KeyboardInterrupt out of the user's code, where it would stop the event loop."""
