@@ -13,6 +13,8 @@ from ptc_notebook.record.setup import Caller
 from ptc_notebook.record.text import count, shorten
 from ptc_notebook.record.transitions import CALL_ENDINGS, PROGRAM_ENDINGS
 
+NOTE_PREFIX = "Note for the model: "
+
 
 @dataclass(frozen=True, repr=False)
 class Call:
@@ -61,6 +63,11 @@ class Call:
     @property
     def failed(self) -> bool:
         return self.finished and self.status != "ok"
+
+    @property
+    def note(self) -> str:
+        """What a connector tells the model beside a result, such as that it is one page of more."""
+        return self.detail.partition(NOTE_PREFIX)[2] if self.status == "ok" else ""
 
     @property
     def label(self) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-FailureKind = Literal["syntax", "exception", "limit", "stalled", "crashed", "tool", "model", "replay"]
+FailureKind = Literal["syntax", "exception", "limit", "stalled", "crashed", "tool", "model", "user", "replay"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from ptc_notebook.record import secrets
-from ptc_notebook.record.calls import Call
+from ptc_notebook.record.calls import NOTE_PREFIX, Call
 from ptc_notebook.record.text import valid_unicode
 
 _MOST_PRINTED = 64 * 1024
@@ -19,10 +19,11 @@ _MOST_HELD = _MOST_PRINTED + 4096  # A credential that the cut would split can s
 class Capture:
     """A context that is entered round a tool's code, on whichever thread or task runs it."""
 
-    __slots__ = ("_length", "_pieces", "_token", "call")
+    __slots__ = ("_length", "_pieces", "_token", "call", "note")
 
     def __init__(self, call: Call) -> None:
         self.call = call
+        self.note = ""
         self._pieces: list[str] = []
         self._length = 0
 
@@ -60,6 +61,12 @@ def current_call() -> Call | None:
     """
     capture = _current.get()
     return None if capture is None else capture.call
+
+
+def leave_note(text: str) -> None:
+    """Tell the model something that the running call's result has no place for, such as a next page."""
+    if (capture := _current.get()) is not None:
+        capture.note = NOTE_PREFIX + text
 
 
 class _Router:

@@ -57,6 +57,7 @@ from ptc_notebook.tools.toolbox import Toolbox
 from ptc_notebook.tools.tracebacks import summary, where_defined, where_raised
 
 _LONGEST_MESSAGE = 4000
+_LONGEST_FOR_MODEL = 10_485_760  # The API refuses a longer output of a call.
 
 
 @dataclass(slots=True)
@@ -124,7 +125,7 @@ class CallPath:
         self._is_interrupted = False
         self._interceptor = interceptor
         self._slots = Slots(self._setup.limits.concurrency)
-        made = recorder.record.writes
+        made = recorder.record.writes_since_user
         self._writes = Ledger(tools, lambda: [*made, *other_writes()])
         self._lost = LostCalls(recorder.record)
 
@@ -283,10 +284,17 @@ class CallPath:
                 outcome = await self._execute(call, tool, bound, capture)
             else:
                 outcome = await self._interceptor(call, lambda: self._execute(call, tool, bound, capture))
-        if len(outcome.result_json or b"") > self._setup.limits.result_bytes:
+        result_json = outcome.result_json or b""
+        if len(result_json) > self._setup.limits.result_bytes:
             breach = self._setup.limits.breach("result_bytes", call.line)
             outcome = Outcome.of_error("error", _after_running(tool, breach.message), took_effect=True)
             outcome.failure = breach if call.caller == "programmatic" else None
+        elif call.item is not None and (length := len(result_json.decode())) > _LONGEST_FOR_MODEL:
+            problem = (
+                f"The result has {length:,} characters, and a model can be sent at most "
+                f"{_LONGEST_FOR_MODEL:,}. Ask for less at a time."
+            )
+            outcome = Outcome.of_error("error", _after_running(tool, problem), took_effect=True)
         elif outcome.status == "ok" and not outcome.played:
             for guardrail in tool.options.get("tool_output_guardrails") or ():
                 result = orjson.loads(outcome.result_json or b"null")
@@ -304,7 +312,8 @@ class CallPath:
             message = f"{call.tool} did not run. {refusal}"
             return Outcome("rejected", failure=Failure("tool", message, call.line), detail=message)
         try:
-            return Outcome("ok", await execute(tool, bound, capture, self._caller_thread), took_effect=True)
+            result = await execute(tool, bound, capture, self._caller_thread)
+            return Outcome("ok", result, detail=capture.note, took_effect=True)
         except ToolError as error:
             outcome = Outcome.of_error("error", str(error), where_raised(error))
             outcome.unrecorded, outcome.raised = isinstance(error, NotRecorded), error

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from ptc_notebook.record.call_key import canonical
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.endings import UNREADABLE, lost_calls
 from ptc_notebook.record.events import UnusedCall
 from ptc_notebook.record.setup import Write
 from ptc_notebook.record.state import Record
-from ptc_notebook.tools.arguments import canonical
 from ptc_notebook.tools.toolbox import Toolbox
 
 _EARLIER = ""
