@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import io
 import json
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,10 @@ from ptc_notebook.store.reading import read_bytes, read_text
 from ptc_notebook.studies.cases.columns import Row, names_a_prompt, read_json
 from ptc_notebook.studies.cases.grids import delimited_rows, workbook_rows
 
+_FENCE = re.compile(r"\A\s*```\w*|```\s*\Z")
+# What people leave in JSON that they edit by hand. Strings are matched first, so that they are kept.
+_COMMENT_OR_LAST_COMMA = re.compile(r'("(?:[^"\\\n]++|\\.)*+")|//[^\n]*|,(?=(?:\s|//[^\n]*)*+[]}])')
+
 
 def file_rows(path: Path) -> Iterator[Row]:
     match path.suffix.lower():
@@ -23,11 +28,11 @@ def file_rows(path: Path) -> Iterator[Row]:
         case ".xlsx" | ".xlsm" | ".xls" | ".ods":
             return workbook_rows(read_bytes(path), path.name)
         case ".json" | ".jsonl" | ".ndjson":
-            return _json_rows(read_text(path), path.name)
+            return _json_rows(_COMMENT_OR_LAST_COMMA.sub(r"\1", _FENCE.sub("", read_text(path))), path.name)
         case ".yaml" | ".yml":
             with importing_for("Reading YAML"):
                 from ptc_notebook.store.yaml_values import parse_yaml
-            return _document_rows(parse_yaml(read_text(path), path), path.name)
+            return _document_rows(parse_yaml(_FENCE.sub("", read_text(path)), path), path.name)
         case ".parquet":
             return frame_rows(_read_parquet(path), f"{path.name}, row")
     raise ConfigError(
@@ -75,7 +80,7 @@ def _json_rows(text: str, name: str) -> Iterator[Row]:
             line = piece.split("\n")[error.lineno - 1].strip()
             raise ConfigError(
                 f"{name}, line {number + error.lineno - 1}, is not JSON ({error.msg}): {line!r:.60}. Give a "
-                "list of objects, or one object on each line, with no comments and no trailing commas.",
+                "list of objects, or one object on each line.",
                 code="bad-file",
             ) from None
         if has_many or (isinstance(value, Mapping) and _is_one_case(value)):

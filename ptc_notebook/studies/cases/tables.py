@@ -14,6 +14,7 @@ from ptc_notebook.record.text import shorten
 from ptc_notebook.studies.cases.case import Case
 from ptc_notebook.studies.cases.columns import Row, case_from_row, columns_in, foreign_fields
 from ptc_notebook.studies.cases.files import file_rows, frame_rows
+from ptc_notebook.studies.grading.dates import date_pattern
 from ptc_notebook.studies.grading.expectations import each_of
 
 _LOCAL_DATE = re.compile(
@@ -56,13 +57,14 @@ def _warn_of_unused_columns(rows: list[Row], foreign: set[str], are_graded: bool
 
 
 def _warn_of_local_dates(rows: list[Row], cases: list[Case]) -> None:
-    """A spreadsheet rewrites 2024-03-15 as it saves, but the user may really mean 15/03/2024."""
+    """A spreadsheet rewrites 2024-03-04 as it saves, and 3/4/2024 could be either of two days."""
     for row, case in zip(rows, cases, strict=True):
-        for text in (*each_of(case.expect), *case.evidence) if row.delimiter else ():
-            if isinstance(text, str) and _LOCAL_DATE.fullmatch(text):
+        texts = [each for each in each_of(case.expect) if isinstance(each, str)]
+        for text in (*(t for t in texts if not date_pattern(t)), *case.evidence) if row.delimiter else ():
+            if _LOCAL_DATE.fullmatch(text):
                 warnings.warn(
                     f"{row.place}: {text} may be a date that a spreadsheet reformatted, and is matched as "
-                    "text. Write it like 2024-03-15, and an answer may spell it in any usual way.",
+                    "text. Write it like 2024-03-15, or as your tools give it.",
                     stacklevel=2,
                 )
                 return

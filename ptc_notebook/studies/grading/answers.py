@@ -7,6 +7,7 @@ negated, is part of a date, id or hyphenated name, or lies outside the result th
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
 from functools import cached_property
@@ -15,6 +16,7 @@ from ptc_notebook.analysis.markdown import INVISIBLE, as_shown
 from ptc_notebook.analysis.matching import CURRENCY, amounts_in, contains, occurrences, with_signs
 from ptc_notebook.studies.grading.dates import MONTH, date_pattern
 
+_ODD_LETTER = re.compile("[ßẞﬀ-ﬆＡ-Ｚａ-ｚ]")
 _NEGATED = re.compile(
     r"(?:(?<!\bor )\bnot|\bcannot|\bnever|n't|(?P<no>\bno))"
     rf"(?: (?:longer|yet|currently|be|been|the|an?)){{0,3}}[ \t]+[\"']?{CURRENCY}?\Z",
@@ -107,7 +109,7 @@ class Answer:
     def _mentions(self, wanted: str) -> Iterator[re.Match[str]]:
         if spellings := date_pattern(wanted):
             yield from spellings.finditer(self.text)
-        yield from occurrences(self.text, _folded(wanted))
+        yield from occurrences(self.text, re.sub(r"(?<=\w)\.\Z", "", _folded(wanted)))
 
     @cached_property
     def _verdicts(self) -> set[str]:
@@ -177,5 +179,7 @@ def _before(mention: re.Match[str]) -> str:
 
 
 def _folded(text: str) -> str:
-    """Spell out the letters that change length with their case, so that Straße is STRASSE."""
-    return text if text.isascii() else re.sub("[ßẞﬀ-ﬆ]", lambda c: c[0].casefold(), INVISIBLE.sub("", text))
+    """Spell out ß, ligatures and full-width letters, so that Straße is STRASSE."""
+    if text.isascii():
+        return text
+    return _ODD_LETTER.sub(lambda c: unicodedata.normalize("NFKC", c[0]).casefold(), INVISIBLE.sub("", text))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import functools
 import re
@@ -11,7 +12,10 @@ _MONTHS = (
     *("sep(?:t|tember)?", "oct(?:ober)?", "nov(?:ember)?", "dec(?:ember)?"),
 )
 MONTH = f"(?:{'|'.join(_MONTHS)})"
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?: \d\d:\d\d(?::\d\d)?)?")
+_FORMATS = (
+    *("%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M:%S", "%Y/%m/%d", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y"),
+    *("%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
+)
 
 
 def date_text(value: datetime.date | datetime.time) -> str:
@@ -23,13 +27,14 @@ def date_text(value: datetime.date | datetime.time) -> str:
 
 @functools.lru_cache(maxsize=8192)
 def date_pattern(text: str) -> re.Pattern[str] | None:
-    """Return a pattern for the spellings of an ISO date, or None if `text` is not one."""
-    if not _ISO.fullmatch(text):
+    """Return a pattern for the spellings of a date, or None unless `text` names just one."""
+    readings = set()
+    for form in _FORMATS if re.fullmatch(r"(?=.*\d{4})\w+[-/. ]\w+[-/., ]+[\d: ]+", text) else ():
+        with contextlib.suppress(ValueError):
+            readings.add(datetime.datetime.strptime(text, form))
+    if len(readings) != 1:
         return None
-    try:
-        when = datetime.datetime.fromisoformat(text)
-    except ValueError:
-        return None
+    [when] = readings
     day, month, year = f"0?{when.day}", f"0?{when.month}", f"{when.year}"
     nth, name, any_year = (
         f"{day}(?:st|nd|rd|th)?",
@@ -48,7 +53,7 @@ def date_pattern(text: str) -> re.Pattern[str] | None:
         f"{year}年{month}月{day}日",
     )
     date = rf"(?<![\d/.-])(?:{'|'.join(spellings)})(?!\d)"
-    if " " not in text:
+    if when.time() == datetime.time.min:
         return re.compile(date, re.IGNORECASE)
     minutes = f":{when.minute:02}" + (f":{when.second:02}" if when.second else "(?::00)?")
     half = rf"\s?{'p' if when.hour >= 12 else 'a'}\.?m"

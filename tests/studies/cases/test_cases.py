@@ -213,9 +213,9 @@ def test_a_file_of_several_gigabytes_is_refused_unread(tmp_path):
 
 
 def test_a_date_that_a_spreadsheet_may_have_reformatted_gets_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="line 3: 3/15/2024 may be a date"):
-        cases = read(tmp_path, "c.csv", "```csv\nprompt,expect\na,3/15/2024\n```\n")
-    assert cases == [ptc.Case("a", "3/15/2024")]
+    with pytest.warns(UserWarning, match="line 3: 3/4/2024 may be a date"):
+        cases = read(tmp_path, "c.csv", "```csv\nprompt,expect\na,3/4/2024\nb,3/15/2024\n```\n")
+    assert cases == [ptc.Case("a", "3/4/2024"), ptc.Case("b", "3/15/2024")]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
@@ -234,6 +234,7 @@ def test_a_short_csv_is_read_in_the_encodings_that_excel_writes(tmp_path, prompt
         ("c.json", "\n".join(map(json.dumps, ROWS))),
         ("c.json", pandas.DataFrame(ROWS).to_json()),
         ("c.jsonl", json.dumps(ROWS, indent=1)),
+        ("c.json", f"```json\n// March\n{json.dumps(ROWS, indent=1)[:-2]}, // more soon\n]\n```\n"),
         ("c.yaml", yaml.safe_dump(ROWS)),
         ("c.yml", yaml.safe_dump({"tests": ROWS})),
     ],

@@ -84,6 +84,8 @@ PAIRS = [
     (MARCH_15, "On the 15th of Mar. 2024.", "On 45366."),
     (MARCH_15, "At 2024-03-15T09:00:00Z.", "It was not 2024-03-15."),
     (MARCH_15, "On 15/03/2024.", "On 15/04/2024."),
+    ("15 Mar 2024", "On 2024-03-15.", "On 2024-03-16."),
+    ("ｄｏｃｋ.", "The dock is short.", "The docker."),
     (datetime.date(2024, 3, 4), "On 3/4/2024.", "On 4/3/2024."),
     (datetime.datetime(2024, 3, 5), "On 5 March 2024.", "On 15 March 2024."),
     (datetime.datetime(2024, 3, 15, 14, 30), "March 15, 2024 at 2:30 PM", "March 15, 2024 at 2:30 AM"),
