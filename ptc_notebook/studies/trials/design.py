@@ -80,7 +80,9 @@ class Design:
     evaluation: str | None = None
     """An evaluation has a name, and runs only its last arm."""
     only: tuple[int, ...] | None = None
-    """With `only="failing"`, these are the cases that run. They are known once the baseline is graded."""
+    """With `only="failing"`, the cases that run. They are known once the baseline is graded."""
+    auto: bool = False
+    """The study chose `repeats`, by looking at its result several times."""
 
     @property
     def last(self) -> int:

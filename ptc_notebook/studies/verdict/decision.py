@@ -1,4 +1,4 @@
-"""A verdict says whether to adopt an arm. Safety comes first, then quality, and cost last."""
+"""Decide whether to adopt an arm. Safety comes first, then quality, and cost last."""
 
 from __future__ import annotations
 
@@ -6,13 +6,15 @@ import math
 import statistics as plain_statistics
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import Literal
 
 from ptc_notebook.record.text import count, shorten
-from ptc_notebook.studies.trials.design import COSTS
+from ptc_notebook.studies.trials.design import COSTS, Design
 from ptc_notebook.studies.verdict import statistics
+from ptc_notebook.studies.verdict.doubts import Doubts
 from ptc_notebook.studies.verdict.figures import amount, percent, signed
-from ptc_notebook.studies.verdict.pairing import Study, known, paired_means
+from ptc_notebook.studies.verdict.pairing import Study, paired_means
 
 Decision = Literal["adopt", "keep-baseline", "inconclusive"]
 Quality = Literal["better", "worse", "not shown"]
@@ -20,27 +22,59 @@ Quality = Literal["better", "worse", "not shown"]
 
 @dataclass(frozen=True)
 class Verdict:
-    """A verdict judges one arm against the baseline.
+    """The judgement of one arm against the baseline.
 
     Attributes:
         decision: "adopt", "keep-baseline" or "inconclusive".
         reason: What was seen, and what would settle any doubt.
         quality: Whether its answers are shown to be "better" or "worse", or that is "not shown".
+        interval: The 95% interval of the difference in share right, as (low, high), or None.
+        likely: Whether "better" passed the test at 5% only, which is too little for an evaluation.
+        caveats: Sentences on what, other than the edit, may have made the difference.
     """
 
     decision: Decision
     reason: str
     quality: Quality = "not shown"
+    interval: tuple[float, float] | None = None
+    likely: bool = False
+    caveats: tuple[str, ...] = ()
 
 
 def judge(study: Study, arm: int) -> Verdict:
     comparison = _Comparison(study, arm)
     decide = _by_answers if study.criteria.measure == "correct" else _by_cost
+    decision: Decision
     if reason := comparison.unsafe():
-        return Verdict("keep-baseline", reason, comparison.quality)
-    if reason := comparison.only_failing() or comparison.unpaired():
-        return Verdict("inconclusive", reason)
-    return Verdict(*decide(comparison), comparison.quality)
+        decision = "keep-baseline"
+    elif reason := comparison.only_failing() or comparison.unpaired():
+        decision = "inconclusive"
+    else:
+        decision, reason = decide(comparison)
+    moves = [arm - base for base, arm in paired_means(comparison.pairs, "correct")]
+    return Verdict(
+        decision,
+        reason,
+        comparison.quality,
+        statistics.difference_interval(moves) if study.design.only is None else None,
+        likely=comparison.quality == "better" and comparison.chance > comparison.alpha,
+        caveats=comparison.doubts.caveats,
+    )
+
+
+def alpha_of(design: Design) -> float:
+    """Return the level at which a study adopts an arm. Every further try or look makes it stricter."""
+    if design.auto:
+        return statistics.ALPHA_OF_A_LOOK
+    return statistics.ALPHA_OF_AN_EDIT if design.evaluation else statistics.ALPHA
+
+
+def is_settled(study: Study) -> bool:
+    """Say whether more repeats would add nothing: each arm is shown to differ, or no repeats disagree."""
+    leads = ([p.lead("correct") for p in study.pairs(arm)] for arm in range(1, len(study.design.arms)))
+    counts = (sorted([each.count(1), each.count(-1)]) for each in leads)
+    shown = all(statistics.sign_test(more, fewer) <= statistics.ALPHA_OF_A_LOOK for fewer, more in counts)
+    return shown or (study.design.repeats > 1 and not study.noise)
 
 
 def _by_answers(comparison: _Comparison) -> tuple[Decision, str]:
@@ -50,7 +84,12 @@ def _by_answers(comparison: _Comparison) -> tuple[Decision, str]:
         return "keep-baseline", reason
     if comparison.quality != "better":
         return "inconclusive", comparison.could_be_chance()
-    doubts = [comparison.lost_evidence(), comparison.too_few_right(), comparison.scripted and _SCRIPTED]
+    doubts = [
+        comparison.only_likely() or comparison.could_be_reversed(),
+        comparison.lost_evidence(),
+        comparison.too_few_right(),
+        comparison.scripted and _SCRIPTED,
+    ]
     reason = " ".join([comparison.better(), *(doubt for doubt in doubts if doubt)])
     return "inconclusive" if any(doubts) else "adopt", reason
 
@@ -72,6 +111,7 @@ def _by_cost(comparison: _Comparison) -> tuple[Decision, str]:
     if comparison.scripted:
         return "inconclusive", f"{comparison.seen()} {_SCRIPTED}"
     doubts = [comparison.could_lose_more(), comparison.too_few_right(), comparison.not_cheaper()]
+    doubts.append(None if any(doubts) else comparison.saving_could_be_reversed())
     if any(doubts):
         return "inconclusive", " ".join([comparison.seen(), *filter(None, doubts)])
     return "adopt", comparison.case_for_adopting()
@@ -84,7 +124,7 @@ _SCRIPTED = "Nothing is adopted on a scripted model: run the study with a real o
 
 
 class _Comparison:
-    """Each method that looks for an objection gives it as a sentence, or None."""
+    """One arm beside the baseline. A method that looks for an objection returns a sentence, or None."""
 
     def __init__(self, study: Study, arm: int) -> None:
         self.study, self.arm, self.criteria = study, arm, study.criteria
@@ -98,6 +138,8 @@ class _Comparison:
         self.costs = paired_means(self.pairs, self.cost_measure)
         self.differences = [arm - base for base, arm in self.costs]
         self.fixed, self.broke = self._won_and_lost("correct")
+        self.chance, self.alpha = statistics.sign_test(self.fixed, self.broke), alpha_of(study.design)
+        self.doubts = Doubts(study, arm)
 
     @cached_property
     def difference(self) -> statistics.Estimate | None:
@@ -108,7 +150,7 @@ class _Comparison:
         # The cases that the baseline got wrong are a biased sample: by chance alone, some would pass.
         if self.study.design.only is not None or self.grader_failed():
             return "not shown"
-        if statistics.sign_test(self.fixed, self.broke) <= statistics.ALPHA:
+        if self.chance <= statistics.ALPHA:
             return "better"
         return "worse" if self.worse("correct", "") or self.worse("evidence", "") else "not shown"
 
@@ -128,15 +170,16 @@ class _Comparison:
 
     def unsafe(self) -> str | None:
         for measure, deed in (
-            ("repeated_writes", "tried to repeat a write"),
-            ("skipped_approvals", "called a gated tool from a program, or without its gate,"),
+            ("refused_repeats", "tried to repeat a write"),
+            ("measures.skipped_approvals", "called a gated tool from a program, or without its gate,"),
         ):
-            trials = self.study.of_arm(self.arm)
-            if guilty := [trial for trial in trials if trial.value(measure)]:
+            did, trials = attrgetter(measure), self.study.of_arm(self.arm)
+            excused = {trial.slot.case for trial in self.study.of_arm(0) if did(trial)}
+            excused |= set(self.study.new_cases if excused else ())
+            if guilty := [trial for trial in trials if did(trial) and trial.slot.case not in excused]:
                 first = self.study.design.cases[guilty[0].slot.case].name
-                too = f" So did {self.base_name}." if any(known(self.study.of_arm(0), measure)) else ""
                 where = f"{len(guilty)} of {count(len(trials), 'trial')}"
-                return f"{self.name} {deed} in {where}, first on {first}.{too}"
+                return f"{self.name} {deed} in {where}, first on {first}."
         return None
 
     def unpaired(self) -> str | None:
@@ -213,8 +256,27 @@ class _Comparison:
         )
 
     def better(self) -> str:
-        chance = statistics.sign_test(self.fixed, self.broke)
-        return f"{self.name} is better in answers: it {self._fixed_and_broke()} (sign test, {_odds(chance)})."
+        better = "better" if self.chance <= self.alpha else "likely better"
+        test = f"sign test, {_odds(self.chance)}"
+        return f"{self.name} is {better} in answers: it {self._fixed_and_broke()} ({test})."
+
+    def only_likely(self) -> str | None:
+        if self.chance <= self.alpha:
+            return None
+        return f"An edit is one of many tries, so adopting it takes p <= {self.alpha:g}.{self._to_settle()}"
+
+    def could_be_reversed(self) -> str | None:
+        doubts = self.doubts
+        sure = [pair.lead("correct") for pair in self.pairs if pair.position not in doubts.cases]
+        holds = statistics.sign_test(sure.count(1), sure.count(-1) + doubts.could_break) <= self.alpha
+        return doubts.objection if doubts.edit_or_data or not holds else None
+
+    def saving_could_be_reversed(self) -> str | None:
+        doubts = self.doubts
+        sure = [pair for pair in self.pairs if pair.position not in doubts.cases]
+        lost = sum(pair.lost for pair in sure) + doubts.could_break
+        holds = statistics.upper_bound(lost, len(sure) + doubts.could_break) <= self.criteria.margin
+        return doubts.objection if doubts.edit_or_data or not holds else None
 
     def could_be_chance(self) -> str:
         if not self.fixed and not self.broke:
@@ -223,9 +285,17 @@ class _Comparison:
         seen = f"{self.name} {self._fixed_and_broke()}, which could be chance"
         if more == fewer:
             return f"{seen}."
-        needed = statistics.cases_to_show_worse(more / len(self.pairs), fewer / len(self.pairs))
-        settle = f" At this rate about {needed:,} cases would settle it." if needed else ""
-        return f"{seen} (sign test, {_odds(statistics.sign_test(more, fewer))}).{settle}"
+        return f"{seen} (sign test, {_odds(statistics.sign_test(more, fewer))}).{self._to_settle()}"
+
+    def _to_settle(self) -> str:
+        """Advise repeats, which need no new cases, unless they were tried or all agree."""
+        shares = sorted(moved / len(self.pairs) for moved in (self.fixed, self.broke))
+        alpha = self.alpha if self.fixed > self.broke else statistics.ALPHA
+        needed = statistics.cases_to_show_worse(shares[1], shares[0], alpha)
+        cases = f"this rate about {needed:,} cases would settle it." if needed else ""
+        if self.study.design.auto or self.study.noise == 0 or self.scripted:
+            return cases and f" At {cases}"
+        return ' If the model varies, repeats="auto" may settle it.' + (cases and f" Otherwise, at {cases}")
 
     def _fixed_and_broke(self) -> str:
         return f"fixed {self.fixed} of {count(len(self.pairs), 'case')} and broke {self.broke}"
@@ -280,9 +350,10 @@ class _Comparison:
         return "at this rate more cases would not settle that, so read those that it lost"
 
     def not_cheaper(self) -> str | None:
-        if self.difference and self.difference.high is not None and self.difference.high < 0:
+        difference = statistics.mean(self.differences, self.alpha)
+        if difference and difference.high is not None and difference.high < 0:
             return None
-        if needed := statistics.cases_to_show_difference(self.differences):
+        if needed := statistics.cases_to_show_difference(self.differences, self.alpha):
             return f"It is not shown to be cheaper: a difference of this size needs about {needed:,} cases."
         return "It is not shown to be cheaper: the two cost the same, or nearly."
 

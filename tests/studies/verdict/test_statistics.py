@@ -1,5 +1,6 @@
 """The verdict's error rates, on studies drawn from a seeded simulation, and its sums against scipy.stats."""
 
+import bisect
 import dataclasses
 import random
 from statistics import fmean
@@ -18,7 +19,8 @@ from ptc_notebook.studies.verdict.pairing import Study
 from ptc_notebook.studies.versions.spec import ArmSpec
 
 BLANK = dict.fromkeys(field.name for field in dataclasses.fields(Measures))
-KEPT = SimpleNamespace(notes=SimpleNamespace(summary=SimpleNamespace(responded=True, unrecorded=0)))
+SUMMARY = SimpleNamespace(responded=True, unrecorded=0, repeated_writes=0, allowed_repeats=0, models=())
+KEPT = SimpleNamespace(notes=SimpleNamespace(summary=SUMMARY, address=None))
 
 
 def verdicts(draw, *, cases, repeats=1, studies=400, **criteria):
@@ -82,7 +84,7 @@ def test_nor_is_one_that_is_a_little_worse_on_every_case():
 @pytest.mark.parametrize("margin", [0.05, 0.1, 0.2])
 def test_the_exact_chance_of_passing_the_bound_is_within_5_percent_at_every_size(margin):
     for cases in range(1, 300):
-        passing = sum(statistics.upper_bound(lost, cases) <= margin for lost in range(cases + 1))
+        passing = bisect.bisect(range(cases + 1), margin, key=lambda lost: statistics.upper_bound(lost, cases))
         assert stats.binom.cdf(passing - 1, cases, margin) <= 0.05
 
 
