@@ -6,6 +6,7 @@ from .api.running import aexecute as aexecute
 from .api.running import arun as arun
 from .api.running import execute as execute
 from .api.running import run as run
+from .api.user import User as User
 from .integrations.connectors.sources import tools_from as tools_from
 from .integrations.optimizer.optimizing import optimize as optimize
 from .loading import load as load
@@ -27,6 +28,7 @@ from .studies.comparing import acompare as acompare
 from .studies.comparing import compare as compare
 from .studies.evaluating import aevaluate as aevaluate
 from .studies.evaluating import evaluate as evaluate
+from .studies.grading.expectations import AnyOf as AnyOf
 from .studies.grading.expectations import Number as Number
 from .studies.grading.judge import Judge as Judge
 from .studies.report import Report as Report
