@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 
 from ptc_notebook.record.calls import Call, Program
-from ptc_notebook.record.items import user_message
+from ptc_notebook.record.items import LONGEST_OUTPUT, user_message
 from ptc_notebook.record.setup import Item, Schema, ToolSpec
 from ptc_notebook.record.text import count, shorten
 from ptc_notebook.tools.declarations import declare, list_as_calls
@@ -95,6 +95,13 @@ def report(
             "Write the whole program again, corrected" + (", in one ```js block." if as_text else ".")
         )
     return "\n\n".join(parts)
+
+
+def output_too_long(length: int) -> str:
+    return (
+        f"Error: the program ran, but its output has {length:,} characters, and you can be sent at most "
+        f"{LONGEST_OUTPUT:,}. Filter or summarise before calling text()."
+    )
 
 
 def answer_as(schema: Schema) -> str:

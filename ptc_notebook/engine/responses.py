@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from dataclasses import replace
 
 from ptc_notebook.engine import prompts, searching
 from ptc_notebook.engine.call_group import CallGroup
@@ -22,6 +23,7 @@ from ptc_notebook.record.calls import Call, Program
 from ptc_notebook.record.errors import Failure
 from ptc_notebook.record.items import (
     APPROVAL_REQUEST,
+    LONGEST_OUTPUT,
     asks_for_call,
     call_output,
     can_call,
@@ -115,6 +117,9 @@ class ResponseHandler:
         text = prompts.report(
             program, self._setup.writers, as_text=as_text, mistakes=mistakes, is_repeat=is_repeat
         )
+        if len(text) > LONGEST_OUTPUT:
+            shortened = replace(program, final_output=prompts.output_too_long(len(program.output)))
+            text = prompts.report(shortened, self._setup.writers, as_text=as_text, mistakes=mistakes)
         return with_images(text, program.images)
 
     def _asks_for_search(self, item: Item) -> bool:

@@ -22,6 +22,8 @@ PROGRAM_TOOL = "run_program"
 CALL_ITEMS = frozenset({"function_call", "custom_tool_call", "shell_call", "apply_patch_call"})
 """These types of item ask for a tool to run here. Each is answered by its type with `_output`."""
 APPROVAL_REQUEST = "mcp_approval_request"
+LONGEST_OUTPUT = 10_485_760
+"""The most characters that the API takes in the answer to one call."""
 _OPAQUE = ("reasoning", "compaction")
 """The model's own state, which asks for nothing and may follow its answer."""
 

@@ -150,7 +150,9 @@ class Record:
     @property
     def writes_since_user(self) -> list[Write]:
         """The writes that a new one would repeat. A person may ask for the same thing twice."""
-        return [*self.setup.earlier_writes, *self._writes_among(self.calls[self.calls_before_user :])]
+        if any(turn.items for turn in self.user_turns):
+            return self._writes_among(self.calls[self.calls_before_user :])
+        return self.writes
 
     def _writes_among(self, calls: list[Call]) -> list[Write]:
         writers, is_log = self.setup.writers, self.setup.mode == "import"  # A log does not mark its writes.
