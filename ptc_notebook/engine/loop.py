@@ -18,11 +18,12 @@ from ptc_notebook.engine.scripted_host import ScriptedHost
 from ptc_notebook.models.asking import ask
 from ptc_notebook.models.base import Model
 from ptc_notebook.models.drafts import Drafts, Part
+from ptc_notebook.models.silence import log_silence
 from ptc_notebook.record import events as ev
 from ptc_notebook.record.endings import closing
 from ptc_notebook.record.errors import Failure
 from ptc_notebook.record.items import final_answer, user_message
-from ptc_notebook.record.recorder import Listener, Recorder, current_record
+from ptc_notebook.record.recorder import Listener, Recorder, Watcher, current_record
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import valid_unicode
 from ptc_notebook.store.keeper import Keeper
@@ -57,6 +58,7 @@ class Engine:
         self._caller_thread, self._keeper = caller_thread, keeper
         self._interceptor = context.cassette.interceptor(record) if context.cassette else context.interceptor
         self._begin_user_turn()
+        self._is_watched = isinstance(listener, Watcher)
         self._request_cause: BaseException | None = None
 
     def _begin_user_turn(self) -> None:
@@ -160,13 +162,18 @@ class Engine:
         def announce_retry(wait: float, error: Failure) -> None:
             emit(ev.Retry(at=now(), wait=wait, error=error))
 
+        def announce_silence(seconds: float, message: str) -> None:
+            emit(ev.Silence(at=now(), seconds=seconds, message=message))
+            if not self._is_watched:
+                log_silence(seconds, message)
+
         emit(ev.TurnStarted(at=now()))
         drafts = Drafts(show, fenced=self._route.programs_in_text)
         response = self._context.cassette.next_response(self.record) if self._context.cassette else None
         if response is None:
             assert model is not None
             request = next_request(self.record, self._route, self._context, drafts)
-            response = await ask(model, request, announce_retry)
+            response = await ask(model, request, announce_retry, announce_silence)
         screen(response, self.record, self._route)
         if response.error is None:
             drafts.finish(response.items)

@@ -97,10 +97,23 @@ def report(
     return "\n\n".join(parts)
 
 
+<<<<<<< ours
 def output_too_long(length: int) -> str:
     return (
         f"Error: the program ran, but its output has {length:,} characters, and you can be sent at most "
         f"{LONGEST_OUTPUT:,}. Filter or summarise before calling text()."
+=======
+def notes(calls: Sequence[Call]) -> str:
+    """Write what connectors said beside these calls' results: for each tool, its last note."""
+    by_tool: dict[str, list[Call]] = {}
+    for call in calls:
+        if call.note:
+            by_tool.setdefault(call.tool, []).append(call)
+    return "".join(
+        f"\n\nNote on {last.label}: {last.note}"
+        + (f" {count(len(others), 'other call')} to {last.tool} had such a note." if others else "")
+        for *others, last in by_tool.values()
+>>>>>>> theirs
     )
 
 

@@ -100,6 +100,9 @@ class ResponseHandler:
                 tool = self._translator.tools.get(api_name(call.tool))
                 as_json = self._route.hosted and tool is not None and declares_output(tool)
                 outputs.append(call_output(item, call, as_json=as_json))
+                # A note would spoil the JSON that a hosted program, or an output schema, expects.
+                if call.note and not as_json and call.caller == "direct":
+                    outputs[-1]["output"] += prompts.notes([call])
             elif self._route.asks_for_program(item):
                 output = await self._report(program, as_text=False) if program else prompts.NOT_A_PROGRAM
                 outputs.append(function_output(item.get("call_id"), output))
@@ -117,10 +120,14 @@ class ResponseHandler:
         text = prompts.report(
             program, self._setup.writers, as_text=as_text, mistakes=mistakes, is_repeat=is_repeat
         )
+<<<<<<< ours
         if len(text) > LONGEST_OUTPUT:
             shortened = replace(program, final_output=prompts.output_too_long(len(program.output)))
             text = prompts.report(shortened, self._setup.writers, as_text=as_text, mistakes=mistakes)
         return with_images(text, program.images)
+=======
+        return with_images(text + prompts.notes(program.calls), program.images)
+>>>>>>> theirs
 
     def _asks_for_search(self, item: Item) -> bool:
         return is_search(item) and self._route.offers_search

@@ -82,6 +82,16 @@ class Delta:
 
 
 @dataclass(slots=True, kw_only=True)
+class Silence:
+    """The model's server has sent nothing for `seconds`, or with 0 has spoken again. Shown, and not kept."""
+
+    kind: Literal["silence"] = "silence"
+    at: float
+    seconds: float
+    message: str
+
+
+@dataclass(slots=True, kw_only=True)
 class Retry:
     """A request failed with `error`, and is sent again after `wait` seconds."""
 
@@ -257,6 +267,7 @@ Event = (
     | RunFinished
     | TurnStarted
     | Delta
+    | Silence
     | Retry
     | TurnFinished
     | TurnAnswered

@@ -71,6 +71,8 @@ class Record:
         """The latest request has been retried this often."""
         self.draft = {"answer": "", "program": ""}
         """This is what the model has streamed so far in the request under way."""
+        self.silence: ev.Silence | None = None
+        """The latest notice that the request under way is getting no reply."""
         for event in events:
             self.apply(event)
 
@@ -185,6 +187,10 @@ class Record:
         return [call for call in self.cut_off if call.took_effect and call.tool in may_write]
 
     def apply(self, event: ev.Event) -> None:
+        if isinstance(event, ev.Silence):
+            self.silence = event if event.seconds else None
+            return
+        self.silence = None
         if isinstance(event, ev.Delta):
             self.draft[event.part] = ("" if event.replaces else self.draft[event.part]) + event.text
             return
