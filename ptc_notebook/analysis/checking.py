@@ -1,4 +1,4 @@
-"""A check runs recorded programs against today's tools. Reads are live, and no write ever runs."""
+"""Run recorded programs against today's tools. Reads are live, and no write ever runs."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Check:
 
     @property
     def ok(self) -> bool:
-        """This is true if there are no problems."""
+        """Whether there are no problems."""
         return not self.problems
 
     def __bool__(self) -> bool:
@@ -52,7 +52,9 @@ class Check:
 
 async def check(record: Record, tools: Toolbox, caller_thread: CallerThread) -> Check:
     if not record.programs:
-        raise ConfigError("This run has no program to check. Check a run on the local or hosted route.")
+        raise ConfigError(
+            "This run has no program to check. Check a run on the local or hosted route.", code="no-program"
+        )
     result = Check()
     for number, program in enumerate(record.programs, 1):
         name = f"Program {number}" if record.programs[1:] else "The program"
@@ -74,7 +76,7 @@ def _may_write(record: Record, tool: Tool) -> bool:
 
 
 class _CheckingTape(Tape):
-    """This tape validates every call, and answers those whose tool must not run or is gone."""
+    """A tape that validates every call, and answers those whose tool must not run or is gone."""
 
     def __init__(self, record: Record, program: Program, tools: Toolbox, reads: Toolbox) -> None:
         super().__init__(record, program, edited=True, overrides={}, live=True)
@@ -133,7 +135,7 @@ class _ProgramCheck:
         return f"{self._name}, line {line}" if self._record.programs[1:] else f"Line {line}"
 
     def _call_problems(self, calls: list[Call]) -> Iterator[tuple[int | None, str]]:
-        """Calls with the same trouble on one line get one sentence. This also notes what merely changed."""
+        """Yield one problem for each kind of trouble on a line, and note what merely changed."""
         recorded = RecordedCalls(self._program.calls, self._record.setup.tools)
         groups: dict[tuple[str, int | None, str], list[str]] = defaultdict(list)
         for call in calls:

@@ -1,1 +1,1 @@
-"""Users call `run`, `execute` and `history`, and get a `Run`, their handle on a record."""
+"""The public functions `run`, `execute` and `history`, and `Run`, the handle on a record."""

@@ -1,4 +1,4 @@
-"""A run's analyses are worked out when they are first asked for, and then kept."""
+"""Work out a run's analyses when they are first asked for, and keep them."""
 
 from __future__ import annotations
 
@@ -55,28 +55,28 @@ class Analyses:
         return analyses
 
     def with_known_lines(self) -> Record:
-        """This gives hosted calls the lines that a replay found, or else those that the text makes plain."""
+        """Return the record with the lines of hosted calls, from a replay or else from the program's text."""
         if self._programs is None and self._with_lines is self._record:
             self._with_lines = hosted.with_lines(self._record, hosted.lines_in_text(self._record))
         return self._with_lines
 
     def checked(self, *, in_full: bool = False) -> tuple[Record, Findings]:
-        """This gives the record with the lines of hosted calls, and the findings."""
+        """Return the record with the lines of hosted calls, and the findings."""
         seconds = None if in_full else VIEW_SECONDS
         self._direct = self._direct or direct_findings(self._record, seconds)
         findings = Findings(self._analysed(seconds), self._direct)
         return self._with_lines, findings
 
     def variables(self, program: int = -1) -> list[Variable]:
-        """This lists what a program's top-level variables held at its end, if it could be replayed."""
+        """List what a program's top-level variables held at its end, if it could be replayed."""
         return self._analysed(VIEW_SECONDS)[program].variables
 
     def value(self, program: int, name: str) -> bytes | None:
-        """This gives the whole value of one of `variables`, as JSON."""
+        """Return the whole value of one of `variables`, as JSON."""
         return self._in_detail(self._record.programs[program], "values").values.get(name)
 
     def fates(self, call_id: str) -> Any:
-        """This gives the fate of each value in a call's result, or None if that is not known."""
+        """Return the fate of each value in a call's result, or None if that is not known."""
         record, call = self._record, self._record.calls_by_id[call_id]
         if call.result_json is None:
             return None

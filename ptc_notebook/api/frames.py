@@ -1,4 +1,4 @@
-"""This module makes a pandas frame of rows. pandas is not a dependency."""
+"""Make a pandas frame of rows. pandas is not a dependency."""
 
 from __future__ import annotations
 
@@ -14,9 +14,11 @@ if TYPE_CHECKING:
 def frame(
     rows: Sequence[Sequence[Any]], columns: Sequence[str], types: Mapping[str, str]
 ) -> pandas.DataFrame:
-    """A column with no type keeps its values as they are."""
+    """Make a frame of `rows`. A column with no type keeps its values as they are."""
     try:
         import pandas
     except ImportError:
-        raise ConfigError("to_dataframe needs pandas. Install it with: pip install pandas") from None
+        raise ConfigError(
+            "to_dataframe needs pandas. Install it with: pip install pandas", code="missing-extra"
+        ) from None
     return pandas.DataFrame(rows, columns=columns, dtype=object).astype(types)

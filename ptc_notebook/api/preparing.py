@@ -133,11 +133,17 @@ def _earlier(after: object) -> Run | None:
     if after is None:
         return None
     if not isinstance(after, Run):
-        raise ConfigError(f"after must be an earlier Run, not {after!r:.80}. Open a saved one with ptc.load.")
+        raise ConfigError(
+            f"after must be an earlier Run, not {after!r:.80}. Open a saved one with ptc.load.",
+            code="not-a-run",
+        )
     if after.status == "running":
-        raise ConfigError("That run is still going on. Open it again with ptc.load when it has ended.")
+        raise ConfigError(
+            "That run is still going on. Open it again with ptc.load when it has ended.", code="still-running"
+        )
     if after.status == "paused":
         raise ConfigError(
-            "That run is paused. Decide on its calls with resume(), and continue from the result."
+            "That run is paused. Decide on its calls with resume(), and continue from the result.",
+            code="run-paused",
         )
     return after

@@ -1,4 +1,4 @@
-"""A replay that ignored part of what it was given looks like a passed check, so it warns."""
+"""Warn when a replay ignored part of what it was given, since it would look like a passed check."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _USERS_FRAME = 3
 
 
 def warn_of_uncalled_tools(replay: Record, own: Toolbox, used: Toolbox) -> None:
-    """A live replay needs its tools, so there the warning is only for those that replace the run's own."""
+    """Warn of given tools that the record answered for. In a live replay, only replaced tools count."""
     played = {call.tool for call in replay.calls if call.played}
     changed = {name for name, tool in own.items() if used[name].function is not tool.function}
     if names := sorted(played & used.keys() & (changed if replay.setup.live else changed or played)):

@@ -1,4 +1,4 @@
-"""Users start a run with `run` or `execute`, or with their async forms."""
+"""Start a run: `run`, `execute` and their async forms."""
 
 from __future__ import annotations
 
@@ -122,7 +122,7 @@ async def arun(
     approver: Approver | None = None,
     on_event: Listener | None = None,
 ) -> Run:
-    """This is `run` on the caller's event loop. A plain `def` tool blocks that loop while it runs."""
+    """Do what `run` does, on the caller's event loop. A plain `def` tool blocks that loop while it runs."""
     options = RunOptions(
         tools=tools,
         model=model,
@@ -184,6 +184,6 @@ async def aexecute(
     approver: Approver | None = None,
     on_event: Listener | None = None,
 ) -> Run:
-    """This is `execute` on the caller's event loop. A plain `def` tool blocks that loop while it runs."""
+    """Do what `execute` does, on the caller's event loop. A plain `def` tool blocks that loop meanwhile."""
     options = RunOptions(tools=tools, keep=keep, limits=limits, approver=approver, on_event=on_event)
     return await LAUNCHER.wait(prepare_execute(code, inputs, options))

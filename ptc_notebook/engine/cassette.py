@@ -1,4 +1,4 @@
-"""A cassette is a saved run. Playing it gives its responses and the results of its writes again.
+"""Play a cassette: a saved run that gives its responses and the results of its writes again.
 
 Reads and programs run for real, and must give the model what they gave it then. That is judged by
 results and outputs, never by this package's wording round them, so a cassette outlives a release.
@@ -44,7 +44,7 @@ class Cassette:
         return recorded.resumable and recorded.status != "paused" and not recorded.in_doubt
 
     def is_outgrown_by(self, record: Record) -> bool:
-        """This says whether `record` holds all that the cassette does, and so may take its place."""
+        """Tell whether `record` holds all that the cassette does, and so may take its place."""
         mismatch = record.error is not None and record.error.kind == "replay"
         has_writes = len(record.writes) >= len(self._recorded.writes)
         return len(record.response_spans) >= len(self._turns) and has_writes and not mismatch
@@ -57,7 +57,7 @@ class Cassette:
         return self._programs.get((item or 0) - len(record.setup.history))
 
     def _has_ended(self, record: Record) -> bool:
-        """This says whether `record` is acting on a response that the recording never got through."""
+        """Tell whether `record` is acting on a response that the recording never got through."""
         return self.extends and len(record.response_spans) > len(self._turns) - self._recorded.unanswered
 
     def interceptor(self, record: Record) -> Interceptor:
@@ -83,7 +83,7 @@ class Cassette:
         return intercept
 
     def next_response(self, record: Record) -> Response | None:
-        """None means that it is the model's turn."""
+        """Return the recorded response or a mismatch, or None if the model must be asked."""
         position = len(record.response_spans)
         is_checked = position > 0 and not self._has_ended(record)
         change = next(self._result_changes(record), None) if is_checked else None

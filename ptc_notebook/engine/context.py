@@ -1,4 +1,4 @@
-"""A context holds what a run needs that a record cannot hold."""
+"""Hold what a run needs that a record cannot: its tools, model, user and callbacks."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Context:
     tools: Toolbox = field(default_factory=Toolbox)
     model: Model | None = None
     cassette: Cassette | None = None
-    """It answers in the model's place, for as long as it has responses."""
+    """Answers in the model's place, for as long as it has responses."""
     cassette_path: Path | None = None
     """The run is recorded in this file."""
     output_type: OutputType | None = None
@@ -34,4 +34,4 @@ class Context:
     tape: Tape | None = None
     """A replay takes its results from the tape."""
     review: Callable[[Record, Program], Awaitable[list[str]]] | None = None
-    """This gives the mistakes in a finished program that its model should hear of."""
+    """Finds the mistakes in a finished program that its model should hear of."""

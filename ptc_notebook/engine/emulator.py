@@ -1,4 +1,4 @@
-"""The emulator puts local V8 behind hosted items, for scripted models and the Agents SDK.
+"""Put local V8 behind hosted items, for scripted models and the Agents SDK.
 
 As on the hosted runtime, a program is rebuilt from the conversation alone: its fingerprint holds its
 seed and its clock. This follows what is known of that runtime, and is not it.
@@ -46,13 +46,13 @@ def emulated_program(code: str, call_id: str) -> Item:
 
 
 def determinism_of(program: Item) -> Determinism | None:
-    """This gives none unless the item came from `emulated_program`."""
+    """Return the seed and clock of an item from `emulated_program`, or None for any other."""
     found = re.fullmatch(r"local-v8:(\d+):(\d+)", str(program.get("fingerprint")))
     return Determinism(int(found[1]), int(found[2]), virtual=True) if found else None
 
 
 def open_program(items: Sequence[Item]) -> Item | None:
-    """This gives the first emulated program that has no output yet."""
+    """Return the first emulated program that has no output yet."""
     ended = {item.get("call_id") for item in items if is_program_output(item)}
     programs = (item for item in items if is_program(item) and determinism_of(item))
     return next((program for program in programs if program["call_id"] not in ended), None)
@@ -68,7 +68,7 @@ class Emulator:
         limits: Limits,
         loaded: Sequence[ToolSpec] | None = None,
     ) -> None:
-        """`loaded` is those of `tools` that it may know of, if a search has yet to load the others."""
+        """Prepare the program. If a search has yet to load some of `tools`, `loaded` lists the others."""
         self.program = program
         self._tools = {
             tool.full_name: tool
@@ -89,7 +89,7 @@ class Emulator:
         self._sandbox.close()
 
     async def advance(self, conversation: Sequence[Item]) -> list[Item]:
-        """The calls that the program now waits for, or its `program_output`."""
+        """Return the calls that the program now waits for, or its `program_output`."""
         own = [item for item in conversation if program_of(item) == self.program["call_id"]]
         asked = {item["call_id"]: _gist(item) for item in own if not is_call_output(item)}
         answers = {item["call_id"]: item for item in own if is_call_output(item)}
@@ -142,7 +142,7 @@ class Emulator:
 
 
 def _gist(call: Item) -> tuple[object, ...]:
-    """This gives what a call asks for, without the fields that the Agents SDK may add."""
+    """Return what a call asks for, without the fields that the Agents SDK may add."""
     inner = call.get("action") or call.get("operation")
     given = {key: value for key, value in inner.items() if value} if isinstance(inner, dict) else None
     return call["type"], called_name(call), call.get("arguments"), call.get("input"), given

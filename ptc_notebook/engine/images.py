@@ -1,4 +1,4 @@
-"""This module gives a model the pictures that its local program emitted."""
+"""Give a model the pictures that its local program emitted."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _TAKEN = tuple(f"data:image/{kind};" for kind in ("png", "jpeg", "webp", "gif"))
 
 
 def with_images(text: str, images: Sequence[str]) -> str | list[Item]:
-    """This gives the content of an output or a message, which is `text` alone if it has no picture."""
+    """Return the content of an output or a message, which is `text` alone if it has no picture."""
     sent = [url for url in images if url.startswith(_TAKEN)]
     if left_out := len(images) - len(sent):
         text += f"\n\n{count(left_out, 'image')} left out: you can be sent only PNG, JPEG, WebP and GIF."

@@ -1,4 +1,4 @@
-"""The loop asks the model, acts on its response, and goes on until it answers or the run must stop."""
+"""Run the loop: ask the model, act on its response, hear the user, until the run ends."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ class Engine:
     async def run(
         self, program: ev.ProgramStarted | None = None, decisions: Mapping[str, bool] | None = None
     ) -> None:
-        """`program` is for a run with no model; `decisions` are for one that was paused."""
+        """Run until the next ending. `program` is for a run with no model, and `decisions` for a paused one."""
         first = not self.record.events
         outer = current_record.set(self.record)
         self._recorder.emit(

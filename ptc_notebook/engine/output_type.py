@@ -1,4 +1,4 @@
-"""An output type tells the model the shape of its answer, and checks the answer against it."""
+"""Describe the shape of an answer for the model, and check the answer against it."""
 
 from __future__ import annotations
 
@@ -33,11 +33,12 @@ class OutputType:
         except Exception as error:
             raise ConfigError(
                 f"output_type must be a pydantic model, a dataclass or a TypedDict whose fields have JSON "
-                f"forms. {given!r:.80} gave: {str(error).splitlines()[0]}"
+                f"forms. {given!r:.80} gave: {str(error).splitlines()[0]}",
+                code="bad-output-type",
             ) from None
 
     def parse(self, answer: str) -> Any:
-        """This gives the answer as a value, or raises `ValueError` with what is wrong, for the model."""
+        """Return the answer as a value, or raise `ValueError` with what is wrong, for the model."""
         text = answer.strip()
         if not text.startswith(("{", "[", '"')) and (fenced := _FENCED.search(text)):
             text = fenced[1]

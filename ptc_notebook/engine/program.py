@@ -1,4 +1,4 @@
-"""This module runs one program in local V8, until it ends or only decisions are left to wait for.
+"""Run one program in local V8, until it ends or only decisions are left to wait for.
 
 A paused program holds no process. To go on, a new isolate is fed the recorded steps, which brings it to
 the same state, because a program sees nothing but its results, its timers, its clock and its seed.
@@ -122,7 +122,7 @@ class LocalProgram:
         return self._tape.now if self._tape is not None and self._virtual else time.monotonic()
 
     async def _advance(self) -> Step | None:
-        """This gives the program whatever comes next, or returns None if that is a decision."""
+        """Give the program whatever comes next, or return None if that is a decision."""
         played = self._tape.next(self._timers) if self._tape is not None else None
         if isinstance(played, int):
             return await self._fire(played)
@@ -165,7 +165,7 @@ class LocalProgram:
         return self._take(await self._sandbox.settle(results), settled=tuple(n for n, _ in results))
 
     def _take(self, step: Step, settled: tuple[int, ...] = (), timer: int | None = None) -> Step:
-        """This records a step, and sets off the calls and timers that it asked for."""
+        """Record a step, and set off the calls and timers that it asked for."""
         self._recorder.emit(
             ProgramStepped(
                 at=self._recorder.now(),
@@ -232,7 +232,7 @@ class LocalProgram:
 
 
 def _after(clock: Sequence[tuple[int, int]], used: int) -> list[tuple[int, int]]:
-    """This gives what is left of a clock's readings when `used` of them have been read."""
+    """Return what is left of a clock's readings when `used` of them have been read."""
     left = []
     for reading, times in clock:
         if times > used:

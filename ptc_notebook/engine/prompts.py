@@ -1,4 +1,4 @@
-"""This module holds all that the engine says to a model: how to write a program, and how it went."""
+"""Hold all that the engine says to a model: how to write a program, how it went, how to play a user."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ def report(
     mistakes: Sequence[str] = (),
     is_repeat: bool = False,
 ) -> str:
-    """This tells the model of a finished program. With `as_text`, the report goes in a user message."""
+    """Tell the model of a finished program. With `as_text`, the report goes in a user message."""
     is_sound = program.error is None and not mistakes
     if is_sound and program.output:
         if not as_text:
@@ -97,12 +97,13 @@ def report(
     return "\n\n".join(parts)
 
 
-<<<<<<< ours
 def output_too_long(length: int) -> str:
     return (
         f"Error: the program ran, but its output has {length:,} characters, and you can be sent at most "
         f"{LONGEST_OUTPUT:,}. Filter or summarise before calling text()."
-=======
+    )
+
+
 def notes(calls: Sequence[Call]) -> str:
     """Write what connectors said beside these calls' results: for each tool, its last note."""
     by_tool: dict[str, list[Call]] = {}
@@ -113,7 +114,6 @@ def notes(calls: Sequence[Call]) -> str:
         f"\n\nNote on {last.label}: {last.note}"
         + (f" {count(len(others), 'other call')} to {last.tool} had such a note." if others else "")
         for *others, last in by_tool.values()
->>>>>>> theirs
     )
 
 
@@ -126,7 +126,7 @@ def play_the_user(instructions: str, stop: str) -> str:
 
 
 def note_on_writes(calls: Sequence[Call], writers: Collection[str]) -> list[Item]:
-    """This gives a message that lists the writes among `calls`, or nothing if they made none."""
+    """Return a message that lists the writes among `calls`, or nothing if they made none."""
     made = _writes_made(calls, writers)
     return [user_message("\n\n".join([_WORK_STOPPED, *made]))] if made else []
 

@@ -1,4 +1,4 @@
-"""This module sets up a replay: a run with no model, whose program gets recorded results."""
+"""Set up a replay: a run with no model, whose program gets recorded results."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ from ptc_notebook.tools.encoding import InvalidResult, encode
 
 
 def opening(setup: Setup, code: str, tools: Sequence[str], like: Program | None = None) -> ProgramStarted:
-    """This event starts the one program of a run with no model, with the seed and clock of `like`."""
+    """Return the event that starts the program of a run with no model, with the seed and clock of `like`."""
     if not isinstance(code, str):
-        raise ConfigError(f"A program must be JavaScript in a string, not {code!r:.80}.")
+        raise ConfigError(f"A program must be JavaScript in a string, not {code!r:.80}.", code="not-text")
     determinism = like or fresh_determinism()
     return ProgramStarted(
         at=0,
@@ -42,7 +42,7 @@ def plan_replay(
     live: bool = False,
     tools: Sequence[ToolSpec] = (),
 ) -> tuple[Record, ProgramStarted, Tape]:
-    """`source` is the run to replay, and `tools` are those at hand now."""
+    """Plan a replay of `source`. `tools` are those at hand now."""
     is_first = code is not None and program == -1 and not source.programs
     original = None if is_first else chosen_program(source, program)
     if code is None and original and (language := source.language_of(original)) != "javascript":
@@ -79,7 +79,7 @@ def plan_replay(
 
 
 def rest_of_tape(replay: Record) -> Tape:
-    """A live replay that has lost its tape goes on with the recorded calls that it had not yet used."""
+    """Rebuild the tape of a live replay from the recorded calls that it had not yet used."""
     rest = Record(replay.setup)
     rest.unused = replay.unused
     return Tape(rest, None, edited=True, overrides={}, live=True)
@@ -90,18 +90,27 @@ def chosen_program(record: Record, index: int) -> Program:
     if isinstance(index, int) and -total <= index < total:
         return record.programs[index]
     fix = f"Choose from 0 to {total - 1}." if total else "Pass code to try on its recorded calls."
-    raise ConfigError(f"This run has {count(total, 'program')}, so there is none at {index!r}. {fix}")
+    raise ConfigError(
+        f"This run has {count(total, 'program')}, so there is none at {index!r}. {fix}", code="no-program"
+    )
 
 
 def _encoded(overrides: Mapping[str, Any], source: Record) -> dict[str, bytes]:
     if not isinstance(overrides, Mapping):
-        raise ConfigError("overrides must map the ids of calls to results: {run.calls[0].id: value}.")
+        raise ConfigError(
+            "overrides must map the ids of calls to results: {run.calls[0].id: value}.", code="bad-overrides"
+        )
     encoded, known = {}, {call.id for call in calls_held_by(source)}
     for call_id, value in overrides.items():
         if call_id not in known:
-            raise ConfigError(f"This run has no call with the id {call_id!r}. Take one from run.calls[n].id.")
+            raise ConfigError(
+                f"This run has no call with the id {call_id!r}. Take one from run.calls[n].id.",
+                code="unknown-call",
+            )
         try:
             encoded[call_id] = encode(value)
         except InvalidResult as error:
-            raise ConfigError(f"The override of {call_id} cannot be used: {error}") from None
+            raise ConfigError(
+                f"The override of {call_id} cannot be used: {error}", code="bad-overrides"
+            ) from None
     return encoded

@@ -1,4 +1,4 @@
-"""This module makes the next request to the model out of a record."""
+"""Make the next request to the model out of a record."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def _with_secrets(definition: dict[str, Any], tools: Toolbox) -> dict[str, Any]:
 
 
 def _forces_a_call(choice: str | dict[str, Any] | None) -> bool:
-    """Such a choice holds for the first turn only, or the model could never answer."""
+    """Tell whether `choice` forces a call. That holds for one turn only, or the model could never answer."""
     return (choice.get("mode") if isinstance(choice, dict) else choice) not in ("auto", "none")
 
 
@@ -72,6 +72,6 @@ def _stored(record: Record) -> tuple[str, int] | None:
 
 
 def _with_json_arguments(item: Item) -> Item:
-    """Some servers parse the arguments in the history, and answer 500 if they are not a JSON object."""
+    """Replace arguments that are no JSON object. Some servers parse the history, and would answer 500."""
     broken = is_function_call(item) and not called_with(item).lstrip().startswith(b"{")
     return {**item, "arguments": "{}"} if broken else item

@@ -1,4 +1,4 @@
-"""A handler acts on one response: it runs the calls and programs, and writes their answers.
+"""Act on one response: run its calls and programs, and write their answers.
 
 Calls and programs are found again by the position of their item, so after a pause this starts from the
 top and does only what is left.
@@ -51,7 +51,7 @@ class ResponseHandler:
         self._programs = {program.item: program for program in record.programs}
 
     def take_in(self, span: range) -> None:
-        """This records the calls and programs that the items in `span` ask for."""
+        """Record the calls and programs that the items in `span` ask for."""
         items = self._record.items
         for position in span:
             item = items[position]
@@ -74,7 +74,7 @@ class ResponseHandler:
             self._start_program(position, found[1].code)
 
     async def work(self, span: range) -> Failure | None:
-        """This runs them together, as far as they can go, and gives what ends the run, if anything does."""
+        """Run the calls and programs together, as far as they go. Return a failure that ends the run, if any."""
         calls = [self._calls[position] for position in span if position in self._calls]
         programs = [self._programs[position] for position in span if position in self._programs]
         for hosted in {self._record.programs_by_id[call.program_id].id for call in calls if call.program_id}:
@@ -92,7 +92,7 @@ class ResponseHandler:
         return failure or next((found for found in failures if found.kind != "limit"), None)
 
     async def answers(self, span: range) -> list[Item]:
-        """These items tell the model how it all went. Messages come last, as Chat Completions needs."""
+        """Return the items that tell the model how it went. Messages come last, as Chat Completions needs."""
         outputs, messages = [], []
         for position in span:
             item, program = self._record.items[position], self._programs.get(position)
@@ -120,14 +120,10 @@ class ResponseHandler:
         text = prompts.report(
             program, self._setup.writers, as_text=as_text, mistakes=mistakes, is_repeat=is_repeat
         )
-<<<<<<< ours
         if len(text) > LONGEST_OUTPUT:
             shortened = replace(program, final_output=prompts.output_too_long(len(program.output)))
             text = prompts.report(shortened, self._setup.writers, as_text=as_text, mistakes=mistakes)
-        return with_images(text, program.images)
-=======
         return with_images(text + prompts.notes(program.calls), program.images)
->>>>>>> theirs
 
     def _asks_for_search(self, item: Item) -> bool:
         return is_search(item) and self._route.offers_search
@@ -137,7 +133,7 @@ class ResponseHandler:
         self._programs[position] = self._translator.start_program(position, code, recorded)
 
     def _obstacle(self, position: int, call: Call) -> str | None:
-        """This says why the item at `position` cannot make its call, whatever its arguments."""
+        """Say why the item at `position` cannot make its call, whatever its arguments."""
         item, tool = self._record.items[position], self._translator.tools.get(api_name(call.tool))
         program = self._record.programs_by_id.get(call.program_id or "")
         if call.caller == "programmatic" and (program is None or program.finished):

@@ -1,4 +1,4 @@
-"""A route says which tools a model is offered, how it may send a program, and where that program runs.
+"""Define the routes: which tools a model is offered, how it sends a program, and where that runs.
 
 The engine asks a route object, from `route_of`, and never compares a route's name.
 """
@@ -27,7 +27,7 @@ class DirectRoute:
     """The server runs the programs and the tool search, and keeps its own account of both."""
     programs_in_text = False
     program_choice: ClassVar[dict[str, Any] | None] = None
-    """This `tool_choice` forces a program."""
+    """The `tool_choice` that forces a program."""
 
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
@@ -35,7 +35,7 @@ class DirectRoute:
         self.offers_search = not self.hosted and bool(searching.findable(setup.tools))
 
     def loaded(self, items: Sequence[Item]) -> list[ToolSpec]:
-        """This gives the tools that can be called after `items`."""
+        """Return the tools that can be called after `items`."""
         tools = self._setup.tools
         if not searching.findable(tools):
             return list(tools)
@@ -46,7 +46,7 @@ class DirectRoute:
         ]
 
     def direct_tools(self, items: Sequence[Item] | None = None) -> list[ToolSpec]:
-        """This gives the tools that the model may call itself; with `items`, only those loaded by then."""
+        """Return the tools that the model may call itself; with `items`, only those loaded by then."""
         tools = self._setup.tools if items is None else self.loaded(items)
         return [tool for tool in tools if not is_api_search(tool) and self._is_direct(tool)]
 
@@ -58,7 +58,7 @@ class DirectRoute:
         return [*search, *api_definitions(self.direct_tools(items), hosted=False, chat=self.chat)]
 
     def instructions(self, items: Sequence[Item]) -> list[str]:
-        """This gives the paragraphs that follow the user's instructions."""
+        """Return the paragraphs that follow the user's instructions."""
         return []
 
     def asks_for_program(self, item: Item) -> bool:
@@ -119,7 +119,7 @@ def for_programs(tools: Sequence[ToolSpec]) -> list[ToolSpec]:
 
 
 def why_refused(tool: ToolSpec) -> str:
-    """This says why a program in local V8 was not given `tool`."""
+    """Say why a program in local V8 was not given `tool`."""
     if "programmatic" not in tool.allowed_callers:
         return "is direct-only, so a program cannot call it"
     if tool.kind == "hosted":
@@ -128,19 +128,19 @@ def why_refused(tool: ToolSpec) -> str:
 
 
 def is_api_search(tool: ToolSpec) -> bool:
-    """This says whether the user gave the API's search as a tool, which only the hosted route sends."""
+    """Tell whether the user gave the API's search as a tool, which only the hosted route sends."""
     return tool.kind == "hosted" and (tool.definition or {}).get("type") == TOOL_SEARCH
 
 
 def hosted_definitions(tools: Sequence[ToolSpec]) -> list[dict[str, Any]]:
-    """This gives the `tools` of a hosted request, without secrets."""
+    """Return the `tools` of a hosted request, without secrets."""
     needs_search = any(tool.defer_loading for tool in tools) and not any(map(is_api_search, tools))
     added = [TOOL_SEARCH, PROGRAMMATIC] if needs_search else [PROGRAMMATIC]
     return [*api_definitions(tools, hosted=True), *({"type": kind} for kind in added)]
 
 
 def program_tool(tools: Sequence[ToolSpec]) -> dict[str, Any]:
-    """This defines the function through which any model can send a program that calls `tools`."""
+    """Define the function through which any model can send a program that calls `tools`."""
     code = {"code": {"type": "string", "description": prompts.CODE_PARAMETER}}
     return {
         "type": "function",

@@ -1,4 +1,4 @@
-"""This module decides whether a response may be acted on. If not, the run fails and can be resumed."""
+"""Decide whether a response may be acted on. If not, the run fails and can be resumed."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _NOTHING_RAN = "Nothing of it ran. Resume the run to ask again."
 
 
 def program_block(items: list[Item]) -> tuple[int, Block] | None:
-    """This gives the position of the first reply with a fenced program, and that program."""
+    """Return the position of the first reply with a fenced program, and that program."""
     blocks = (
         (n, first_block(text_of(item.get("content")))) for n, item in enumerate(items) if is_reply(item)
     )
@@ -43,7 +43,7 @@ def screen(response: Response, record: Record, route: DirectRoute) -> None:
 
 
 def _without_echoed_secrets(item: Item) -> Item:
-    """The output of a search repeats the definitions that it loaded, and every item is saved."""
+    """Clean the definitions that the output of a search repeats, since every item is saved."""
     if not is_api_search_output(item) or not item.get("tools"):
         return item
     tools = [without_secrets(tool) if tool.get("type") == "mcp" else tool for tool in item["tools"]]

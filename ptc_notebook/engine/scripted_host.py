@@ -1,4 +1,4 @@
-"""This module stands in for the hosted runtime behind a scripted model."""
+"""Stand in for the hosted runtime behind a scripted model."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from ptc_notebook.record.usage import Tokens
 
 
 class ScriptedHost(Model):
-    """This model serves one run, and holds a V8 process until it is closed."""
+    """A model that serves one run, and holds a V8 process until it is closed."""
 
     def __init__(self, script: Model, setup: Setup) -> None:
         self.info = script.info
@@ -60,7 +60,7 @@ class ScriptedHost(Model):
         return await self._emulator.advance(conversation)
 
     def _as_hosted(self, item: Item) -> list[Item]:
-        """A script names programs, searches and tools alike on every route."""
+        """Turn a script's program, search or call into the items that the hosted runtime would send."""
         if item.get("name") == PROGRAM_TOOL and (code := code_in(item)) is not None:
             return [emulated_program(code, item["call_id"])]
         if is_search(item) and searching.findable(self._setup.tools):

@@ -1,4 +1,4 @@
-"""The local and direct routes offer this search, through which a model loads deferred tools."""
+"""Search deferred tools, so that a model can load them on the local and direct routes."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ def query_in(call: Item) -> str | None:
 
 
 def answer(call: Item, tools: Sequence[ToolSpec]) -> Item:
-    """This answers a call of `search_tool`. The tools themselves are declared in the next request."""
+    """Answer a call of `search_tool`. The tools themselves are declared in the next request."""
     query = query_in(call)
     result: dict[str, Any] = {"error": 'Bad arguments. Call it with one string: {"query": "..."}.'}
     if query is not None:
@@ -77,7 +77,7 @@ def answer(call: Item, tools: Sequence[ToolSpec]) -> Item:
 
 
 def search(query: str, tools: Sequence[ToolSpec]) -> tuple[list[ToolSpec], int]:
-    """This gives the best matches, and how many more there were. A query of names gives just those."""
+    """Return the best matches, and how many more there were. A query of names gives just those."""
     deferred = findable(tools)
     asked = {api_name(word) for word in re.split(r"[\s,]+", query.lower()) if word}
     names = [{api_name(n.lower()) for n in (t.name, t.full_name, t.namespace) if n} for t in deferred]
@@ -90,7 +90,7 @@ def search(query: str, tools: Sequence[ToolSpec]) -> tuple[list[ToolSpec], int]:
 
 
 def _ranked(wanted: set[str], tools: list[ToolSpec]) -> list[ToolSpec]:
-    """A word counts for more in a name, and for less the more tools have it."""
+    """Rank tools by the words of a query. A word counts for more in a name, and if few tools have it."""
     weights = [
         dict.fromkeys(_words(" ".join([tool.description, *tool.parameters.get("properties", ())])), 1)
         | dict.fromkeys(_words(tool.full_name), _NAME_WEIGHT)
@@ -103,6 +103,6 @@ def _ranked(wanted: set[str], tools: list[ToolSpec]) -> list[ToolSpec]:
 
 
 def _words(text: str) -> set[str]:
-    """This splits at underscores and capitals, and treats an English plural as its singular."""
+    """Split text at underscores and capitals, and treat an English plural as its singular."""
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())
     return {re.sub(r"(?<=..)(ies|y|es|e|(?<!s)s)$", "", word) for word in words if word not in _FILLER}

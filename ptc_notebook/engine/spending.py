@@ -1,4 +1,4 @@
-"""This module says when a run may send no more requests."""
+"""Say when a run may send no more requests."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A tape gives a program recorded results, in the order in which the recorded program got them.
+"""Give a program recorded results, in the order in which the recorded program got them.
 
 Each recorded result has a rank: the step in which it settled. An unedited program gets its results and
 timers by rank alone, and so repeats the original exactly. An edited one may set other timers, so those
@@ -73,7 +73,7 @@ class Tape:
         self._expected = 0
 
     def unused(self, replay: Record) -> tuple[UnusedCall, ...]:
-        """A replay keeps the recorded calls that it did not use, so that a replay of it can draw on them."""
+        """Return the recorded calls that `replay` did not use, so that a replay of it can draw on them."""
         used = {call.id for call in replay.calls if call.result_json or call.failure}
         left = (c for c in self._recorded.calls if c.id not in used and (c.result_json or c.failure))
         return tuple(UnusedCall(**{name: getattr(call, name) for name in _KEPT}) for call in left)
@@ -95,7 +95,7 @@ class Tape:
         return Outcome("error" if is_error else "ok", result, detail="Overridden.", played=True)
 
     def expect(self, call: Call, recorded: Call | None) -> None:
-        """This schedules the answer to `call`, or the failure for having none."""
+        """Schedule the answer to `call`, or the failure for having none."""
         outcome = self.outcome_of(recorded) if recorded and self._has_answer(recorded) else None
         if recorded is None or outcome is None:
             rank, at = (_MISSING, 0), self.now
@@ -106,7 +106,7 @@ class Tape:
         heapq.heappush(self._due, _Due(rank, self._expected, at, call, outcome))
 
     def next(self, timers: Timers) -> int | list[tuple[Call, Outcome]] | None:
-        """This gives a timer to fire, or calls that finish together, or None if nothing is due now."""
+        """Return a timer to fire, or calls that finish together, or None if nothing is due now."""
         step = self._due[0].rank[0] if self._due else math.inf
         while self._timer_ranks and self._timer_ranks[0][0] < step:
             _, timer = self._timer_ranks.popleft()
@@ -125,7 +125,7 @@ class Tape:
         return batch or None
 
     def leftovers(self) -> list[tuple[Call, Outcome]]:
-        """This gives the recorded calls that the program did not live to receive."""
+        """Return the recorded calls that the program did not live to receive."""
         return [(due.call, due.outcome) for due in sorted(self._due) if due.outcome]
 
     def _missing(self, call: Call) -> Outcome:

@@ -1,4 +1,4 @@
-"""This module keeps the timers that a program has set."""
+"""Keep the timers that a program has set."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Timers:
             del self.open[timer]
 
     def first(self) -> tuple[float, int] | None:
-        """When the next is due, and its number."""
+        """Return when the next timer is due, and its number."""
         while self._queue and self._queue[0][1] not in self.open:
             heapq.heappop(self._queue)
         return self._queue[0] if self._queue else None

@@ -1,4 +1,4 @@
-"""The translator turns the items of a conversation into the events of its programs and calls.
+"""Turn the items of a conversation into the events of its programs and calls.
 
 The loop, the importer and the model for the Agents SDK all read items through it, so they cannot disagree.
 """
@@ -40,7 +40,7 @@ class Translator:
         self._programs = {record.items[p.item or 0].get("call_id"): p for p in record.programs if p.hosted}
 
     def take(self, position: int) -> None:
-        """This reads an item of a finished conversation, in which the outputs of calls stand too."""
+        """Read an item of a finished conversation, in which the outputs of calls stand too."""
         item = self._record.items[position]
         if items.is_program(item):
             self.start_program(position, str(item.get("code") or ""))
@@ -52,7 +52,7 @@ class Translator:
             self._end_call(item)
 
     def start_program(self, position: int, code: str, like: Program | None = None) -> Program:
-        """The program gets the seed and the clock of `like`. A running one is not started again."""
+        """Start a program, with the seed and clock of `like`. A running one is not started again."""
         record, item = self._record, self._record.items[position]
         if (known := self._programs.get(item.get("call_id"))) and not known.finished:
             return known
@@ -90,7 +90,7 @@ class Translator:
             )
 
     def start_call(self, position: int) -> Call:
-        """When a program asks again for a call that it has made, this gives that earlier call."""
+        """Start a call. If a program asks again for one that it has made, return that earlier call."""
         record, item = self._record, self._record.items[position]
         spec = self.tools.get(called := items.called_name(item, self.tools))
         tool, arguments = spec.full_name if spec else called, items.called_with(item, spec)
@@ -138,7 +138,7 @@ class Translator:
         )
 
     def _unique(self, position: int, taken: Container[str]) -> str:
-        """Some servers number their calls afresh in each response."""
+        """Return an id for the item that is not taken. Some servers number their calls afresh in each response."""
         item = self._record.items[position]
         given: str | None = item.get("call_id") or item.get("id")
         return given if given and given not in taken else f"{given or 'call'}_at_{position}"

@@ -1,1 +1,1 @@
-"""A run is a record of events. This package holds them and what derives from them, and does no I/O."""
+"""The events of a run, and what derives from them. Nothing here does I/O."""

@@ -1,4 +1,4 @@
-"""A budget says the most that a run or a study may spend, in each of some measures."""
+"""Read a budget: the most that a run or a study may spend, in each of some measures."""
 
 from __future__ import annotations
 
@@ -13,17 +13,21 @@ _TEXT = re.compile(r"\$?(\d[\d_]*\.?\d*|\.\d+) *(tokens)?")
 
 
 def budget_from(given: BudgetOption, measures: Collection[str]) -> dict[str, float]:
-    """This reads US dollars, `{measure: most}`, or a magic's text such as `2.50` and `500000tokens`."""
+    """Read US dollars, `{measure: most}`, or a magic's text such as `2.50` and `500000tokens`."""
     if isinstance(given, str) and (found := _TEXT.fullmatch(given.strip())):
         given = {"total_tokens" if found[2] else "cost": float(found[1].replace("_", ""))}
     limits = dict(given) if isinstance(given, Mapping) else {} if given is None else {"cost": given}
     for measure, most in limits.items():
         if measure not in measures:
             near = did_you_mean(str(measure), measures)
-            raise ConfigError(f"A key of budget must be one of {', '.join(measures)}, not {measure!r}.{near}")
+            raise ConfigError(
+                f"A key of budget must be one of {', '.join(measures)}, not {measure!r}.{near}",
+                code="bad-budget",
+            )
         if isinstance(most, bool) or not isinstance(most, int | float) or not most >= 0:
             raise ConfigError(
                 'budget must be US dollars, such as 2.50, or as {"total_tokens": 500_000}, '
-                f"which a magic takes as --budget 500000tokens; not {given!r:.80}."
+                f"which a magic takes as --budget 500000tokens; not {given!r:.80}.",
+                code="bad-budget",
             )
     return {measure: float(most) for measure, most in limits.items() if most != math.inf}

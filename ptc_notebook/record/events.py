@@ -110,7 +110,7 @@ class TurnFinished:
     response_id: str | None = None
     items: tuple[Item, ...] = ()
     tokens: Tokens | None = None
-    """This is none when no response came at all."""
+    """None when no response came at all."""
     retries: int = 0
     error: Failure | None = None
     model: str | None = None
@@ -160,7 +160,7 @@ class ProgramStarted:
     seed: int = 0
     epoch_ms: int = 0
     item: int | None = None
-    """This is the position in the conversation of the item that asked for it."""
+    """The position in the conversation of the item that asked for it."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -171,14 +171,14 @@ class ProgramStepped:
     at: float
     program_id: str
     settled: tuple[int, ...] = ()
-    """These are positions among the program's calls, in the order in which they settled."""
+    """Positions among the program's calls, in the order in which they settled."""
     timer: int | None = None
     clock: tuple[tuple[int, int], ...] = ()
-    """This holds each reading of the clock in epoch milliseconds, and how often in a row it was read."""
+    """Each reading of the clock in epoch milliseconds, and how often in a row it was read."""
     output: tuple[str, ...] = ()
     images: tuple[str, ...] = ()
     unportable: tuple[tuple[Unportable, int | None], ...] = ()
-    """These are the features that only the local runtime accepts, each with the line of its first use."""
+    """The features that only the local runtime accepts, each with the line of its first use."""
     cpu_seconds: float = 0
 
 
@@ -206,7 +206,7 @@ class CallStarted:
     program_id: str | None = None
     line: int | None = None
     item: int | None = None
-    """This is the position in the conversation of the item that asked for it, or None in a local program."""
+    """The position in the conversation of the item that asked for it, or None in a local program."""
 
     @property
     def arguments(self) -> Any:
@@ -246,9 +246,9 @@ class CallFinished:
     result_json: bytes | None = None
     """The caller received this, or nothing if it is None."""
     failure: Failure | None = None
-    """This is set when this call ends its program."""
+    """Set when this call ends its program."""
     detail: str = ""
-    """This tells the user, and not the model, where the tool failed or why it did not run."""
+    """Where the tool failed or why it did not run. It is for the user, and the model is not told."""
     printed: str = ""
     took_effect: bool = False
     """The tool did its work, or may have."""

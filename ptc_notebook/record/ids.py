@@ -1,4 +1,4 @@
-"""A run's id is eight characters that a person can type, and starts with a letter."""
+"""Make the ids of runs: eight characters that a person can type, starting with a letter."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def new_id() -> str:
 
 
 def derived_id(seed: str) -> str:
-    """This gives the same id each time, for a run that was saved without one."""
+    """Return the same id each time, for a run that was saved without one."""
     return _spell(hashlib.sha256(seed.encode()).digest()[:8])
 
 

@@ -1,4 +1,4 @@
-"""This module reads and writes the items of a conversation, which have the shapes of the Responses API.
+"""Read and write the items of a conversation, which have the shapes of the Responses API.
 
 Every route uses those shapes. Only this module, `models/` and the readers of logs spell the types of item.
 """
@@ -20,7 +20,7 @@ from ptc_notebook.record.text import text_of as text_of
 PROGRAM_TOOL = "run_program"
 """A model on the local route sends a program through this function."""
 CALL_ITEMS = frozenset({"function_call", "custom_tool_call", "shell_call", "apply_patch_call"})
-"""These types of item ask for a tool to run here. Each is answered by its type with `_output`."""
+"""The types of item that ask for a tool to run here. Each is answered by its type with `_output`."""
 APPROVAL_REQUEST = "mcp_approval_request"
 LONGEST_OUTPUT = 10_485_760
 """The most characters that the API takes in the answer to one call."""
@@ -60,7 +60,7 @@ def is_api_search_output(item: Item) -> bool:
 
 
 def can_call(item: Item, tool: ToolSpec) -> bool:
-    """This says whether an item of this type can call a tool of this kind."""
+    """Tell whether an item of this type can call a tool of this kind."""
     return item["type"] in ("function_call", "custom_tool_call", f"{tool.kind}_call")
 
 
@@ -88,7 +88,7 @@ def program_output(program: Item, result: str, *, completed: bool) -> Item:
 
 
 def api_search(item_id: str, query: str, found: list[dict[str, Any]]) -> list[Item]:
-    """This gives the two items of a tool search that the server made."""
+    """Return the two items of a tool search that the server made."""
     done = {"call_id": None, "execution": "server", "status": "completed"}
     return [
         {"type": "tool_search_call", "id": f"tsc_{item_id}", "arguments": {"query": query}, **done},
@@ -102,20 +102,20 @@ def content_with_images(text: str, urls: Iterable[str]) -> list[Item]:
 
 
 def code_in(item: Item) -> str | None:
-    """This gives the program in a call of `PROGRAM_TOOL`, if its arguments hold one."""
+    """Return the program in a call of `PROGRAM_TOOL`, if its arguments hold one."""
     arguments = orjson.loads(called_with(item))
     code = arguments.get("code") if isinstance(arguments, dict) else None
     return code if isinstance(code, str) else None
 
 
 def program_of(item: Item) -> str | None:
-    """This gives the `call_id` of the hosted program that made this call, or that this output answers."""
+    """Return the `call_id` of the hosted program that made this call, or that this output answers."""
     caller = item.get("caller") or {}
     return caller.get("caller_id") if caller.get("type") == "program" else None
 
 
 def is_turn(items: Iterable[Item]) -> bool:
-    """This says whether the model wrote something. A response that only carries a program on is no turn."""
+    """Tell whether the model wrote something. A response that only carries a program on is no turn."""
     carried_on = [is_program_output(item) or program_of(item) is not None for item in items]
     return not (carried_on and all(carried_on))
 
@@ -125,7 +125,7 @@ def is_reply(item: Item) -> bool:
 
 
 def reply_text(items: Iterable[Item]) -> str:
-    """This gives all that the model said in these items, commentary included."""
+    """Return all that the model said in these items, commentary included."""
     return "\n\n".join(text_of(item.get("content")) for item in items if is_reply(item))
 
 
@@ -135,7 +135,7 @@ def assistant_message(text: str) -> Item:
 
 
 def final_answer(items: Sequence[Item]) -> str | None:
-    """This gives the text that closes a response, or None if it ends in a call, output or commentary."""
+    """Return the text that closes a response, or None if it ends in a call, output or commentary."""
     closing = itertools.takewhile(lambda item: is_reply(item) or item.get("type") in _OPAQUE, items[::-1])
     replies = [item for item in closing if is_reply(item) and item.get("phase") != "commentary"]
     return reply_text(replies[::-1]) if replies else None
@@ -148,7 +148,7 @@ def refusal_in(items: Iterable[Item]) -> str | None:
 
 
 def outputs_seen(items: Iterable[Item]) -> list[str]:
-    """This gives what direct calls and programs gave the model. A program's own calls give it nothing."""
+    """Return what direct calls and programs gave the model. A program's own calls give it nothing."""
     return [
         item.get("result") or ""
         if item["type"] == "program_output"
@@ -166,7 +166,7 @@ def _output_text(output: Any) -> str:
 
 
 def call_item(tool: ToolSpec, call_id: str, arguments: str) -> Item:
-    """A call of `tool` as the hosted runtime would ask for it. `arguments` is JSON."""
+    """Return a call of `tool` as the hosted runtime would ask for it. `arguments` is JSON."""
     named = {"name": api_name(tool.name)} | (
         {"namespace": api_name(tool.namespace)} if tool.namespace else {}
     )
@@ -183,7 +183,7 @@ def call_item(tool: ToolSpec, call_id: str, arguments: str) -> Item:
 
 
 def asks_for_call(item: Item) -> bool:
-    """This says whether we must answer `item`. OpenAI answers a shell call in one of its containers."""
+    """Tell whether we must answer `item`. OpenAI answers a shell call in one of its containers."""
     elsewhere = (item.get("environment") or {}).get("type", "local") != "local"
     return item.get("type") in (*CALL_ITEMS, APPROVAL_REQUEST) and not elsewhere
 
@@ -194,7 +194,7 @@ def built_in(item: Item) -> str | None:
 
 
 def called_name(item: Item, known: Container[str] = ()) -> str:
-    """This gives the tool that a call item names, as `api_name` spells its full name."""
+    """Return the tool that a call item names, as `api_name` spells its full name."""
     name, namespace = str(item.get("name")), item.get("namespace")
     if "server_label" in item:
         return qualify(name, item["server_label"])
@@ -204,7 +204,7 @@ def called_name(item: Item, known: Container[str] = ()) -> str:
 
 
 def called_with(item: Item, tool: ToolSpec | None = None) -> bytes:
-    """This gives a call's arguments as JSON. A custom tool that was called as a function needs `tool`."""
+    """Return a call's arguments as JSON. A custom tool that was called as a function needs `tool`."""
     if kind := built_in(item):
         return arguments_json(json.dumps(item.get(BUILT_IN[kind]), ensure_ascii=False))
     if item.get("type") == "custom_tool_call":
@@ -221,7 +221,7 @@ def called_with(item: Item, tool: ToolSpec | None = None) -> bytes:
 
 
 def arguments_json(text: Any) -> bytes:
-    """This gives `text` if it is JSON that can be read and written again, or else a JSON string, which no
+    """Return `text` if it is JSON that can be read and written again, or else a JSON string, which no
     function accepts. Some servers send an object in place of the text."""
     source: str = text if isinstance(text, str) else json.dumps(text)
     try:
@@ -232,7 +232,7 @@ def arguments_json(text: Any) -> bytes:
 
 
 def call_output(item: Item, call: Call, *, as_json: bool) -> Item:
-    """This gives the answer to the call `item`. A string goes as it is, unless `as_json`."""
+    """Return the answer to the call `item`. A string goes as it is, unless `as_json`."""
     assert call.result_json is not None
     kind = item["type"]
     if kind == APPROVAL_REQUEST:
@@ -254,7 +254,7 @@ def call_output(item: Item, call: Call, *, as_json: bool) -> Item:
 
 
 def _shell_output(item: Item, call: Call) -> Item:
-    """The API has no field for an error, so one goes as the output of a command that failed."""
+    """Return the output of a shell call. The API has no field for an error, so it goes as a failed command."""
     result, action = call.result, item.get("action")
     longest = action.get("max_output_length") if isinstance(action, dict) else None
     outcome = {"type": "timeout"} if call.status == "unknown" else {"type": "exit", "exit_code": 1}
@@ -272,7 +272,7 @@ def _problem(call: Call) -> str:
 
 
 def result_of(answer: Item) -> bytes:
-    """This gives what an output item gave its caller, as JSON with sorted keys."""
+    """Return what an output item gave its caller, as JSON with sorted keys."""
     value: Any
     if built_in(answer) == "shell":
         value = {"output": answer.get("output")}

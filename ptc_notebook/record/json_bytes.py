@@ -1,4 +1,4 @@
-"""This module encodes jSON as bytes that are fit to keep by the thousand."""
+"""Encode JSON as bytes that are fit to keep by the thousand."""
 
 from __future__ import annotations
 
@@ -11,6 +11,6 @@ _WORTH_COPYING = 1 << 16
 
 
 def dumps(value: Any, default: Callable[[Any], Any] | None = None, option: int | None = None) -> bytes:
-    """This is `orjson.dumps`, without the 4 kB that its own bytes hold on to however short they are."""
+    """Call `orjson.dumps`, and free the 4 kB that its bytes hold on to however short they are."""
     data = orjson.dumps(value, default, option)
     return memoryview(data).tobytes() if len(data) < _WORTH_COPYING else data

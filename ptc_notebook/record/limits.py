@@ -1,4 +1,4 @@
-"""Limits say what one run and each of its programs may use."""
+"""Define what one run and each of its programs may use."""
 
 from __future__ import annotations
 
@@ -45,10 +45,12 @@ class Limits:
             is_number = isinstance(value, int if whole else int | float) and not isinstance(value, bool)
             if not (is_number and 0 < value < math.inf):
                 wanted = "whole number" if whole else "finite number"
-                raise ConfigError(f"Limits.{field.name} must be a {wanted} above zero, not {value!r}.")
+                raise ConfigError(
+                    f"Limits.{field.name} must be a {wanted} above zero, not {value!r}.", code="bad-limits"
+                )
 
     def breach(self, name: str, line: int | None = None) -> Failure:
-        """This gives the failure for going past the limit `name`."""
+        """Return the failure for going past the limit `name`."""
         what, fix = _BREACHES[name]
         return Failure(
             "limit", f"{what} Limits.{name}={getattr(self, name)}. {fix}, or raise the limit.", line

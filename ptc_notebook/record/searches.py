@@ -1,4 +1,4 @@
-"""This module reads what tool searches loaded from the conversation, so that it outlasts a resume."""
+"""Read what tool searches loaded from the conversation, so that it outlasts a resume."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def json_object(text: Any) -> dict[str, Any]:
 
 
 def loaded_by(output: Item) -> list[str]:
-    """The full names in the output of either kind of search."""
+    """Return the full names in the output of either kind of search."""
     if not is_api_search_output(output):
         names = json_object(text_of(output.get("output"))).get("loaded")
         return list(map(str, names)) if isinstance(names, list) else []
@@ -47,7 +47,7 @@ def loaded_by(output: Item) -> list[str]:
 
 
 def searches(items: Iterable[Item]) -> Iterator[tuple[Item, Item]]:
-    """This gives each search that has been answered, with its output."""
+    """Yield each search that has been answered, with its output."""
     waiting: dict[str | None, list[Item]] = {}
     for item in items:
         call_id = item.get("call_id")

@@ -1,4 +1,4 @@
-"""A set-up is what a run was given: its prompt, model and tools, as data with no key and no code."""
+"""Define a run's set-up: its prompt, model and tools, as data with no key and no code."""
 
 from __future__ import annotations
 
@@ -24,17 +24,17 @@ Item = dict[str, Any]
 
 
 def qualify(name: str, namespace: str | None) -> str:
-    """This gives the one name by which a program, a call and a user know a tool."""
+    """Return the one name by which a program, a call and a user know a tool."""
     return f"{namespace}__{name}" if namespace else name
 
 
 def api_name(name: str) -> str:
-    """This spells `name` in the characters that the API allows."""
+    """Spell `name` in the characters that the API allows."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)
 
 
 def identifier(name: str) -> str:
-    """`name` as it can follow `tools.` in JavaScript."""
+    """Spell `name` as it can follow `tools.` in JavaScript."""
     return re.sub(r"^[0-9]|[^A-Za-z0-9_$]", "_", name)
 
 
@@ -62,7 +62,7 @@ class ToolSpec:
     """Some or all of its calls wait for approval."""
     defer_loading: bool = False
     definition: dict[str, Any] | None = None
-    """These are further fields of the API's definition, for the kinds other than a function."""
+    """Further fields of the API's definition, for the kinds other than a function."""
     disputed_words: tuple[str, ...] | None = field(default=None, compare=False)
     """Format 1 may have had or lacked these words in the tool's descriptions. It is None in format 1."""
 
@@ -72,7 +72,7 @@ class ToolSpec:
 
 
 def described(tool: ToolSpec) -> str:
-    """This gives a tool's description with its grammar, for where the API has no field for one."""
+    """Return a tool's description with its grammar, for where the API has no field for one."""
     grammar = (tool.definition or {}).get("format") or {}
     if tool.kind != "custom" or "definition" not in grammar:
         return tool.description
@@ -84,7 +84,7 @@ _NOT_COMPARED = ("strict", "strict_output", "output_described", "unknown_effect"
 
 
 def _as_read_now(old: ToolSpec, new: ToolSpec) -> ToolSpec:
-    """This brings a format 1 definition up to date, if `new` is the same docstring read more fully."""
+    """Bring a format 1 definition up to date, if `new` is the same docstring read more fully."""
     if old.disputed_words is not None or new.disputed_words is None:
         return old
     for parts in ("description", "parameters"), ("parameters",):
@@ -98,7 +98,7 @@ def _as_read_now(old: ToolSpec, new: ToolSpec) -> ToolSpec:
 def tool_changes(
     before: Iterable[ToolSpec], after: Iterable[ToolSpec], ignore: Collection[str] = ()
 ) -> Iterator[str]:
-    """This gives a clause for each tool that is missing, new or changed."""
+    """Yield a clause for each tool that is missing, new or changed."""
     then, now = ({tool.full_name: tool for tool in tools} for tools in (before, after))
     compared = [part.name for part in fields(ToolSpec) if part.name not in (*_NOT_COMPARED, *ignore)]
     then |= {name: _as_read_now(then[name], now[name]) for name in then.keys() & now}
@@ -114,7 +114,7 @@ def tool_changes(
 class ModelInfo:
     name: str
     provider: str | None = None
-    """This is None for OpenAI's two APIs, and otherwise names the provider, such as "anthropic"."""
+    """The provider's name, such as "anthropic", or None for OpenAI's two APIs."""
     api: Literal["responses", "chat"] = "responses"
     programs: Literal["tool", "text"] = "tool"
     scripted: bool = False
@@ -128,7 +128,7 @@ class ModelInfo:
 
     @property
     def name_is_enough(self) -> bool:
-        """This says whether the model can be made again from a saved run."""
+        """Whether the model can be made again from a saved run."""
         return not (self.scripted or self.own_endpoint)
 
 
@@ -217,12 +217,12 @@ class Setup:
 
     @property
     def played(self) -> bool:
-        """This says whether all of the model's responses came from the cassette."""
+        """Whether all of the model's responses came from the cassette."""
         return self.cassette_mode == "play"
 
     @property
     def may_write(self) -> set[str]:
-        """This gives the full names of the tools that write, or whose effect is unknown."""
+        """The full names of the tools that write, or whose effect is unknown."""
         return {tool.full_name for tool in self.tools if tool.writes or tool.unknown_effect}
 
     @property

@@ -1,4 +1,4 @@
-"""This module reads the signatures of functions, and corrects a misspelt option against one."""
+"""Read the signatures of functions, and correct a misspelt option against one."""
 
 from __future__ import annotations
 
@@ -23,18 +23,21 @@ def read_signature(function: Callable[..., Any]) -> inspect.Signature:
 
 
 def read_annotations(definition: Any) -> dict[str, Any]:
-    """This gives the annotations of a function or a class, on the same terms as `read_signature`."""
+    """Return the annotations of a function or a class, on the same terms as `read_signature`."""
     return get_annotations(definition, format=Format.FORWARDREF)
 
 
 def refuse_unknown(given: Iterable[str], known: Collection[str], function: str, advice: str = "") -> None:
-    """This raises `ConfigError` for a name that is not known. `advice` is for one that is near none."""
+    """Raise `ConfigError` for a name that is not known. `advice` is for one that is near none."""
     for name in sorted(set(given).difference(known)):
-        raise ConfigError(f"{function}() has no option `{name}`.{did_you_mean(name, known) or advice}")
+        raise ConfigError(
+            f"{function}() has no option `{name}`.{did_you_mean(name, known) or advice}",
+            code="unknown-option",
+        )
 
 
 def named_options(advice: str = "") -> Callable[[Function], Function]:
-    """This decorator makes an unknown keyword a `ConfigError` that suggests the nearest option."""
+    """Make an unknown keyword a `ConfigError` that suggests the nearest option."""
 
     def decorate(function: Function) -> Function:
         known = inspect.signature(function).parameters

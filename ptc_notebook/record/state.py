@@ -1,4 +1,4 @@
-"""A `Record` folds events into programs, calls and a conversation.
+"""Fold a run's events into programs, calls and a conversation.
 
 Nothing else changes them, so a live run, a loaded file and a resumed copy cannot disagree.
 """
@@ -36,10 +36,10 @@ class Record:
         self.programs_by_id: dict[str, Program] = {}
         self.calls_by_id: dict[str, Call] = {}
         self.turns: list[ev.TurnFinished] = []
-        """This lists every request that ended, failed ones too."""
+        """Every request that ended, failed ones too."""
         self.turn_count = 0
         self.items: list[Item] = list(setup.history)
-        """This is the whole conversation, in order."""
+        """The whole conversation, in order."""
         self.items += setup.messages or ([] if setup.prompt is None else [user_message(setup.prompt)])
         self.spoken: list[Spoken] = [
             *spoken_in(setup.earlier_messages, None),
@@ -58,7 +58,7 @@ class Record:
         self.partial_answer = ""
         """What the model had written of an answer that was cut off, by an interrupt or by its server."""
         self.response_spans: list[range] = []
-        """This says where each response stands in `items`."""
+        """Where each response stands in `items`."""
         self.unanswered = False
         """The last response has yet to be acted on."""
         self.starts: list[ev.RunStarted] = []
@@ -70,7 +70,7 @@ class Record:
         self.retries: list[ev.Retry] = []
         """The latest request has been retried this often."""
         self.draft = {"answer": "", "program": ""}
-        """This is what the model has streamed so far in the request under way."""
+        """What the model has streamed so far in the request under way."""
         self.silence: ev.Silence | None = None
         """The latest notice that the request under way is getting no reply."""
         for event in events:
@@ -84,7 +84,7 @@ class Record:
 
     @property
     def lineage(self) -> list[str]:
-        """This gives the ids of the runs in this chain of resumes, ending in this run's own."""
+        """The ids of the runs in this chain of resumes, ending in this run's own."""
         given = [start.run_id for start in self.starts] or [None]
         return [run_id or derived_id(f"{self.setup.id}:{n}") for n, run_id in enumerate(given)]
 
@@ -146,7 +146,7 @@ class Record:
 
     @property
     def writes(self) -> list[Write]:
-        """This lists the side effects that this run, and those that it follows, made or may have made."""
+        """The side effects that this run, and those that it follows, made or may have made."""
         return [*self.setup.earlier_writes, *self._writes_among(self.calls)]
 
     @property

@@ -1,4 +1,4 @@
-"""This module makes text that is safe to encode, and short enough to show."""
+"""Make text that is safe to encode, and short enough to show."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ _HALF_A_PAIR = re.compile("[\ud800-\udfff]")
 
 
 def valid_unicode(text: str) -> str:
-    """This gives `text` with each half of a surrogate pair as U+FFFD."""
+    """Return `text` with each half of a surrogate pair as U+FFFD."""
     if text.isascii() or not _HALF_A_PAIR.search(text):
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def valid_json(value: Any) -> Any:
-    """This gives a copy of a JSON value in which all text is valid Unicode."""
+    """Return a copy of a JSON value in which all text is valid Unicode."""
     import orjson  # Exported modules carry this file, and have no orjson.
 
     return orjson.loads(valid_unicode(json.dumps(value, ensure_ascii=False)))
@@ -35,5 +35,5 @@ def shorten(text: str, length: int) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    """This words a number: `count(2, "call")` is "2 calls"."""
+    """Put a number before its noun: `count(2, "call")` is "2 calls"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,4 +1,4 @@
-"""Usage counts tokens, cost and requests. What a provider did not report is None, never zero."""
+"""Count tokens, cost and requests. What a provider did not report is None, never zero."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Tokens:
-    """This holds what one response used. `cost` is an estimate in US dollars."""
+    """What one response used. `cost` is an estimate in US dollars."""
 
     input_tokens: int | None = None
     cached_tokens: int | None = None
@@ -30,7 +30,7 @@ class Usage(Tokens):
 
 
 def add_up(responses: Sequence[Tokens], *, turns: int, requests: int, retries: int) -> Usage:
-    """A total is unknown if any response left its part out: a partial sum would pass for the whole."""
+    """Add up responses. A total is None if any left its part out, since a part would pass for the whole."""
     totals: dict[str, Any] = {}
     for field in fields(Tokens):
         parts = [getattr(response, field.name) for response in responses]

@@ -1,4 +1,4 @@
-"""Each function here takes the events of one format version to those of the next.
+"""Migrate the events of a saved run, from each format version to the next.
 
 A released step is never edited. A new version adds one to `STEPS`, and samples to tests/api/saved/.
 """
@@ -16,7 +16,7 @@ Events = list[dict[str, Any]]
 
 
 def _name_the_cassette_mode(events: Events) -> Events:
-    """Format 2 has one mode in place of `played`. Its other new fields have defaults that suit format 1."""
+    """Replace `played` with `cassette_mode`. The other new fields of format 2 have defaults that suit."""
     setup = dict(events[0]["setup"])
     mode = "play" if setup.pop("played", False) else "record" if setup.get("cassette") else None
     return [events[0] | {"setup": setup | {"cassette_mode": mode}}, *events[1:]]

@@ -1,4 +1,4 @@
-"""A record is saved as one JSON document, which is described in docs/saved-format.md."""
+"""Save a record as one JSON document, which docs/saved-format.md describes."""
 
 from __future__ import annotations
 
@@ -44,37 +44,43 @@ def _plain(value: object) -> object:
 
 
 def encode(saved: Saved) -> bytes:
-    """Each event has a line of its own, so that a diff of two files reads well."""
+    """Encode a run with each event on a line of its own, so that a diff of two files reads well."""
     if saved.record.status == "running":
-        raise ConfigError("This run is still going on. Open it again with ptc.load when it has ended.")
+        raise ConfigError(
+            "This run is still going on. Open it again with ptc.load when it has ended.", code="still-running"
+        )
     events = b",\n".join(map(encode_events, saved.record.events))
     head = orjson.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, "resumed": saved.resumed})
     return head[:-1] + b',"events":[\n' + events + b"\n]}\n"
 
 
 def decode(data: bytes, name: str) -> Saved:
-    """This reads the run in `data`. `name` is the file's, for the messages."""
+    """Read the run in `data`. `name` is the file's, for the messages."""
     try:
         document = parse_json(data, name)
     except orjson.JSONDecodeError as error:
-        raise ConfigError(f"{name} is cut short, or is not JSON in UTF-8 ({error}). {_RESTORE}") from None
+        raise ConfigError(
+            f"{name} is cut short, or is not JSON in UTF-8 ({error}). {_RESTORE}", code="damaged-file"
+        ) from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ConfigError(
             f"{name} is not a run saved by ptc_notebook. "
-            "For a log or a trace, use ptc_notebook.interop.import_run."
+            "For a log or a trace, use ptc_notebook.interop.import_run.",
+            code="not-a-saved-run",
         )
     record = record_from(document.get("events"), document.get("format_version"), name)
     if record.status == "running":
-        raise ConfigError(f"{name} is damaged (its last event is missing). {_RESTORE}")
+        raise ConfigError(f"{name} is damaged (its last event is missing). {_RESTORE}", code="damaged-file")
     return Saved(record, bool(document.get("resumed")))
 
 
 def record_from(events: Any, version: object, name: str) -> Record:
-    """This migrates and checks the events of any released format version."""
+    """Migrate and check the events of any released format version."""
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise ConfigError(
             f"{name} has format_version {version}, from a newer ptc_notebook; this one reads up to "
-            f"version {FORMAT_VERSION}. Upgrade ptc_notebook to open it."
+            f"version {FORMAT_VERSION}. Upgrade ptc_notebook to open it.",
+            code="newer-format",
         )
     try:
         if not isinstance(version, int) or version < 1:
@@ -91,4 +97,4 @@ def record_from(events: Any, version: object, name: str) -> Record:
         cause = f"{error} is missing"
     except (AttributeError, TypeError, ValueError) as error:  # A migration reads the events unchecked.
         cause = str(error)
-    raise ConfigError(f"{name} is damaged ({cause}). {_RESTORE}")
+    raise ConfigError(f"{name} is damaged ({cause}). {_RESTORE}", code="damaged-file")
