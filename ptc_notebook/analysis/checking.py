@@ -29,7 +29,7 @@ _TYPE_NAMES = {dict: "an object", list: "a list", str: "a string", bool: "true o
 
 @dataclass(frozen=True, repr=False)
 class Check:
-    """A check says whether a run's programs still work with today's tools. It is true if they do.
+    """Whether a run's programs still work with today's tools. It is true if they do.
 
     Attributes:
         problems: A sentence on each thing that breaks a program, with its line.

@@ -47,7 +47,7 @@ def run(
     approver: Approver | None = None,
     on_event: Listener | None = None,
 ) -> Run:
-    """A model answers `prompt` with the tools. A mistake in the set-up raises `ConfigError`.
+    """Have a model answer `prompt` with the tools. A mistake in the set-up raises `ConfigError`.
 
     Args:
         prompt: The question, which is sent as it is; or a list of `{"role": ..., "content": ...}`.
@@ -158,7 +158,7 @@ def execute(
     approver: Approver | None = None,
     on_event: Listener | None = None,
 ) -> Run:
-    """Local V8 runs a JavaScript program, with no model.
+    """Run a JavaScript program in local V8, with no model.
 
     Args:
         code: The program. It calls `await tools.name({...})`, and emits with `text(value)`.

@@ -24,7 +24,7 @@ _NEVER_SENT = ("store", "limits")
 
 
 class Cassette:
-    """A cassette that `extends` lets the model and the tools take over where its recording ends."""
+    """A recorded run. If it `extends`, the model and the tools take over where the recording ends."""
 
     def __init__(self, recorded: Record, name: str, *, extends: bool = False) -> None:
         self.info = recorded.setup.model or ModelInfo(name="not recorded")

@@ -25,13 +25,13 @@ class Context:
     cassette: Cassette | None = None
     """Answers in the model's place, for as long as it has responses."""
     cassette_path: Path | None = None
-    """The run is recorded in this file."""
+    """The file in which the run is recorded."""
     output_type: OutputType | None = None
     user: UserOption | None = None
     approver: Approver | None = None
     interceptor: Interceptor | None = None
     transport_settings: dict[str, Any] = field(default_factory=dict)
     tape: Tape | None = None
-    """A replay takes its results from the tape."""
+    """The recorded results of a replay."""
     review: Callable[[Record, Program], Awaitable[list[str]]] | None = None
     """Finds the mistakes in a finished program that its model should hear of."""

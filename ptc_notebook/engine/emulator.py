@@ -59,7 +59,7 @@ def open_program(items: Sequence[Item]) -> Item | None:
 
 
 class Emulator:
-    """An emulator steps one `program` item. It keeps its isolate between steps, so `close` it."""
+    """One `program` item, run step by step. It keeps its isolate between steps, so `close` it."""
 
     def __init__(
         self,

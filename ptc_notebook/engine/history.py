@@ -11,7 +11,7 @@ from ptc_notebook.record.state import Record
 
 
 def continuation(record: Record, route: Route, model: ModelInfo) -> tuple[tuple[Item, ...], str | None]:
-    """Return the items of `record` as `model` takes them on `route`, and a stored response that holds them."""
+    """Return the items of `record` as `model` takes them on `route`, and any stored response with them."""
     setup = record.setup
     items = record.items[: record.response_spans[-1].start] if record.unanswered else record.items
     ended = {item.get("call_id") for item in items if is_program_output(item)}

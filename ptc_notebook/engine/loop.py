@@ -42,7 +42,7 @@ _PAUSED, _INTERRUPTED = _Ending("paused"), _Ending("interrupted")
 
 
 class Engine:
-    """An engine takes `record` from where it stands to its next ending."""
+    """The loop that takes `record` from where it stands to its next ending."""
 
     def __init__(
         self,
@@ -76,13 +76,13 @@ class Engine:
 
     @property
     def cause(self) -> BaseException | None:
-        """The cause is the exception behind a failure, if there was one."""
+        """The exception behind a failure, if there was one."""
         return self._request_cause or self._path.cause
 
     async def run(
         self, program: ev.ProgramStarted | None = None, decisions: Mapping[str, bool] | None = None
     ) -> None:
-        """Run until the next ending. `program` is for a run with no model, and `decisions` for a paused one."""
+        """Run until the next ending. `program` is for a run with no model, `decisions` for a paused one."""
         first = not self.record.events
         outer = current_record.set(self.record)
         self._recorder.emit(

@@ -18,7 +18,7 @@ _FENCED = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL | re.IGNORECASE)
 
 
 class OutputType:
-    """A saved run holds only the schema, so a loaded one checks against that, and gives plain JSON."""
+    """The shape of an answer. A loaded run has only the schema, and so gives plain JSON."""
 
     def __init__(
         self, schema: Schema, adapter: pydantic.TypeAdapter[Any] | None = None, given: Any = None

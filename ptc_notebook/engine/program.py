@@ -34,12 +34,12 @@ _CUT_SHORT = Failure("tool", "Another call ended the run.")
 
 
 class LocalProgram:
-    """A local program is fed its results and timers, step by step.
+    """A program in local V8, which is fed its results and timers step by step.
 
     Args:
-    clock: Readings to give the program first, as a replay or a cassette does.
-    tape: Recorded results, for a replay.
-    probe: See `Sandbox.start`. What it reported at each step is in `probe_reports`.
+        clock: Readings to give the program first, as a replay or a cassette does.
+        tape: Recorded results, for a replay.
+        probe: See `Sandbox.start`. What it reported at each step is in `probe_reports`.
     """
 
     def __init__(

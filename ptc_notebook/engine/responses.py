@@ -74,7 +74,7 @@ class ResponseHandler:
             self._start_program(position, found[1].code)
 
     async def work(self, span: range) -> Failure | None:
-        """Run the calls and programs together, as far as they go. Return a failure that ends the run, if any."""
+        """Run the calls and programs together, as far as they go. Return what ends the run, if any."""
         calls = [self._calls[position] for position in span if position in self._calls]
         programs = [self._programs[position] for position in span if position in self._programs]
         for hosted in {self._record.programs_by_id[call.program_id].id for call in calls if call.program_id}:

@@ -39,7 +39,7 @@ class _Due:
 
 
 class Tape:
-    """A tape serves one replay of `program`, or of other code, from the calls of `source`."""
+    """The calls of `source`, scheduled for one replay of `program` or of other code."""
 
     def __init__(
         self,

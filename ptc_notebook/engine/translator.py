@@ -32,7 +32,7 @@ class Translator:
         self, record: Record, emit: Callable[[ev.Event], None] | None = None, now: Callable[[], float] = float
     ) -> None:
         self.tools = {api_name(tool.full_name): tool for tool in record.setup.tools}
-        """The tools are listed by the names that items give them."""
+        """The tools, by the names that items give them."""
         self._record, self._emit, self._now = record, emit or record.apply, now
         self._route = route_of(record.setup)
         self._is_log = record.setup.mode == "import"
@@ -138,7 +138,7 @@ class Translator:
         )
 
     def _unique(self, position: int, taken: Container[str]) -> str:
-        """Return an id for the item that is not taken. Some servers number their calls afresh in each response."""
+        """Return an unused id for the item. Some servers number their calls afresh in each response."""
         item = self._record.items[position]
         given: str | None = item.get("call_id") or item.get("id")
         return given if given and given not in taken else f"{given or 'call'}_at_{position}"

@@ -71,7 +71,7 @@ class TurnStarted:
 
 @dataclass(slots=True, kw_only=True)
 class Delta:
-    """A delta is a piece of the answer or of a program, as it is written. It is shown, and not kept."""
+    """A piece of the answer or of a program, as it is written. It is shown, and not kept."""
 
     kind: Literal["delta"] = "delta"
     at: float
@@ -281,7 +281,7 @@ Event = (
     | CallRunning
     | CallFinished
 )
-"""An event is one thing that happened in a run. Its `kind` says which, and `at` says when."""
+"""One thing that happened in a run. Its `kind` says which, and `at` says when."""
 
 PUBLIC_KINDS = frozenset(
     {"delta", "retry", "user_spoke"}

@@ -254,7 +254,7 @@ def call_output(item: Item, call: Call, *, as_json: bool) -> Item:
 
 
 def _shell_output(item: Item, call: Call) -> Item:
-    """Return the output of a shell call. The API has no field for an error, so it goes as a failed command."""
+    """Return a shell call's output. The API has no field for an error, so it goes as a failed command."""
     result, action = call.result, item.get("action")
     longest = action.get("max_output_length") if isinstance(action, dict) else None
     outcome = {"type": "timeout"} if call.status == "unknown" else {"type": "exit", "exit_code": 1}

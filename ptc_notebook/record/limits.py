@@ -10,7 +10,7 @@ from ptc_notebook.record.errors import ConfigError, Failure
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Limits:
-    """Limits bound a run. A breach ends the program or the run with an error that names the field.
+    """The bounds of a run. A breach ends the program or the run with an error that names the field.
 
     Attributes:
         cpu_seconds: Processor time in JavaScript, per program.

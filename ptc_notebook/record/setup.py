@@ -20,7 +20,7 @@ CassetteMode = Literal["record", "play", "extend"]
 STOP_WORD = "###STOP###"
 Schema = dict[str, Any]
 Item = dict[str, Any]
-"""An item is an input or output item of the Responses API, exactly as on the wire."""
+"""An input or output item of the Responses API, exactly as on the wire."""
 
 
 def qualify(name: str, namespace: str | None) -> str:
@@ -134,7 +134,7 @@ class ModelInfo:
 
 @dataclass(frozen=True, slots=True)
 class Write:
-    """A write is a side effect that an earlier run made, or may have made."""
+    """A side effect that an earlier run made, or may have made."""
 
     tool: str
     arguments_json: bytes

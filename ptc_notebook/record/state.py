@@ -62,13 +62,13 @@ class Record:
         self.unanswered = False
         """The last response has yet to be acted on."""
         self.starts: list[ev.RunStarted] = []
-        """There is one for the start, and one for each resume."""
+        """One for the start, and one for each resume."""
         self.unused: tuple[ev.UnusedCall, ...] = ()
         self.waiting_for_model = False
         self.asked_at = 0.0
-        """The latest request was first sent at this time."""
+        """When the latest request was first sent."""
         self.retries: list[ev.Retry] = []
-        """The latest request has been retried this often."""
+        """The retries of the latest request."""
         self.draft = {"answer": "", "program": ""}
         """What the model has streamed so far in the request under way."""
         self.silence: ev.Silence | None = None

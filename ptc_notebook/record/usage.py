@@ -22,7 +22,7 @@ class Tokens:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Usage(Tokens):
-    """Usage is what a run used. A request that only resumes a hosted program is not a turn."""
+    """What a run used. A request that only resumes a hosted program is not a turn."""
 
     turns: int = 0
     requests: int = 0
