@@ -43,11 +43,20 @@ class CallKeys:
     """The keys of calls to the given tools. A call to any other tool has no defaults."""
 
     def __init__(self, tools: Iterable[ToolSpec]) -> None:
-        self._schemas = {tool.full_name: tool.parameters for tool in tools}
+        self._schemas = {tool.full_name: _with_every_default(tool) for tool in tools}
 
     def __call__(self, tool: str, arguments_json: bytes) -> CallKey:
         schema = self._schemas.get(tool, {})
         return tool, _write(_without_defaults(_read(arguments_json.decode()), [schema], schema))
+
+
+def _with_every_default(tool: ToolSpec) -> Schema:
+    if not tool.unlisted_defaults:
+        return tool.parameters
+    fields = dict(tool.parameters["properties"])
+    for name in fields.keys() & tool.unlisted_defaults:
+        fields[name] = fields[name] | {"default": tool.unlisted_defaults[name]}
+    return tool.parameters | {"properties": fields}
 
 
 def _without_defaults(value: Any, schemas: list[Any], root: Schema) -> Any:

@@ -48,6 +48,8 @@ class ToolSpec:
     kind: ToolKind = "function"
     description: str = ""
     parameters: Schema = field(default_factory=dict)
+    unlisted_defaults: dict[str, Any] = field(default_factory=dict)
+    """The defaults that `parameters` does not show, such as a list. They serve only to match calls."""
     strict: bool = False
     output_schema: Schema | None = None
     strict_output: bool = False
@@ -80,7 +82,14 @@ def described(tool: ToolSpec) -> str:
     return f"{tool.description}\n{rule}".strip()
 
 
-_NOT_COMPARED = ("strict", "strict_output", "output_described", "unknown_effect", "disputed_words")
+_NOT_COMPARED = (
+    "unlisted_defaults",
+    "strict",
+    "strict_output",
+    "output_described",
+    "unknown_effect",
+    "disputed_words",
+)
 
 
 def _as_read_now(old: ToolSpec, new: ToolSpec) -> ToolSpec:

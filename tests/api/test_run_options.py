@@ -8,6 +8,7 @@ import pydantic
 import pytest
 
 import ptc_notebook as ptc
+from tests.support.errors import refused
 from tests.support.server import run_program
 from tests.support.shop import payer, scripted, stock
 
@@ -30,7 +31,7 @@ class Typed(typing.TypedDict):
 def test_the_signature_lists_the_options_and_a_misspelt_one_is_corrected():
     assert {"tools", "keep", "budget"} <= inspect.signature(ptc.arun).parameters.keys()
     assert inspect.iscoroutinefunction(ptc.arun)
-    with pytest.raises(ptc.ConfigError, match="Did you mean budget"):
+    with refused("unknown-option", "Did you mean budget"):
         ptc.run("Hello.", budgets=1)
 
 
@@ -70,7 +71,7 @@ def test_a_list_of_messages_reaches_the_server_with_its_picture(server, tmp_path
     ],
 )
 def test_a_bad_message_is_named(prompt, said):
-    with pytest.raises(ptc.ConfigError, match=said):
+    with refused("bad-budget", said):
         ptc.run(prompt, tools=[stock], model=ptc.ScriptedModel("No."))
 
 
@@ -126,5 +127,5 @@ def test_inputs_are_recorded_replayed_and_flagged(tmp_path):
         "lamp",
     )
     assert [finding.code for finding in run.findings()] == ["not-portable"]
-    with pytest.raises(ptc.ConfigError, match=r"inputs\.sku"):
+    with refused("bad-inputs", "inputs.sku"):
         ptc.execute("text(1)", inputs={"sku": object()})

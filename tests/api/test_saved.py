@@ -14,6 +14,7 @@ import ptc_notebook as ptc
 from ptc_notebook.record import events
 from ptc_notebook.record.setup import Setup
 from tests.api.refunds import MODEL, TOOLS
+from tests.support.errors import refused
 from tests.support.server import KEY, message
 
 HERE = Path(__file__).parent
@@ -64,7 +65,7 @@ def test_a_sample_loses_nothing_when_saved_again(name):
 
 
 def within(new, old):
-    """This gives `new` without the fields that `old` lacks."""
+    """Return `new` without the fields that `old` lacks."""
     if isinstance(old, dict):
         return {key: within(new[key], value) for key, value in old.items()}
     return [within(*pair) for pair in zip(new, old, strict=True)] if isinstance(old, list) else new
@@ -110,21 +111,22 @@ def test_a_file_that_an_editor_saved_again_is_the_same_run(resave):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "said"),
+    ("spoil", "code"),
     [
-        (lambda data: data[: len(data) // 2], "is cut short"),
-        (lambda data: b"", "is cut short"),
-        (lambda data: data.decode().encode("utf-16"), "not JSON in UTF-8"),
-        (lambda data: data.replace(b'"format_version":1', b'"format_version":99'), "from a newer"),
-        (lambda data: b'{"cells": []}', "is not a run saved by ptc_notebook"),
-        (lambda data: b"[1]", "is not a run saved by ptc_notebook"),
-        (lambda data: data.replace(b'"call_held"', b'"call_hold"'), "is damaged"),
-        (lambda data: data[: data.rindex(b",\n")] + b"]}", "its last event is missing"),
+        (lambda data: data[: len(data) // 2], "damaged-file"),
+        (lambda data: b"", "damaged-file"),
+        (lambda data: data.decode().encode("utf-16"), "damaged-file"),
+        (lambda data: data.replace(b'"format_version":1', b'"format_version":99'), "newer-format"),
+        (lambda data: b'{"cells": []}', "not-a-saved-run"),
+        (lambda data: b"[1]", "not-a-saved-run"),
+        (lambda data: data.replace(b'"call_held"', b'"call_hold"'), "damaged-file"),
+        (lambda data: data[: data.rindex(b",\n")] + b"]}", "damaged-file"),
+        (lambda data: data.replace(b'"history":[]', b'"history":[7]'), "damaged-file"),
     ],
 )
-def test_a_bad_file_is_refused_by_name(spoil, said):
+def test_a_bad_file_is_refused_by_name(spoil, code):
     Path("bad.json").write_bytes(spoil(Path("completed-local.json").read_bytes()))
-    with pytest.raises(ptc.ConfigError, match=f"bad.json.*{said}"):
+    with refused(code, "bad.json"):
         ptc.load("bad.json")
 
 
@@ -140,6 +142,9 @@ def test_a_file_holds_no_key_header_or_address(server):
 
 def test_the_manual_names_every_saved_field():
     page = (HERE.parents[1] / "docs" / "saved-format.md").read_text("utf-8")
-    saved = [Setup, *(kind for kind in typing.get_args(events.Event) if kind is not events.Delta)]
+    saved = [
+        Setup,
+        *(kind for kind in typing.get_args(events.Event) if kind not in (events.Delta, events.Silence)),
+    ]
     names = {field.name for kind in saved for field in dataclasses.fields(kind)}
     assert names - set(re.findall(r"`(\w+)`", page)) == set()

@@ -1,9 +1,11 @@
 import pytest
 
 import ptc_notebook as ptc
+from tests.support.errors import refused
 from tests.support.shop import stock
 
 PROGRAMMATIC = "programmatic_tool_calling"
+CHAT = ptc.OpenAIModel("m", api="chat", api_key="k")
 
 
 def plain(): ...
@@ -14,31 +16,42 @@ def named(name):
 
 
 @pytest.mark.parametrize(
+    ("options", "code", "fix"),
+    [
+        ({"model": None}, "no-model", "model="),
+        ({"route": "hostd"}, "unknown-route", "Did you mean hosted"),
+        ({"route": "hosted", "model": CHAT}, "needs-responses-api", 'route="local"'),
+        ({"tools": [plain]}, "no-programmatic-tool", "allowed_callers"),
+        ({"tools": [], "route": "hosted"}, "no-programmatic-tool", "allowed_callers"),
+        ({"tool_choice": "stock"}, "tool-choice-unmet", "allowed_callers"),
+        ({"tool_choice": "stok"}, "bad-tool-choice", "stok"),
+        ({"tool_choice": PROGRAMMATIC, "route": "direct"}, "tool-choice-unmet", PROGRAMMATIC),
+        ({"settings": {"tools": []}}, "reserved-setting", "tools="),
+        ({"settings": {"extra_body": {"input": []}}}, "reserved-setting", "after="),
+        ({"settings": {"extra_body": 1}}, "bad-settings", "extra_body"),
+        ({"temperature": 0}, "unknown-option", "settings="),
+        ({"limits": {"max_calls": 1}}, "bad-limits", "ptc.Limits"),
+        ({"after": "first"}, "not-a-run", "ptc.load"),
+    ],
+)
+def test_a_mistake_is_refused_by_its_code_before_any_request(server, options, code, fix):
+    with refused(code, fix):
+        ptc.run("Hi.", **{"tools": [stock], "model": server.model()} | options)
+    assert server.requests == []
+
+
+@pytest.mark.parametrize(
     ("options", "fix"),
     [
-        ({"model": None}, "No model was given"),
-        ({"model": "gpt-5.6"}, "Set OPENAI_API_KEY"),
-        ({"route": "hostd"}, "Did you mean hosted"),
-        ({"route": "hosted", "model": ptc.OpenAIModel("m", api="chat", api_key="k")}, 'route="local"'),
-        ({"tools": [plain]}, "allowed_callers"),
-        ({"tools": [], "route": "hosted"}, "allowed_callers"),
+        ({"model": "gpt-5.6"}, "OPENAI_API_KEY"),
         ({"tools": [stock, {"type": PROGRAMMATIC}], "route": "hosted"}, PROGRAMMATIC),
         ({"tools": [named("a-b"), named("a.b")]}, "a_b"),
         ({"tools": [stock, named("stock")]}, "stock"),
-        ({"tool_choice": "stock"}, "only a program can call"),
-        ({"tool_choice": "stok"}, "is not a tool"),
-        ({"tool_choice": PROGRAMMATIC, "route": "direct"}, "cannot be met"),
-        ({"settings": {"tools": []}}, "Pass tools="),
-        ({"settings": {"extra_body": {"input": []}}}, "Pass a prompt"),
-        ({"settings": {"extra_body": 1}}, "must be a dict"),
         ({"cassette": True}, "name of a file"),
-        ({"temperature": 0}, "settings="),
-        ({"limits": {"max_calls": 1}}, "ptc.Limits"),
         ({"approver": True}, "function of the call"),
-        ({"after": "first"}, "earlier Run"),
     ],
 )
-def test_a_mistake_is_refused_before_any_request(server, options, fix):
+def test_a_mistaken_model_tool_or_callback_is_refused_before_any_request(server, options, fix):
     with pytest.raises(ptc.ConfigError) as raised:
         ptc.run("Hi.", **{"tools": [stock], "model": server.model()} | options)
     assert fix in str(raised.value)
@@ -53,5 +66,5 @@ def test_a_stored_prompt_may_bring_the_tools(server):
 
 @pytest.mark.parametrize("value", [0, -1, float("inf"), None, "5", True])
 def test_a_limit_must_be_a_positive_number(value):
-    with pytest.raises(ptc.ConfigError, match="cpu_seconds"):
+    with refused("bad-limits", "cpu_seconds"):
         ptc.Limits(cpu_seconds=value)

@@ -2,6 +2,7 @@ import pytest
 
 import ptc_notebook as ptc
 from tests.support import shop
+from tests.support.errors import refused
 from tests.support.server import KEY, call, error, message, program, program_output, run_program
 from tests.support.shop import payer, stock
 
@@ -48,9 +49,8 @@ def test_playing_needs_no_key(go, model):
 )
 def test_a_changed_set_up_says_what_changed_and_how_to_record_again(go, server, change, said):
     go()
-    with pytest.raises(ptc.ConfigError, match="delete the file") as raised:
+    with refused("cassette-mismatch", said, "delete the file"):
         go(**change)
-    assert said in str(raised.value)
     assert len(server.requests) == 2
 
 
@@ -78,7 +78,7 @@ def test_a_hosted_run_with_an_approval_plays_again(server, tmp_path):
 
 def test_a_file_that_is_not_a_cassette_is_left_alone(go, server, tmp_path):
     (tmp_path / "tape.json").write_text("{}")
-    with pytest.raises(ptc.ConfigError, match=r"tape\.json is not a run"):
+    with refused("not-a-saved-run", "tape.json"):
         go()
     assert ((tmp_path / "tape.json").read_text(), server.requests) == ("{}", [])
 

@@ -3,6 +3,7 @@ import json
 import pytest
 
 import ptc_notebook as ptc
+from tests.support.errors import refused
 from tests.support.server import call, message, program, program_output, run_program
 from tests.support.shop import payer, stock
 
@@ -53,5 +54,5 @@ def test_a_failed_run_goes_on_without_an_unanswered_call(server):
 def test_a_paused_run_must_be_decided_first(server):
     pay, _ = payer(needs_approval=True)
     server.will(call("pay", {"order": "A"}))
-    with pytest.raises(ptc.ConfigError, match="resume"):
+    with refused("run-paused", "resume"):
         ptc.run("Well?", after=ptc.run("Pay.", tools=[pay], model=server.model()))
