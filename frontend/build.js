@@ -1,4 +1,4 @@
-// This bundles src/ into the Python package. With --check it only says whether those files are current.
+// Bundle src/ into the Python package. With --check it only says whether those files are current.
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { basename } from "node:path";
 import { build } from "esbuild";

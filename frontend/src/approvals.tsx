@@ -5,8 +5,6 @@ import type { Store } from "./store";
 import { count } from "./wording";
 
 const LONG = 200;
-const GONE =
-  "The kernel that held this run is gone. If the run was kept, define its tools again, then run `%ptc_resume`.";
 
 /** Each held call has a card of its own, which keeps its place and its size once it is decided. */
 export function Approvals({ store }: { store: Store }) {
@@ -24,8 +22,11 @@ export function Approvals({ store }: { store: Store }) {
   }, [pending[0]?.id]);
   if (!approvals.length) return null;
 
-  const closed = store.connected || !pending.length ? deciding?.closed : GONE;
+  const gone = `The kernel that held this run is gone. If the run was kept, define its tools again, then use ${hints.resume}.`;
+  const closed = store.connected || !pending.length ? deciding?.closed : gone;
   const open = closed ? [] : pending.filter((call) => !store.sent.has(call.id));
+  const inAll = open.filter((call) => call.in_all);
+  const leftOut = open.length - inAll.length;
   const waits = `${count(pending.length, "call")} ${pending.length === 1 ? "waits" : "wait"} for a decision`;
 
   const buttons = (calls: Approval[], disabled: boolean, suffix: string, subject: string) =>
@@ -98,6 +99,15 @@ export function Approvals({ store }: { store: Store }) {
                   <Block text={value} />
                 </div>
               ))}
+              {call.advice && !closed && (
+                <p class="ptc-remark">
+                  <Sentence
+                    text={
+                      deciding ? "Look in your own system first. If it happened, reject it." : call.advice
+                    }
+                  />
+                </p>
+              )}
             </fieldset>
           );
         })}
@@ -105,14 +115,18 @@ export function Approvals({ store }: { store: Store }) {
       {deciding && approvals.length > 1 && (
         <div class="ptc-toolbar">
           <span class="ptc-muted ptc-grow">
-            {store.sent.size > 0 && !closed && "Waiting for the kernel…"}
+            {store.sent.size > 0 && !closed
+              ? "Waiting for the kernel…"
+              : status === "paused" &&
+                leftOut > 0 &&
+                `"All" leaves out ${count(leftOut, "call")} that may already have happened.`}
           </span>
-          {buttons(open, !open.length, " all", "that wait")}
+          {buttons(inAll, !inAll.length, " all", "that wait")}
         </div>
       )}
-      {!deciding && status === "paused" && (
+      {!deciding && hints.decide && (
         <p class="ptc-remark">
-          <Sentence text={`${hints.resume} goes on with it.`} />
+          <Sentence text={hints.decide} />
         </p>
       )}
     </>

@@ -25,7 +25,7 @@ function problemIn(json: string | undefined): string | undefined {
   }
 }
 
-/** This pane shows the selected call whole. Its result can be edited for the next replay. */
+/** Show the selected call whole. Its result can be edited for the next replay. */
 export function CallPane({ store, row, workspace, onClose }: CallProps) {
   const { number } = row;
   const { live, editing, now } = store.run;

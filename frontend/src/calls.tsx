@@ -26,11 +26,11 @@ interface CallsProps {
   onFilter: (filter: Filter) => void;
   selected: number | null;
   onSelect: (number: number | null) => void;
-  /** This says whether a line made a call, in its program's latest replay or else as recorded. */
+  /** Say whether a line made a call, in its program's latest replay or else as recorded. */
   isFrom: (row: Row, place: { program: number; line: number }) => boolean;
   lineOf: (row: Row) => number | null;
   edited: Record<number, string>;
-  /** This is the pane of the selected call. */
+  /** The pane of the selected call. */
   children: ComponentChildren;
 }
 
@@ -79,7 +79,7 @@ export function Calls({ store, filter, onFilter, isFrom, children, ...list }: Ca
         <input
           type="search"
           aria-label="Filter calls"
-          placeholder="Filter by text in arguments or results"
+          placeholder="Filter: text, id: 12, or call 250"
           value={filter.text}
           onInput={(event) => onFilter({ ...filter, text: event.currentTarget.value })}
         />

@@ -6,7 +6,7 @@ import type { Tool } from "./model";
 const WORD = /^[\w$]*$/;
 const GLOBALS = ["tools", "text", "image", "Promise", "JSON", "Object", "Array", "Math"];
 
-/** This completes the names of tools, their parameters, and the fields of their recorded results. */
+/** Complete the names of tools, their parameters, and the fields of their recorded results. */
 export function completeFrom(tools: Tool[]) {
   return (context: CompletionContext): CompletionResult | null => {
     const node = syntaxTree(context.state).resolveInner(context.pos, -1);

@@ -116,7 +116,7 @@ export function createEditor(
         effects: setNotes.of(kept.map((note) => ({ ...note, at: doc.line(note.number).from }))),
       });
     },
-    /** This selects the line that had this number when it was annotated, wherever edits have moved it. */
+    /** Select the line that had this number when it was annotated, wherever edits have moved it. */
     reveal(number: number) {
       const line = view.state.doc.lineAt(
         view.state.field(notes).find((note) => note.number === number)?.at ?? 0,

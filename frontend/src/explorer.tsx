@@ -1,7 +1,6 @@
-// This is the entry point of the widget, and of the one-file page.
+// The entry point of the widget, and of the one-file page.
 import { render } from "preact";
 import type { EditorModule } from "./editor";
-import type { Ask } from "./model";
 import {
   hideStandIn,
   onKernelGone,
@@ -9,6 +8,7 @@ import {
   surviveSlowStart,
   type WidgetManager,
 } from "./notebook";
+import type { Ask } from "./requests";
 import { Store } from "./store";
 import { View } from "./view";
 
@@ -20,7 +20,7 @@ interface Reply {
   text?: string;
 }
 
-/** These are the parts of anywidget's model that the explorer uses. */
+/** The parts of anywidget's model that the explorer uses. */
 interface WidgetModel {
   get(name: "view" | "editor" | "key"): string;
   widget_manager?: WidgetManager;

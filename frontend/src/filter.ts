@@ -2,27 +2,48 @@ import type { Row } from "./store";
 
 const texts = new WeakMap<Row, string>();
 
-function escaped(text: string): string {
+export function escaped(text: string): string {
   return text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 }
 
-/** A term has a pattern. One like `id=12` also has a pattern for the whole value, which 123 does not fit. */
+/** A term's patterns. `id=12` also has an exact one, which 123 does not fit. */
 export interface Term {
   loose: string;
   exact: string;
+  /** The number of a call that the term also finds. */
+  number?: number;
 }
 
-/** Python reads these patterns too, to search the values that the browser has only the start of. */
+const NOTHING = "(?!)";
+const NUMBERED = /(?:\bcall +#?|#)(\d+)(?!\S)/;
+// A field may be written as any view shows it: id=12, id: 12 or "id": 12.
+const FIELD = /"?([\w$.-]+)(?:=|"?: *)("[^"]*"?|[^\s",{}]+),?/;
+const WORDS = new RegExp(`${NUMBERED.source}|${FIELD.source}|"([^"]*)"?|([^\\s"{}]+)`, "gi");
+
+/** Split a query into terms. Python reads the patterns too, to search the values that were not sent whole. */
 export function termsOf(query: string): Term[] {
-  return (query.match(/(?:"[^"]*"?|[^\s"])+/g) ?? []).map((word) => {
-    const [, key, value] = word.match(/^([\w$.-]+)="?([^"]*)"?$/) ?? [];
-    if (!key || !value) {
-      const plain = escaped(word.replace(/^"([^"]*)"?$/, "$1"));
-      return { loose: plain, exact: plain };
-    }
-    const loose = `${escaped(key)}(?:=|": ?)"?${escaped(value)}`;
-    return { loose, exact: `[ "]${loose}(?:["},\\s]|$)` };
-  });
+  // A quoted phrase is whole, unless its closing quote ends a key.
+  const pieces = query.split(/(?<!\S)("[^"]*\s[^"]*")(?!\S)/);
+  return pieces.flatMap((piece, n) =>
+    n % 2 ? [phrase(piece.slice(1, -1))] : [...piece.matchAll(WORDS)].map(termOf),
+  );
+}
+
+function termOf([, number, key, value, quoted, word]: RegExpMatchArray): Term {
+  if (number) return { loose: NOTHING, exact: NOTHING, number: Number(number) };
+  if (key && value) return field(key, value);
+  const plain = escaped(quoted ?? word ?? "");
+  return { loose: plain, exact: plain, number: /^\d+$/.test(word ?? "") ? Number(word) : undefined };
+}
+
+function field(key: string, value: string): Term {
+  const loose = `${escaped(key)}(?:=|"?: ?)"?${escaped(value.replaceAll('"', ""))}`;
+  return { loose, exact: `[ "]${loose}(?:["},\\s]|$)` };
+}
+
+function phrase(text: string): Term {
+  const [, key, value] = text.match(/^([\w$.-]+): (.+)$/) ?? [];
+  return key && value ? field(key, value) : { loose: escaped(text), exact: escaped(text) };
 }
 
 function textOf(row: Row): string {
@@ -50,6 +71,8 @@ export function matching(rows: Row[], terms: Term[], found: number[][] = []): Ro
   };
   return terms.reduce((among, term) => {
     const exact = fitting(among, term.exact);
-    return exact.length || term.exact === term.loose ? exact : fitting(among, term.loose);
+    const fits = exact.length || term.exact === term.loose ? exact : fitting(among, term.loose);
+    const numbered = among.filter((row) => row.number === term.number);
+    return numbered.length ? [...numbered, ...fits.filter((row) => row.number !== term.number)] : fits;
   }, rows);
 }

@@ -1,5 +1,6 @@
 // A value becomes the rows of a tree. A long list is split into ranges, so few rows exist at a time.
-import type { Json } from "./model";
+import { escaped } from "./filter";
+import type { Json } from "./requests";
 import { count } from "./wording";
 
 const RANGE = 100;
@@ -16,7 +17,7 @@ export interface TreeNode {
   /** A range stands for some of the children of `value`. */
   range?: [from: number, to: number];
   fate: Json | undefined;
-  /** This is undefined for a node that cannot be opened. */
+  /** Undefined for a node that cannot be opened. */
   open: boolean | undefined;
 }
 
@@ -104,16 +105,34 @@ export function visibleNodes(
   return nodes;
 }
 
-/** This gives the ids of the nodes whose key or value holds `query`, in any case. */
-export function search(root: Json, query: string): string[] {
+/** A place that holds the query: a node, and the offset in its value, or -1 for its key or the whole field. */
+export interface Match {
+  id: string;
+  at: number;
+}
+
+/** Return each offset at which `text` holds `query`, in any case. */
+export function offsetsOf(text: string, query: string, most: number): number[] {
+  const offsets: number[] = [];
+  for (const { index } of text.matchAll(new RegExp(escaped(query), "gi"))) {
+    if (offsets.push(index) >= most) break;
+  }
+  return offsets;
+}
+
+/** Find `query` in keys, in values, and in fields as they are shown, such as `id: 12`. */
+export function search(root: Json, query: string): Match[] {
   const wanted = query.toLowerCase();
-  const found: string[] = [];
+  const found: Match[] = [];
   const path: number[] = [];
   function visit(key: string, value: Json) {
     const own = isHolder(value) ? "" : String(value);
-    if (key.toLowerCase().includes(wanted) || own.toLowerCase().includes(wanted)) {
-      found.push(path.map((n) => `.${n}`).join(""));
-    }
+    const offsets = own.toLowerCase().includes(wanted)
+      ? offsetsOf(own, query, MOST_MATCHES - found.length)
+      : [];
+    const shown = !offsets.length && key && wanted.includes(":") ? `${key}: ${preview(value)}` : key;
+    if (shown.toLowerCase().includes(wanted)) offsets.unshift(-1);
+    for (const at of offsets) found.push({ id: path.map((n) => `.${n}`).join(""), at });
     if (!isHolder(value)) return;
     const keys = Array.isArray(value) ? [] : Object.keys(value);
     const children = Array.isArray(value) ? value : Object.values(value);
@@ -127,7 +146,7 @@ export function search(root: Json, query: string): string[] {
   return found;
 }
 
-/** This describes a value on one line. */
+/** Describe a value on one line. */
 export function preview(value: Json, inner = false): string {
   if (Array.isArray(value)) return count(value.length, "item");
   if (typeof value === "string") {
@@ -159,7 +178,7 @@ function bitsOf(fate: Json | undefined): number {
   return bits;
 }
 
-/** This says what became of a field, or of the part of it that went furthest. */
+/** Say what became of a field, or of the part of it that went furthest. */
 export function describeFate(fate: Json | undefined): [words: string, tone: string] | undefined {
   const bits = bitsOf(fate);
   if (bits & 1) return [bits === 1 ? "reached the model" : "partly reached", "green"];

@@ -1,32 +1,33 @@
-// These functions reach outside the explorer, into the notebook round it.
+// Reach outside the explorer, into the notebook round it.
 
-/** This asks JupyterLab for a new cell below the one that holds `from`. It gives false in other hosts. */
+/** Add a cell below the one that holds `from`, as a reader would: press "+", and paste. False in other hosts. */
 export async function insertCell(from: HTMLElement, source: string): Promise<boolean> {
-  const cell = from.closest(".jp-Notebook .jp-Cell");
-  if (!cell) return false;
-  // A widget cannot reach the application, but JupyterLab runs the command of a link that is clicked.
-  const run = (command: string, args: object) => {
-    const link = document.createElement("span");
-    Object.assign(link.dataset, { commandlinkerCommand: command, commandlinkerArgs: JSON.stringify(args) });
-    from.after(link);
-    link.click();
-    link.remove();
-  };
+  const cell = from.closest(".jp-Notebook .jp-Cell.jp-mod-active");
+  const plus = '[data-command="notebook:insert-cell-below"]';
+  const button = (cell?.querySelector(plus) ??
+    from.closest(".jp-NotebookPanel")?.querySelector(plus)) as HTMLElement | null;
+  if (!cell || !button) return false;
   const before = cell.nextElementSibling;
-  run("notebook:insert-cell-below", {});
-  for (let tries = 0; tries < 100; tries++) {
+  button.click();
+  for (let tries = 0; tries < 300; tries++) {
     await new Promise((resolve) => setTimeout(resolve, 30));
     // The text must go into the new cell and no other.
     const next = cell.nextElementSibling;
-    if (next !== before && next?.matches(".jp-mod-active") && next.querySelector(".cm-editor")) {
-      run("notebook:replace-selection", { text: source });
-      return true;
-    }
+    const editor = next !== before && next?.matches(".jp-mod-active") && next.querySelector(".cm-content");
+    if (!editor) continue;
+    const paste = new ClipboardEvent("paste", {
+      clipboardData: new DataTransfer(),
+      bubbles: true,
+      cancelable: true,
+    });
+    paste.clipboardData?.setData("text/plain", source);
+    editor.dispatchEvent(paste);
+    return editor.textContent !== "";
   }
   return false;
 }
 
-/** This empties the static view that stands in for the explorer, and gives a function that puts it back. */
+/** Empty the static view that stands in for the explorer, and gives a function that puts it back. */
 export function hideStandIn(element: HTMLElement, key: string): (() => void) | undefined {
   const standIn = (element.closest(".jp-OutputArea") ?? element.ownerDocument).querySelector(
     `.ptc-stand-in-${key}`,
@@ -70,7 +71,7 @@ export interface WidgetManager {
 
 /**
  * anywidget drops every message to a widget that took over two seconds to load, as it can on a busy page.
- * This finds out with an empty message. If so, it passes messages straight to the base class, and catches up.
+ * Find out with an empty message. If so, pass messages straight to the base class, and catch up.
  */
 export async function surviveSlowStart(manager: WidgetManager | undefined, key: string): Promise<void> {
   const model = await manager?.get_model(key);
@@ -80,7 +81,7 @@ export async function surviveSlowStart(manager: WidgetManager | undefined, key: 
   });
 }
 
-/** This calls `gone` if the kernel restarts, dies or is shut down, and gives a function that stops watching. */
+/** Call `gone` if the kernel restarts, dies or is shut down, and gives a function that stops watching. */
 export function onKernelGone(manager: WidgetManager | undefined, gone: () => void): () => void {
   const signals = [manager?.kernel?.statusChanged, manager?.kernel?.disposed];
   const slot: Slot = (_, status = "dead") => /restarting|dead/.test(status) && gone();

@@ -1,4 +1,4 @@
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { insertCell } from "./notebook";
 import { Block, CopyButton, Heading, Meter, Notice } from "./parts";
 import { subjectOf } from "./program";
@@ -14,12 +14,17 @@ interface Props {
 export function ReplayBar({ store, workspace }: Props) {
   const [cell, setCell] = useState<string>();
   const edited = Object.keys(workspace.results).length;
-  const makeCell = async (button: HTMLElement) => {
+  const isMaking = useRef(false);
+  const makeCell = async (button: HTMLElement, clicks: number) => {
+    if (isMaking.current || clicks > 1) return;
+    isMaking.current = true;
     try {
       const source = await store.ask("cell", workspace.edit);
       setCell((await insertCell(button, source)) ? undefined : source);
     } catch (error) {
       workspace.setProblem(messageOf(error));
+    } finally {
+      isMaking.current = false;
     }
   };
   return (
@@ -28,6 +33,11 @@ export function ReplayBar({ store, workspace }: Props) {
         <button type="button" class="ptc-primary ptc-blue" onClick={workspace.replay}>
           Replay
         </button>
+        {workspace.isReplaying && (
+          <button type="button" onClick={workspace.stop}>
+            Stop
+          </button>
+        )}
         <span class="ptc-muted ptc-grow" role="status">
           {workspace.isReplaying ? "Replaying…" : "Ctrl-Enter. No model and no tool runs."}
           {edited > 0 && ` ${count(edited, "result")} edited.`}
@@ -39,7 +49,7 @@ export function ReplayBar({ store, workspace }: Props) {
         >
           Undo edits
         </button>
-        <button type="button" onClick={(event) => makeCell(event.currentTarget)}>
+        <button type="button" onClick={(event) => makeCell(event.currentTarget, event.detail)}>
           Make a cell
         </button>
       </fieldset>
@@ -61,7 +71,7 @@ export function ReplayBar({ store, workspace }: Props) {
   );
 }
 
-/** This shows what the chosen program emitted, and after a replay what differs from the recorded run. */
+/** Show what the chosen program emitted, and after a replay what differs from the recorded run. */
 export function OutputPane({ store, workspace }: Props) {
   const { replay, step, error, findings } = subjectOf(store, workspace, workspace.program);
   const output = step?.program?.output;
@@ -72,8 +82,16 @@ export function OutputPane({ store, workspace }: Props) {
   const verdict = differing.length ? `changed: ${differing.join(", ")}` : "the same as recorded";
   // The recorded run's own error and findings are at the top of the view.
   const unplaced = [replay || !step?.program?.ended_run ? error : null, ...(replay ? findings : [])];
+  const isOld = workspace.isReplayOld;
   return (
-    <>
+    <div class={isOld ? "ptc-old" : undefined}>
+      {isOld && (
+        <Notice tone="amber" title="Old.">
+          <span role="status">
+            This replay is from before your last edit. Replay again to see its effect.
+          </span>
+        </Notice>
+      )}
       {unplaced.map(
         (fault, n) =>
           fault &&
@@ -87,7 +105,12 @@ export function OutputPane({ store, workspace }: Props) {
       {output && returned > 0 && (
         <>
           <Meter label="Tools returned" share={returned / most} figure={size(returned)} tone="grey" />
-          <Meter label={output.label} share={output.bytes / most} figure={size(output.bytes)} tone="green" />
+          <Meter
+            label={output.label}
+            share={output.bytes / most}
+            figure={size(output.bytes)}
+            tone={store.run.trouble?.writes ? "grey" : "green"}
+          />
         </>
       )}
       {output?.text && <Block class="ptc-output" text={output.text} />}
@@ -96,7 +119,7 @@ export function OutputPane({ store, workspace }: Props) {
         <img key={url} src={url} alt={`Number ${n + 1} from the program`} />
       ))}
       {replay && <Changes replay={replay} />}
-    </>
+    </div>
   );
 }
 

@@ -1,22 +1,9 @@
-// These small parts match those of templates/macros.html. A `tone` is a name in palette.py.
+// Small parts that match those of templates/macros.html. A `tone` is a name in palette.py.
 import { type ComponentChildren, h } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import type { Markdown } from "./model";
+import { type Element, STATUSES } from "./model";
 import { messageOf } from "./wording";
 
-const STATUSES: Record<string, [sign: string, tone: string]> = {
-  completed: ["✓", "green"],
-  ok: ["✓", "green"],
-  approved: ["✓", "green"],
-  running: ["●", "blue"],
-  queued: ["○", "grey"],
-  "not started": ["○", "grey"],
-  paused: ["‖", "amber"],
-  pending: ["‖", "amber"],
-  interrupted: ["■", "amber"],
-  unknown: ["?", "amber"],
-  "error value": ["⚠", "amber"],
-};
 const CHUNK = 20_000;
 
 export function Status({ name }: { name: string }) {
@@ -34,10 +21,12 @@ export function Heading(props: { title: string; aside?: string; children?: Compo
   );
 }
 
-export function Notice(props: { tone: string; title?: string; children?: ComponentChildren }) {
+export function Notice(props: { tone: string; title?: string; sign?: string; children?: ComponentChildren }) {
   return (
     <div class={`ptc-notice ptc-${props.tone}`}>
-      {props.title && <b class="ptc-ink">{`${props.tone === "red" ? "✕" : "⚠"} ${props.title} `}</b>}
+      {props.title && (
+        <b class="ptc-ink">{`${props.sign ?? (props.tone === "red" ? "✕" : "⚠")} ${props.title} `}</b>
+      )}
       {props.children}
     </div>
   );
@@ -53,7 +42,7 @@ export function Meter(props: { label: string; share: number; figure: string; ton
   );
 }
 
-/** This shows plain text in which only `backticks` mean something. */
+/** Show plain text in which only `backticks` mean something. */
 export function Sentence({ text }: { text: string }) {
   const parts = text.split("`");
   return (
@@ -61,7 +50,7 @@ export function Sentence({ text }: { text: string }) {
   );
 }
 
-export function markdown(node: Markdown): ComponentChildren {
+export function markdown(node: string | Element): ComponentChildren {
   if (typeof node === "string") return node;
   const away = node.tag === "a" ? { target: "_blank", rel: "noopener noreferrer" } : {};
   return h(node.tag, { ...node.attributes, ...away }, ...node.children.map(markdown));
@@ -116,7 +105,7 @@ export function CopyButton(props: { text: () => string; label: string }) {
   );
 }
 
-/** This gives the answer to a request, which is made again whenever `key` changes. */
+/** Return the answer to a request, which is made again whenever `key` changes. */
 export function useAnswer<T>(request: () => Promise<T> | null, key: string): { value?: T; problem?: string } {
   const [state, setState] = useState<{ key?: string; value?: T; problem?: string }>({});
   useEffect(() => {

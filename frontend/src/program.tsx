@@ -16,13 +16,13 @@ interface ProgramProps {
   onCalls: (line: number, badge: Badge) => void;
 }
 
-/** These are what a line shows besides its code. */
+/** What a line shows besides its code. */
 interface Notes {
   beside: ComponentChildren[];
   below: ComponentChildren[];
 }
 
-/** This gives the run that a program's annotations come from, which is its latest replay if it has one. */
+/** Return the run that a program's annotations come from, which is its latest replay if it has one. */
 export function subjectOf(store: Store, workspace: Workspace, index: number) {
   const replay = workspace.replays[index];
   const run: Run = replay?.run ?? store.run;
@@ -33,7 +33,7 @@ export function subjectOf(store: Store, workspace: Workspace, index: number) {
   return { replay, step, error, findings, variables: run.variables?.[position] ?? [] };
 }
 
-/** This shows a program with what each line called, held and got wrong. */
+/** Show a program with what each line called, held and got wrong. */
 export function ProgramPane({ store, workspace, index, editor, onCalls }: ProgramProps) {
   const { replay, step, error, findings, variables } = subjectOf(store, workspace, index);
   const [opened, setOpened] = useState<string>();
@@ -123,11 +123,11 @@ export function ProgramPane({ store, workspace, index, editor, onCalls }: Progra
 interface LinesProps {
   listing: Listing;
   notesOf?: (line: Line) => Notes;
-  /** This is the line that the reader last asked to see. */
+  /** The line that the reader last asked to see. */
   target?: { line: number };
 }
 
-/** This is the listing of a program that cannot be edited. */
+/** The listing of a program that cannot be edited. */
 export function Lines({ listing, notesOf, target }: LinesProps) {
   const box = useRef<HTMLDivElement>(null);
   useEffect(() => {
@@ -167,7 +167,7 @@ interface EditableProps extends LinesProps {
   module: EditorModule;
   tools: Tool[];
   code: string;
-  /** This is the code that `listing` describes. */
+  /** The code that `listing` describes. */
   annotated: string;
   notesOf: (line: Line) => Notes;
   onChange: (code: string) => void;

@@ -1,7 +1,8 @@
-import type { Ask, Call, Run } from "./model";
+import type { Call, Run } from "./model";
+import type { Ask } from "./requests";
 
 export interface Row extends Call {
-  /** This is the position of the call's step in the run. */
+  /** The position of the call's step in the run. */
   step: number;
 }
 
@@ -40,7 +41,7 @@ export class Store {
     this.changed();
   }
 
-  /** This locks the calls at once, since a busy kernel may not answer for a long time. */
+  /** Lock the calls at once, since a busy kernel may not answer for a long time. */
   async decide(ids: string[], approved: boolean): Promise<void> {
     const open = ids.filter((id) => !this.sent.has(id));
     if (!open.length) return;

@@ -1,24 +1,25 @@
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import type { Json } from "./model";
 import {
   contentOf,
   describeFate,
   isHolder,
   MOST_MATCHES,
+  offsetsOf,
   preview,
   search,
   type TreeNode,
   visibleNodes,
 } from "./nodes";
 import { CopyButton, LongText, useUniqueId } from "./parts";
+import type { Json } from "./requests";
 import { count, figure } from "./wording";
 
 interface TreeProps {
   label: string;
   json: string;
   fates?: Json;
-  /** These are further buttons for the toolbar. */
+  /** Further buttons for the toolbar. */
   children?: ComponentChildren;
 }
 
@@ -30,7 +31,8 @@ export function Tree({ label, json, fates = null, children }: TreeProps) {
   const [position, setPosition] = useState(0);
   const [chosen, setChosen] = useState<string>();
   const matches = useMemo(() => search(root, query), [root, query]);
-  const target = matches[position];
+  const match = matches[position];
+  const target = match?.id;
   const nodes = useMemo(
     () => visibleNodes(root, fates, toggled, target ?? "-"),
     [root, fates, toggled, target],
@@ -41,7 +43,8 @@ export function Tree({ label, json, fates = null, children }: TreeProps) {
 
   useLayoutEffect(() => {
     const row = box.current?.querySelector("[aria-selected=true]");
-    const mark = chosen === undefined ? row?.querySelector("mark") : null;
+    const mark =
+      chosen === undefined ? [...(row?.querySelectorAll("mark") ?? [])].at(match?.at === -1 ? 0 : -1) : null;
     let [frames, pending] = [0, 0];
     // scrollIntoView would scroll the notebook too. A long text has its true height only once it is in sight.
     const scroll = () => {
@@ -54,7 +57,7 @@ export function Tree({ label, json, fates = null, children }: TreeProps) {
     };
     scroll();
     return () => cancelAnimationFrame(pending);
-  }, [current.id, query]);
+  }, [current.id, query, position]);
 
   const goToMatch = (next: number) => {
     setPosition(next);
@@ -132,7 +135,7 @@ export function Tree({ label, json, fates = null, children }: TreeProps) {
             style={{ paddingLeft: `${4 + 14 * node.depth}px` }}
             onClick={() => getSelection()?.isCollapsed !== false && toggle(node)}
           >
-            <NodeText node={node} query={query} />
+            <NodeText node={node} query={query} at={node.id === target ? match?.at : undefined} />
           </div>
         ))}
       </div>
@@ -140,7 +143,8 @@ export function Tree({ label, json, fates = null, children }: TreeProps) {
   );
 }
 
-function NodeText({ node, query }: { node: TreeNode; query: string }) {
+/** `at` is the offset of the current match, if it is in this node. */
+function NodeText({ node, query, at }: { node: TreeNode; query: string; at?: number }) {
   const { value, open, range } = node;
   const fate = describeFate(node.fate);
   const isText = typeof value === "string";
@@ -156,7 +160,11 @@ function NodeText({ node, query }: { node: TreeNode; query: string }) {
         {node.label && !range && ": "}
         {isText && open && <span class="ptc-muted">{count(value.length, "character")}</span>}
         <span class={isText && open ? "ptc-long" : tone}>
-          <Marked text={isText && open ? value : closed} query={isHolder(value) ? "" : query} />
+          <Marked
+            text={isText && open ? value : closed}
+            query={isHolder(value) ? "" : query}
+            from={at === undefined || at < 0 ? 0 : at}
+          />
         </span>
       </span>
       {fate && <span class={`ptc-fate ptc-${fate[1]}`}>{fate[0]}</span>}
@@ -164,10 +172,11 @@ function NodeText({ node, query }: { node: TreeNode; query: string }) {
   );
 }
 
-/** This marks the first place at which `text` holds `query`. */
-function Marked({ text, query }: { text: string; query: string }) {
-  const at = query ? text.toLowerCase().indexOf(query.toLowerCase()) : -1;
-  if (at < 0) return <LongText text={text} />;
+/** Mark the first place, at or after `from`, at which `text` holds `query`. */
+function Marked({ text, query, from = 0 }: { text: string; query: string; from?: number }) {
+  const [offset] = query ? offsetsOf(text.slice(from), query, 1) : [];
+  if (offset === undefined) return <LongText text={text} />;
+  const at = from + offset;
   return (
     <>
       <LongText text={text.slice(0, at)} />

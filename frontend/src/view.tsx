@@ -2,16 +2,18 @@ import { useEffect, useLayoutEffect, useReducer, useRef, useState } from "preact
 import { Approvals } from "./approvals";
 import { CallPane } from "./call";
 import { Calls, NO_FILTER } from "./calls";
+import { Activities, Conversation, CutOff, Spoken } from "./conversation";
 import type { EditorModule } from "./editor";
-import type { Badge, Failure, Run } from "./model";
+import type { Badge, Fault, Run } from "./model";
 import { keepKeyFromNotebook } from "./notebook";
 import { OutputPane, ReplayBar } from "./output";
-import { Block, Heading, markdown, Notice, Sentence, Status } from "./parts";
+import { Heading, markdown, Notice, Sentence, Status } from "./parts";
 import { Lines, ProgramPane, subjectOf } from "./program";
 import type { Store } from "./store";
+import { figure } from "./wording";
 import { useWorkspace, type Workspace } from "./workspace";
 
-/** This is the whole explorer: a live run, a paused one, the inspector, or the one-file page. */
+/** The whole explorer: a live run, a paused one, the inspector, or the one-file page. */
 export function View({ store, editor }: { store: Store; editor?: Promise<EditorModule> }) {
   const [, redraw] = useReducer<number, void>((frames) => frames + 1, 0);
   useLayoutEffect(() => store.subscribe(() => redraw()), [store]);
@@ -32,6 +34,12 @@ export function View({ store, editor }: { store: Store; editor?: Promise<EditorM
     setFilter({ text: "", tool, state, place: { program: index, line } });
     requestAnimationFrame(focusCalls);
   };
+  const showCall = (number: number) => {
+    setFilter(NO_FILTER);
+    select(number);
+    requestAnimationFrame(focusCalls);
+  };
+  const showProgram = (index: number) => workspace.goTo(index, 1);
   const onKeyDown = (event: KeyboardEvent) => {
     if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || !run.editing) return;
     event.preventDefault();
@@ -50,12 +58,26 @@ export function View({ store, editor }: { store: Store; editor?: Promise<EditorM
       onKeyDownCapture={onKeyDown}
       onKeyDown={keepKeyFromNotebook}
     >
-      <Summary run={run} workspace={workspace} />
+      <Summary run={run} workspace={workspace} onCall={showCall} />
       {!store.connected && !run.deciding && (
-        <Notice tone="amber">The kernel that made this view is gone. Run its cell again.</Notice>
+        <Notice tone="amber">
+          <Sentence
+            text={`The kernel that made this view is gone. If the run was kept, ${
+              run.live
+                ? `define its tools again, and go on with ${run.hints.resume}`
+                : `open it again with ${run.hints.inspect}`
+            }.`}
+          />
+        </Notice>
       )}
       <Approvals store={store} />
-      {run.activities.length > 0 && <Activities run={run} />}
+      {run.conversation.length > 0 && (
+        <Conversation store={store} onCall={showCall} onProgram={showProgram} />
+      )}
+      {run.activities.length > 0 && (
+        <Heading title="Searches and hosted tools" aside="from the conversation" />
+      )}
+      <Activities listed={run.activities} />
       {(program || run.editing) && (
         <>
           <Heading title="Program" aside={program?.aside}>
@@ -112,7 +134,10 @@ export function View({ store, editor }: { store: Store; editor?: Promise<EditorM
       )}
       {run.draft && (
         <>
-          <Heading title="Program" aside="being written" />
+          <Heading
+            title="Program"
+            aside={run.live ? "being written" : "cut off while it was being written"}
+          />
           <Lines listing={run.draft} />
         </>
       )}
@@ -121,10 +146,18 @@ export function View({ store, editor }: { store: Store; editor?: Promise<EditorM
   );
 }
 
-function Summary({ run, workspace }: { run: Run; workspace: Workspace }) {
+function Summary({
+  run,
+  workspace,
+  onCall,
+}: {
+  run: Run;
+  workspace: Workspace;
+  onCall: (number: number) => void;
+}) {
   const several = workspace.programs.length > 1;
   /** A fault that has a line gives its message there, and only leads to it from here. */
-  const notice = (fault: Failure, tone: string, index: number | null | undefined) => {
+  const notice = (fault: Fault, tone: string, index: number | null | undefined) => {
     const { line } = fault;
     const program = typeof index === "number" ? workspace.programs[index] : undefined;
     const isPlaced = program?.lines.some(({ number }) => number === line);
@@ -144,53 +177,67 @@ function Summary({ run, workspace }: { run: Run; workspace: Workspace }) {
       </Notice>
     );
   };
+  const { trouble } = run;
+  const isLeading = run.conversation.length > 0 || trouble?.writes;
+  const wentWrong = (
+    <>
+      {run.error && notice(run.error, "red", workspace.programs.find((program) => program.ended_run)?.index)}
+      {trouble && (
+        <Notice tone={trouble.tone} title={trouble.title}>
+          {trouble.calls.map(({ number, label, why }) => (
+            <div key={number} class="ptc-trouble">
+              <button
+                type="button"
+                class="ptc-link"
+                onClick={() => onCall(number)}
+              >{`Call ${number}`}</button>{" "}
+              <span class="ptc-mono">{label}</span> {why}
+            </div>
+          ))}
+          {trouble.left_out > 0 && <span class="ptc-muted">{`… and ${figure(trouble.left_out)} more`}</span>}
+        </Notice>
+      )}
+      {run.stopped && (
+        <Notice tone="amber" title="Stopped." sign="■">
+          <Sentence text={run.stopped} />
+        </Notice>
+      )}
+      {run.silence && (
+        <Notice tone="amber" title="No reply.">
+          {run.silence}
+        </Notice>
+      )}
+    </>
+  );
   return (
     <>
       <div class="ptc-header">
-        <Status name={run.status} />
+        <Status name={run.outcome} />
         <b>{run.runtime}</b>
         <span class="ptc-muted">{run.model}</span>
         <span class="ptc-muted ptc-mono ptc-grow" title="The id of this run">
           {run.id}
         </span>
-        <span class="ptc-muted">{run.totals.join(" · ")}</span>
+        <span class="ptc-muted">{[...run.totals, run.took].filter(Boolean).join(" · ")}</span>
       </div>
-      {run.prompt.map(({ role, text }, n) => (
-        <div key={n} class="ptc-prompt" tabIndex={text.length > 200 || text.includes("\n") ? 0 : undefined}>
-          {role && <b>{`${role}: `}</b>}
-          {text}
-        </div>
-      ))}
-      {run.answer.length > 0 && (
-        <div class="ptc-answer">
-          {run.answer.map(markdown)}
-          {run.cut_off && <span class="ptc-pill ptc-amber">cut off here: not a whole answer</span>}
-        </div>
+      {isLeading && wentWrong}
+      {!run.conversation.length && (
+        <>
+          {run.prompt && <Spoken text={run.prompt} />}
+          {run.answer.length > 0 && (
+            <div class="ptc-answer">
+              {run.answer.map(markdown)}
+              {run.cut_off && <CutOff />}
+            </div>
+          )}
+        </>
       )}
-      {run.error && notice(run.error, "red", workspace.programs.find((program) => program.ended_run)?.index)}
+      {!isLeading && wentWrong}
       {run.findings.map((finding) => notice(finding, "amber", finding.program))}
       {run.notes.map((note) => (
         <Notice key={note} tone="blue">
           <Sentence text={note} />
         </Notice>
-      ))}
-    </>
-  );
-}
-
-function Activities({ run }: { run: Run }) {
-  return (
-    <>
-      <Heading title="Searches and hosted tools" aside="from the conversation" />
-      {run.activities.map((done, n) => (
-        <details key={n} class={`ptc-activity ptc-${done.failed ? "red" : "blue"}`}>
-          <summary class="ptc-mono ptc-one-line">
-            <b class="ptc-ink">{done.name}</b> <span class="ptc-muted">{done.given.slice(0, 60)}</span>
-            {done.result && ` → ${done.result.slice(0, 120)}`}
-          </summary>
-          {done.given && <Block text={done.given} />}
-          <Block text={done.result || "The result is not in the response."} />
-        </details>
       ))}
     </>
   );

@@ -1,4 +1,4 @@
-// These spell figures as ptc_notebook/views/wording.py does.
+// Spell figures as ptc_notebook/views/wording.py does.
 
 const commas = new Intl.NumberFormat("en");
 

@@ -1,5 +1,6 @@
 import { useCallback, useRef, useState } from "preact/hooks";
-import type { Edit, Replay } from "./model";
+import type { Replay } from "./model";
+import type { Edit } from "./requests";
 import type { Row, Store } from "./store";
 import { messageOf } from "./wording";
 
@@ -9,6 +10,10 @@ export interface Replayed extends Replay {
 }
 
 export type Workspace = ReturnType<typeof useWorkspace>;
+
+function isSame(a: Edit["results"], b: Edit["results"]): boolean {
+  return Object.keys({ ...a, ...b }).every((number) => a[Number(number)] === b[Number(number)]);
+}
 
 /** The workspace holds the reader's edits and replays, which outlast any change of program or filter. */
 export function useWorkspace(store: Store) {
@@ -38,10 +43,10 @@ export function useWorkspace(store: Store) {
     setProblem(undefined);
     try {
       // The output comes first, since the findings and the variables take a second replay.
-      take(await store.ask("replay", sent).finally(() => setReplaying(false)));
+      take(await store.ask("replay", sent).finally(() => serial === serials.current && setReplaying(false)));
       if (serial === serials.current) take(await store.ask("check", { program }));
     } catch (error) {
-      setProblem(messageOf(error));
+      if (serial === serials.current) setProblem(messageOf(error));
     }
   }
 
@@ -60,6 +65,8 @@ export function useWorkspace(store: Store) {
     [store, replays],
   );
 
+  const shown = replays[program]?.edit;
+
   return {
     programs,
     program,
@@ -74,6 +81,9 @@ export function useWorkspace(store: Store) {
     setProblem,
     target,
     replay,
+    stop: () => void store.ask("stop", {}).catch((error) => setProblem(messageOf(error))),
+    /** The code or a result has been edited since the chosen program's replay. */
+    isReplayOld: shown !== undefined && (shown.code !== edit.code || !isSame(shown.results, results)),
     placeOf,
     isFrom,
     isEdited: edit.code !== recorded(program) || Object.keys(results).length > 0,
@@ -96,6 +106,8 @@ export function useWorkspace(store: Store) {
     },
     undo() {
       serials.current += 1;
+      if (isReplaying) store.ask("stop", {}).catch(console.debug);
+      setReplaying(false);
       setCode((all) => ({ ...all, [program]: recorded(program) }));
       setResults({});
       setReplays((all) => ({ ...all, [program]: undefined }));

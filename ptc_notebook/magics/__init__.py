@@ -12,6 +12,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from ptc_notebook.magics.analysing import AnalysisMagics
 from ptc_notebook.magics.comparing import CompareMagics
+from ptc_notebook.magics.completing import complete_tools
 from ptc_notebook.magics.exporting import ExportMagics
 from ptc_notebook.magics.history import HistoryMagics
 from ptc_notebook.magics.mcp_servers import McpMagics
@@ -40,6 +41,7 @@ def register(shell: InteractiveShell) -> None:
         for table in group.magics.values():
             table.update({name: _speaking_magics(magic) for name, magic in table.items()})
         shell.register_magics(group)
+    complete_tools(bench)
 
 
 def _speaking_magics(magic: Callable[..., object]) -> Callable[..., object]:

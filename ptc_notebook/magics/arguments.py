@@ -1,4 +1,4 @@
-"""This module parses the line of a magic, and holds the flags that several magics share."""
+"""Parse the line of a magic, and hold the flags that several magics share."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _CALL_OR_INDEX = re.compile(r"(?:--[-\w]+=)?[^\W\d][\w.]*[(\[]")
 
 
 def parse(magic: Any, line: str) -> argparse.Namespace:
-    """A bad line raises ConfigError, since IPython only prints a UsageError and a notebook test passes."""
+    """Parse a line, or raise ConfigError. IPython would only print a UsageError, and a test would pass."""
     parser = magic.parser
     parser.allow_abbrev = False  # Or a flag added later would change what a saved notebook means.
     try:
@@ -29,12 +29,14 @@ def parse(magic: Any, line: str) -> argparse.Namespace:
         flags = parser._option_string_actions
         given = [word.partition("=")[0] for word in line.split() if word.startswith("-")]
         near = "".join(did_you_mean(flag, flags) for flag in given if flag not in flags)
-        raise ConfigError(f"{parser.prog}: {error}.{near} `%{parser.prog}?` shows the options.") from None
+        raise ConfigError(
+            f"{parser.prog}: {error}.{near} `%{parser.prog}?` shows the options.", code="bad-magic-line"
+        ) from None
     return options
 
 
 def _words(line: str) -> Iterator[str]:
-    """This splits a line at spaces, up to a comment. Quotes stay on, and so do a Windows path's backslashes.
+    """Split a line at spaces, up to a comment. Quotes stay on, and so do a Windows path's backslashes.
 
     IPython's own splitter cuts `--expect="desk lamp"` and `report.run(1, "local")` in two.
     """
@@ -50,7 +52,7 @@ def _words(line: str) -> Iterator[str]:
 
 
 def _end_of_expression(line: str) -> int:
-    """A call or an index ends at the first space outside its brackets. This gives 0 for anything else."""
+    """Return where a call or an index ends, at the first space outside its brackets, or else 0."""
     depth = 0
     for piece in re.finditer(rf"{_QUOTED}|.", line + " ") if _CALL_OR_INDEX.match(line) else ():
         depth += (piece[0] in ("(", "[", "{")) - (piece[0] in (")", "]", "}"))
@@ -60,7 +62,7 @@ def _end_of_expression(line: str) -> int:
 
 
 def unquoted(word: str) -> str:
-    """A word keeps its quotes until it is known to be text, and not a Python expression."""
+    """Take the quotes off a word, once it is known to be text and not a Python expression."""
     return word[1:-1] if len(word) > 1 and word[0] == word[-1] and word[0] in "'\"" else word
 
 
@@ -71,7 +73,7 @@ def variable(word: str) -> str:
 
 
 def names(words: list[str]) -> list[str]:
-    """`a,b`, `a, b` and `a b` are all two names."""
+    """Split words into names: `a,b`, `a, b` and `a b` are all two."""
     return [name for word in words for name in unquoted(word).replace(",", " ").split()]
 
 

@@ -1,7 +1,8 @@
-"""These magics start a run: `%%ptc_run`, `%%ptc_js` and `%ptc_edit`."""
+"""The magics that start a run: `%%ptc_run`, `%%ptc_js` and `%ptc_edit`."""
 
 from __future__ import annotations
 
+import argparse
 import re
 from typing import Any
 
@@ -9,6 +10,7 @@ from IPython.core.magic import cell_magic, line_magic, magics_class, no_var_expa
 from IPython.core.magic_arguments import argument, magic_arguments
 
 import ptc_notebook as ptc
+from ptc_notebook.api.options import FLAGS
 from ptc_notebook.magics.arguments import names, output_flag, parse, tools_flag, unquoted
 from ptc_notebook.magics.settings import ROUTES
 from ptc_notebook.magics.showing import run_in_cell
@@ -26,6 +28,16 @@ _program_flag = argument(
 )
 
 
+def _option_flags(magic: Any) -> Any:
+    """Add a flag for each option of a run that declares one."""
+    for name, flag in reversed(FLAGS.items()):
+        takes: dict[str, Any] = {"metavar": flag.metavar, "nargs": "+" if flag.takes == "names" else None}
+        if flag.takes == "switch":
+            takes = {"action": "store_true", "default": None}
+        magic = argument(f"--{name.replace('_', '-')}", help=flag.help, **takes)(magic)
+    return magic
+
+
 @magics_class
 class RunMagics(BenchMagics):
     @magic_arguments()
@@ -33,28 +45,14 @@ class RunMagics(BenchMagics):
     @argument("--route", choices=ROUTES, help="Where the program runs. By default, PTC.route.")
     @argument("--model", help="A model's name, or a variable that holds a model. By default, PTC.model.")
     @tools_flag
-    @argument("--instructions", metavar="VAR", help="A variable that holds the system instructions.")
-    @argument(
-        "--tool-choice",
-        type=unquoted,
-        metavar="CHOICE",
-        help="auto, required, none, a tool's name, or programmatic_tool_calling to force a program.",
-    )
     @argument("--after", nargs="?", const="", metavar="RUN", help="Continue that run's conversation.")
-    @argument(
-        "--cassette", type=unquoted, metavar="FILE", help="Record the model once, and play it afterwards."
-    )
-    @argument(
-        "--output-type", metavar="TYPE", help="A pydantic model, dataclass or TypedDict for the answer."
-    )
-    @argument("--review", action="store_true", help="Tell the model of the mistakes found in its program.")
-    @argument("--budget", type=unquoted, metavar="MOST", help="US dollars, or tokens as 500000tokens.")
+    @_option_flags
     @keep_flag
     @argument("--vars", action="store_true", help="Fill each {{name}} from the notebook's variables.")
     @no_var_expand
     @cell_magic
     def ptc_run(self, line: str, cell: str) -> None:
-        """This magic sends the cell to a model, which answers by writing a program that calls your tools.
+        """Send the cell to a model, which answers by writing a program that calls your tools.
 
         The prompt is sent as typed. A run that fails or pauses is still shown and bound.
 
@@ -69,33 +67,31 @@ class RunMagics(BenchMagics):
         bench, flags = self.bench, parse(self.ptc_run, line)
         prompt = bench.typed("ptc_run", cell)[0].lstrip("\r\n")
         if not prompt.strip():
-            raise ConfigError("The prompt is empty. Write it on the lines below %%ptc_run.")
+            raise ConfigError(
+                "The prompt is empty. Write it on the lines below %%ptc_run.", code="empty-prompt"
+            )
         if flags.vars:
             prompt = _PLACEHOLDER.sub(lambda match: str(bench.value(match[1], "--vars")), prompt)
         after = None if flags.after is None else bench.run(flags.after)
 
-        def inherits(setting: str) -> bool:
-            """A conversation keeps its model and route, unless `%config` has changed them since."""
-            return after is not None and bench.settings.set_at.get(setting, 0) < after.record.setup.created
+        def inherited(setting: str, default: Any) -> Any:
+            """Keep the model or route of a version or a conversation, unless `%config` has changed it since."""
+            is_newer = after is None or bench.settings.set_at.get(setting, 0) >= after.record.setup.created
+            return default if is_newer and not flags.version else None
 
-        options: dict[str, Any] = {
-            "model": None if not flags.model and inherits("model") else bench.model(flags.model),
-            "route": flags.route or (None if inherits("route") else bench.settings.route),
+        options = self._options(flags) | {
+            "model": bench.model(flags.model) if flags.model else inherited("model", bench.model()),
+            "route": flags.route or inherited("route", bench.settings.route),
             "tools": bench.tools(flags.tools) or None,
-            "instructions": self._instructions(flags.instructions),
-            "tool_choice": flags.tool_choice,
             "after": after,
-            "cassette": flags.cassette,
-            "limits": bench.settings.limits,
-            "output_type": flags.output_type and bench.value(flags.output_type, "--output-type"),
-            "review": flags.review,
-            "budget": flags.budget,
+            "limits": None if flags.version else bench.settings.limits,
             "keep": bench.keeps(flags, after),
         }
-        if options["model"] is None and after is None and not flags.cassette:
+        if options["model"] is None and not (after or flags.cassette or flags.version):
             raise ConfigError(
                 'No model is set. Run `%config PTC.model = "gpt-5.6"`, or pass --model. With no key, '
-                "a ptc.ScriptedModel plays turns that you write, and %%ptc_js runs a program with no model."
+                "a ptc.ScriptedModel plays turns that you write, and %%ptc_js runs a program with no model.",
+                code="no-model",
             )
 
         def start(on_event: Any) -> ptc.Run:
@@ -105,15 +101,17 @@ class RunMagics(BenchMagics):
 
         run_in_cell(bench, start, flags.output)
 
-    def _instructions(self, expression: str | None) -> str | None:
-        if expression is None:
-            return None
-        text = self.bench.value(expression, "--instructions")
-        if not isinstance(text, str):
-            raise ConfigError(
-                f"--instructions needs a string, and {expression} holds a {type(text).__name__}."
-            )
-        return text
+    def _options(self, flags: argparse.Namespace) -> dict[str, Any]:
+        """Read the flags of `_option_flags` that were given."""
+
+        def read(name: str, word: Any) -> Any:
+            if name == "version" and unquoted(word).endswith(".json"):
+                return ptc.load(unquoted(word))
+            if FLAGS[name].takes == "variable":
+                return self.bench.value(word, f"--{name.replace('_', '-')}")
+            return names(word) if FLAGS[name].takes == "names" else word is True or unquoted(word)
+
+        return {name: read(name, word) for name in FLAGS if (word := getattr(flags, name)) is not None}
 
     @magic_arguments()
     @output_flag
@@ -134,7 +132,7 @@ class RunMagics(BenchMagics):
     @no_var_expand
     @cell_magic
     def ptc_js(self, line: str, cell: str) -> None:
-        """This magic runs the cell as a program in local V8, with no model.
+        """Run the cell as a program in local V8, with no model.
 
         `tools.name(args)` returns a promise, and `text(value)` emits output.
 
@@ -150,9 +148,14 @@ class RunMagics(BenchMagics):
         bench, flags = self.bench, parse(self.ptc_js, line)
         code, tools = bench.typed("ptc_js", cell)[0], bench.tools(flags.tools)
         if flags.replay is None and (flags.live or flags.program is not None):
-            raise ConfigError("--live and --program belong to a replay. Add --replay RUN, or leave them out.")
+            raise ConfigError(
+                "--live and --program belong to a replay. Add --replay RUN, or leave them out.",
+                code="flags-conflict",
+            )
         if flags.replay is not None and flags.inputs:
-            raise ConfigError("A replay has the inputs of its run. Leave out --inputs, or --replay.")
+            raise ConfigError(
+                "A replay has the inputs of its run. Leave out --inputs, or --replay.", code="flags-conflict"
+            )
         inputs = (
             {name: bench.value(name, "--inputs") for name in names(flags.inputs)} if flags.inputs else None
         )
@@ -194,16 +197,24 @@ class RunMagics(BenchMagics):
             %ptc_edit first --program 1
         """
         from ptc_notebook.views.cells import replay_cell
+        from ptc_notebook.views.hints import about_run
 
         flags = parse(self.ptc_edit, line)
         run = self.bench.run(flags.run)
         index = _program_index(run, flags.program)
         if not run.programs:
-            raise ConfigError("That run has no program to edit: the model answered without one.")
-        self.bench.shell.set_next_input(replay_cell(run, run.programs[index].code, index, {}, flags.run))
+            raise ConfigError(
+                "That run has no program to edit: the model answered without one.", code="no-program"
+            )
+        self.bench.shell.set_next_input(
+            replay_cell(run, about_run(run), run.programs[index].code, index, {}, flags.run)
+        )
 
 
 def _program_index(run: ptc.Run, number: int | None) -> int:
     if number is not None and not 1 <= number <= len(run.programs):
-        raise ConfigError(f"--program counts from 1, and that run has {count(len(run.programs), 'program')}.")
+        raise ConfigError(
+            f"--program counts from 1, and that run has {count(len(run.programs), 'program')}.",
+            code="no-program",
+        )
     return -1 if number is None else number - 1

@@ -1,4 +1,4 @@
-"""`%config PTC` sets these defaults."""
+"""The defaults that `%config PTC` sets."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ ROUTES = ("local", "hosted", "direct")
 
 
 class PTC(Configurable):
-    """These are the defaults for the magics of ptc_notebook."""
+    """The defaults for the magics of ptc_notebook."""
 
     model = AnyTrait(
         None, allow_none=True, help='A model\'s name, such as "gpt-5.6", or a model object.'
@@ -33,7 +33,7 @@ class PTC(Configurable):
         """When `%config` last set each default, in seconds since the epoch."""
 
     def update_config(self, config: Config) -> None:
-        """`%config` calls this. Traitlets would deep-copy each value, which fails on a model's client."""
+        """Take what `%config` set. Traitlets would deep-copy each value, which fails on a model's client."""
         known = self.class_trait_names(config=True)
         for name, value in config.get("PTC", {}).items():
             if name not in known:

@@ -1,4 +1,4 @@
-"""A cell shows its run live while it goes on, and then static, or with buttons if it paused."""
+"""Show a cell's run live while it goes on, and then static, or with buttons if it paused."""
 
 from __future__ import annotations
 
@@ -15,11 +15,14 @@ from ptc_notebook.record.errors import ConfigError, RunError
 from ptc_notebook.record.text import count, shorten
 
 if TYPE_CHECKING:
+    from ptc_notebook.views.explorer import Explorer
     from ptc_notebook.views.live import LiveView
 
 Start = Callable[[Any], "ptc.Run"]
-"""This starts a run, given what to pass as its `on_event`."""
-_UNDER_WAY = "<p>The run is under way, or this notebook was saved before it ended.</p>"
+"""A function that starts a run, given what to pass as its `on_event`."""
+_UNDER_WAY = (
+    "<p>The run is starting. If this stays, <code>%ptc_history</code> lists the runs that were kept.</p>"
+)
 
 
 def run_in_cell(bench: Workbench, start: Start, variable: str | None) -> None:
@@ -32,38 +35,46 @@ def run_in_cell(bench: Workbench, start: Start, variable: str | None) -> None:
 
 
 def show_in_cell(bench: Workbench, run: ptc.Run, variable: str | None, needs: dict[str, Any]) -> None:
-    """This binds a run and shows it. Unless it completed, the cell then ends in an error, so Run All stops.
+    """Bind a run and show it. Unless it completed, end the cell in an error, so that Run All stops.
 
     `needs` holds the tools and the model that a loaded run is to resume with.
     """
-    from ptc_notebook.views import naming
-
     bench.keep(run, variable)
     if run.status == "paused" and _has_widgets(bench):
         bench.keep_paused(PausedCell(bench, run, variable, needs))
     else:
         display(_view_of(bench, run))
+    # Notebook tests compare an error's message, and not the line that is shown. So only that line has the id.
     if run.status == "paused":
-        waiting = count(len(run.pending), "call")
-        # Notebook tests compare this text, so it names no id. A replay never becomes the latest run.
-        name = variable or (naming.name_of(run) if run.record.setup.mode == "replay" else None)
-        fix = " ".join(filter(None, ["run %ptc_resume", name, "--approve"]))
-        buttons = "Click Approve or Reject above, or" if _has_widgets(bench) else "To approve,"
-        advice = f"{buttons} {fix}"
-        if any(call.reason == "unknown" for call in run.pending):
-            advice = (
-                "A write may already have happened, so look in your own system first. If it did, skip it: "
-                f"{fix.removesuffix('--approve')}--reject. Approving runs it again."
-            )
-        raise RunError(f"The run is paused, with {waiting} waiting for a decision. {advice}", run)
+        word = variable or (
+            run.id if run.record.setup.mode == "replay" else ""
+        )  # It is never the latest run.
+        error = RunError(_why_paused(bench, run, word), run, code="run-paused")
+        raise _shown_as(error, f"RunError: {_why_paused(bench, run, run.id)}", run)
     if run.status == "interrupted":
         # Front ends know an interrupt by this name, so it is no subclass.
         interrupt = KeyboardInterrupt("The run was interrupted. What it had done is shown above.")
-        raise _shown_as(interrupt, f"KeyboardInterrupt: {interrupt}", run)
+        advice = f" To go on, run %ptc_resume {run.id}" if run.record.resumable else ""
+        raise _shown_as(interrupt, f"KeyboardInterrupt: {interrupt}{advice}", run)
     if run.error:
         failed, said = f"The run failed ({run.error.kind})", str(run.error).partition("\n")[0]
-        error = RunError(f"{failed}: {shorten(said, 400)}", run)
+        error = RunError(f"{failed}: {shorten(said, 400)}", run, code="run-failed")
         raise _shown_as(error, f"RunError: {failed}, as shown above.", run) if _has_widgets(bench) else error
+
+
+def _why_paused(bench: Workbench, run: ptc.Run, word: str) -> str:
+    from ptc_notebook.views.approvals import is_doubtful
+
+    resume = f"run %ptc_resume {word}".rstrip()
+    advice = (
+        f"{'Click Approve or Reject above, or' if _has_widgets(bench) else 'To approve,'} {resume} --approve"
+    )
+    if number := next((n for n, call in enumerate(run.record.calls, 1) if is_doubtful(call)), None):
+        advice = (
+            f"Call {number} may already have happened, so look in your own system first. If it did, skip it: "
+            f"{resume} --reject {number}. If not, {resume} --approve {number}"
+        )
+    return f"The run is paused, with {count(len(run.pending), 'call')} waiting for a decision. {advice}"
 
 
 def _shown_as(error: BaseException, line: str, run: ptc.Run) -> BaseException:
@@ -80,7 +91,7 @@ def _view_of(bench: Workbench, run: ptc.Run) -> object:
 
 
 def inspector_of(bench: Workbench, run: ptc.Run) -> object:
-    """A terminal has no widgets, so there it is the run itself."""
+    """Return the run's inspector, or in a terminal the run itself."""
     return bench.keep_inspector(run.inspect()) if _has_widgets(bench) else run
 
 
@@ -98,16 +109,20 @@ def _display_each(bundles: list[dict[str, object]]) -> list[DisplayHandle]:
     return [display(bundle, raw=True, display_id=True) for bundle in bundles]
 
 
+def _updater(stand_in: DisplayHandle, explorer: Explorer) -> Callable[[str], None]:
+    return lambda html: stand_in.update(explorer.outputs({"text/html": html})[0], raw=True)
+
+
 @contextlib.contextmanager
 def live_in_cell(bench: Workbench) -> Iterator[LiveView]:
-    """The live view is gone at the end of the block, and whatever else the cell has shown stays."""
+    """Show a live view during the block. Whatever else the cell has shown stays."""
     from ptc_notebook.views.explorer import Explorer
     from ptc_notebook.views.live import LiveView
 
     with contextlib.closing(Explorer(None)) as explorer:
         places = _display_each(explorer.outputs({"text/html": _UNDER_WAY}))
         try:
-            with _noticing_output(bench), LiveView(explorer) as live:
+            with _noticing_output(bench), LiveView(explorer, _updater(places[0], explorer)) as live:
                 yield live
         finally:
             # An output cannot be removed alone, only emptied. nbval would not see the run if it went there.
@@ -120,11 +135,11 @@ def live_in_cell(bench: Workbench) -> Iterator[LiveView]:
 
 @contextlib.contextmanager
 def _noticing_output(bench: Workbench) -> Iterator[None]:
-    """This notes any warning, log line or display that reaches the cell during the block."""
+    """Note any warning, log line or display that reaches the cell during the block."""
 
     def noticed(method: Callable[..., object]) -> Callable[..., object]:
         def call(*given: object, **named: object) -> object:
-            bench.has_other_output = True
+            bench.has_other_output |= not named.get("update")
             return method(*given, **named)
 
         return call
@@ -142,7 +157,7 @@ def _noticing_output(bench: Workbench) -> Iterator[None]:
 
 
 class PausedCell:
-    """A paused cell shows its run with buttons, and follows the run wherever it is resumed."""
+    """A cell that shows its paused run with buttons, and follows the run wherever it is resumed."""
 
     def __init__(self, bench: Workbench, run: ptc.Run, variable: str | None, needs: dict[str, Any]) -> None:
         from ptc_notebook.views.inspector import Inspector
@@ -154,6 +169,7 @@ class PausedCell:
         self._stand_in = _display_each(self._inspector.widget.outputs(run._repr_mimebundle_()))[0]
 
     def _decide(self, decisions: dict[str, bool]) -> None:
+        from ptc_notebook.views.hints import in_magic
         from ptc_notebook.views.live import LiveView
 
         paused, pending = self._run, {call.id for call in self._run.pending}
@@ -161,7 +177,8 @@ class PausedCell:
         if not decisions or self not in self._bench.paused_cells:
             return
         try:
-            with LiveView(self._inspector.widget, deciding={"closed": None}) as live:
+            widget = self._inspector.widget
+            with in_magic(), LiveView(widget, _updater(self._stand_in, widget), deciding=True) as live:
                 run = _to_the_end(
                     lambda on_event: paused.resume(decisions, on_event=on_event, **self._needs), live
                 )
@@ -196,8 +213,8 @@ class PausedCell:
         self._inspector.show(self._run, closed)
 
     def end(self, message: str) -> None:
-        """This stops the buttons, and says why in `message`."""
-        from ptc_notebook.views.approvals import decisions_view
+        """Stop the buttons, and say why in `message`."""
+        from ptc_notebook.views.run_view import decisions_view
 
         self._bench.paused_cells.remove(self)
         # A page that was reloaded takes no new outputs, so the widget stays open to show how the run ended.
@@ -210,10 +227,13 @@ class PausedCell:
 
     @contextlib.contextmanager
     def _in_own_cell(self) -> Iterator[None]:
-        """An output goes to the cell whose request is its parent."""
+        """Send the block's outputs to this cell, by making its request their parent."""
+        from ptc_notebook.views.hints import in_magic
+
         current = self._shell.get_parent()
         self._shell.set_parent(self._request)
         try:
-            yield
+            with in_magic():
+                yield
         finally:
             self._shell.set_parent(current)

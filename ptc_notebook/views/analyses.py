@@ -1,4 +1,4 @@
-"""These classes add a text and an HTML form to findings, evidence, rehearsals, checks and diffs."""
+"""Text and HTML forms of findings, evidence, rehearsals, checks and diffs."""
 
 from __future__ import annotations
 
@@ -23,8 +23,7 @@ from ptc_notebook.views.wording import FINDING_TITLES, size
 _MOST_ROWS = 200
 _MOST_LINES = 60
 _MOST_LISTED = 20
-_CALL_LENGTH = 200
-"""A diff cuts calls to this length, or a few long results would hide the others."""
+_CALL_LENGTH = 200  # In a diff, a few long results would hide the others.
 _SKIPPED = {
     "time": "it would take too long here. `run.findings()` takes the time that it needs.",
     "limit": "it reached a limit, and would again.",
@@ -68,7 +67,7 @@ def _more(total: int, shown: int, noun: str) -> list[str]:
 
 
 class Findings(list[Finding]):
-    """This is a list of findings. `skipped` has a sentence on each program that was not checked."""
+    """A list of findings. `skipped` has a sentence on each program that was not checked."""
 
     def __init__(self, analyses: Sequence[ProgramAnalysis] = (), direct: Iterable[Finding] = ()) -> None:
         super().__init__(finding for analysis in analyses for finding in analysis.findings)
@@ -105,7 +104,7 @@ class EvidenceView(Evidence):
     _VERB = "the model saw"
 
     def _remarks(self) -> list[tuple[str, str]]:
-        """Each remark is a colour and a sentence, and the worst comes first."""
+        """List a colour and a sentence for each remark, worst first."""
         fates = sorted(self.required.items(), key=lambda pair: pair[1] == "reached")
         remarks = [
             (
@@ -192,7 +191,7 @@ def _fault(scenario: Scenario) -> str:
 
 class CheckView(Check):
     def _notes(self) -> list[tuple[str, str, str]]:
-        """Each note is a colour, a title and a sentence. No problem is left out."""
+        """List a colour, a title and a sentence for each note. No problem is left out."""
         notes = [("red", "Problem.", sentence) for sentence in self.problems]
         for tone, title, sentences in (
             ("blue", "Changed.", self.changed),
@@ -214,7 +213,7 @@ class CheckView(Check):
 
 
 def learned_view(before: Sequence[ToolSpec], after: Sequence[ToolSpec]) -> View:
-    """This shows the declaration of each tool that learned a shape, as it was and as it is."""
+    """Show the declaration of each tool that learned a shape, as it was and as it is."""
     pairs = [(old, new) for old, new in zip(before, after, strict=True) if old != new]
     sections = {
         old.full_name: [
@@ -277,7 +276,7 @@ class DiffView(Diff):
 
 
 def diff_view(diff: Diff, *names: str) -> View:
-    """`names` are what the reader calls the two runs."""
+    """Show a diff. `names` are what the reader calls the two runs."""
     shown = DiffView(diff.changes, diff.same)
 
     def draw(scale: float) -> str:
@@ -295,7 +294,7 @@ def diff_view(diff: Diff, *names: str) -> View:
 
 
 def _clipped(lines: list[str], length: int) -> list[str]:
-    """Where a long line replaces another, both are shown round the place at which they part."""
+    """Shorten lines. Where a long one replaces another, show both round the place at which they part."""
     shown = [shorten(line, length) for line in lines]
     for n in range(1, len(lines)):
         old, new = lines[n - 1], lines[n]

@@ -1,4 +1,4 @@
-"""This module reads the built front end, and puts it in a page that needs no kernel and no network."""
+"""Read the built front end, and put it in a page that needs no kernel and no network."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def as_json(value: Any) -> str:
 
 
 def explorer_page(title: str, data: Any) -> str:
-    """The page's policy lets the bundle alone run, and `data` holds no `<` that could end its element."""
+    """Return a page whose policy lets only the bundle run, and whose data holds no `<` to end its element."""
     code = read("explorer.js")
     script = {
         "code": Markup(code),

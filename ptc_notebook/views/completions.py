@@ -1,4 +1,4 @@
-"""The editor completes the names of tools, their parameters, and the fields of their recorded results."""
+"""List what the editor completes: tools, their parameters, and the fields of their recorded results."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ptc_notebook.record.setup import Schema, identifier
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import shorten
 from ptc_notebook.tools.schemas import forms, mapping_at
-from ptc_notebook.views.waterfall import Json
+from ptc_notebook.views import model
 
 # A sample is enough to learn the names, and keeps a large run quick to open.
 _CALLS = 20
@@ -21,7 +21,7 @@ _VALUES = 2000
 _LARGE_BYTES = 100_000
 
 
-def completions(record: Record) -> list[Json]:
+def completions(record: Record) -> list[model.Tool]:
     results: dict[str, list[Call]] = defaultdict(list)
     for call in record.calls:
         if call.status == "ok":
@@ -37,7 +37,7 @@ def completions(record: Record) -> list[Json]:
     ]
 
 
-def _parameters(schema: Schema) -> list[Json]:
+def _parameters(schema: Schema) -> list[model.Parameter]:
     declared = {
         n: part for form in forms(schema, schema) for n, part in mapping_at(form, "properties").items()
     }
@@ -53,14 +53,15 @@ def _parameters(schema: Schema) -> list[Json]:
     ]
 
 
-def _fields(calls: list[Call]) -> list[tuple[str, ...]]:
+def _fields(calls: list[Call]) -> list[list[str]]:
     small = (call for call in calls[1:] if len(call.result_json or b"") < _LARGE_BYTES)
     sample = [*calls[:1], *islice(small, _CALLS)]
-    return list(dict.fromkeys(path for call in sample for path in islice(_paths(call.result), _VALUES)))
+    paths = dict.fromkeys(path for call in sample for path in islice(_paths(call.result), _VALUES))
+    return list(map(list, paths))
 
 
 def _paths(result: Any) -> Iterator[tuple[str, ...]]:
-    """The outer keys come first, so that a large inner value cannot crowd them out."""
+    """Yield the outer keys first, so that a large inner value cannot crowd them out."""
     waiting: list[tuple[tuple[str, ...], Any]] = [((), result)]
     for path, value in waiting:
         if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""Source code and Markdown are parsed into plain data, so that nothing which an author wrote is markup."""
+"""Parse source code and Markdown into plain data, so that nothing which an author wrote is markup."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from markupsafe import Markup, escape
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Token, _TokenType
 
+from ptc_notebook.views.model import Element
 from ptc_notebook.views.palette import colour, ink
 
 Tokens = list[tuple[str | None, str]]
-"""These are the pieces of one line, each a colour and a text."""
-Node = str | dict[str, Any]
-"""A node of Markdown is a text, or has a `tag`, `attributes` and `children`."""
+"""The pieces of one line, each a colour and a text."""
+Node = str | Element
 
 _TOKEN_COLOURS: tuple[tuple[Any, str], ...] = (
     (Token.Comment, "grey"),
@@ -42,7 +42,7 @@ _STYLES = {
 
 @lru_cache(maxsize=32)  # A live view paints the same program many times.
 def tokens(code: str, language: str = "javascript") -> list[Tokens]:
-    """This splits each line of `code` into coloured pieces."""
+    """Split each line of `code` into coloured pieces."""
     lines: list[Tokens] = [[]]
     found = get_lexer_by_name(language).get_tokens_unprocessed(code + "\n")
     for name, stretch in groupby(found, key=lambda token: _colour_of(token[1])):
@@ -86,14 +86,16 @@ def _nodes(parent: SyntaxTreeNode) -> list[Node]:
         else:
             tag = "pre" if node.type in ("fence", "code_block") else node.tag
             style = ";".join(str(part) for part in (_STYLES.get(tag), node.attrs.get("style")) if part)
-            attributes = {**node.attrs, "style": style} if style else node.attrs
-            children = _nodes(node) if node.is_nested else [node.content] if node.content else []
+            attributes = {name: str(value) for name, value in node.attrs.items()} | (
+                {"style": style} if style else {}
+            )
+            children: list[Node] = _nodes(node) if node.is_nested else [node.content] if node.content else []
             found.append({"tag": tag, "attributes": attributes, "children": children})
     return found
 
 
 def markdown(source: str | Iterable[Node]) -> Markup:
-    """This draws Markdown, given as text or as the nodes of `markdown_tree`."""
+    """Draw Markdown, given as text or as the nodes of `markdown_tree`."""
     return Markup().join(map(_element, markdown_tree(source) if isinstance(source, str) else source))
 
 
@@ -106,10 +108,10 @@ def _element(node: Node) -> Markup:
 
 
 def code_spans(text: str) -> Markup:
-    """This draws plain text in which only `backticks` mean something."""
+    """Draw plain text in which only `backticks` mean something."""
     parts = text.split("`")
     if len(parts) % 2 == 0:
         return escape(text)
     style = "font-family:Menlo,Consolas,monospace;font-size:12px;padding:0;background-color:rgba(0,0,0,0)"
-    code = Markup(f'<code style="{style}">{{}}</code>')
+    code = Markup(f'<code style="{style};user-select:all">{{}}</code>')
     return Markup().join(code.format(part) if position % 2 else part for position, part in enumerate(parts))

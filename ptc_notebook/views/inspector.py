@@ -1,57 +1,64 @@
-"""The inspector puts a finished or paused run in the explorer, and answers the explorer's requests."""
+"""Put a finished or paused run in the explorer, and answer the explorer's requests."""
 
 from __future__ import annotations
 
+import contextvars
 import dataclasses
 import json
 import re
+import threading
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.text import shorten
-from ptc_notebook.views import bundle, naming
+from ptc_notebook.tools.threads import stop_request
+from ptc_notebook.views import bundle, model
 from ptc_notebook.views.cells import replay_cell
 from ptc_notebook.views.completions import completions
+from ptc_notebook.views.hints import Hints, about_run
 from ptc_notebook.views.subject import Analysed, Inspectable
 from ptc_notebook.views.view_model import WHOLE, run_model
-from ptc_notebook.views.waterfall import Json, longest_value
+from ptc_notebook.views.waterfall import longest_value
 
-_SENT_CHARACTERS = 4_000_000
-"""The calls share this many. The explorer asks for any value that did not fit."""
+_SENT_CHARACTERS = 4_000_000  # The calls share these. The explorer asks for any value that did not fit.
 _MOST_DIFFERING_LINES = 400
 
 
 Handle = TypeVar("Handle", bound=Inspectable)
 
 
-def analysed_model(analyses: Analysed, **options: Any) -> Json:
-    """This gives the view model with the findings, and with what each program's variables held."""
+def analysed_model(analyses: Analysed, **options: Any) -> model.Run:
+    """Build the view model with the findings, and with what each program's variables held."""
     record, findings = analyses.checked()
-    variables = [[held._asdict() for held in analyses.variables(n)] for n in range(len(record.programs))]
-    return run_model(record, findings, findings.skipped, **options) | {"variables": variables}
+    run = run_model(record, findings, findings.skipped, **options)
+    run["variables"] = [
+        [{"name": held.name, "line": held.line, "summary": held.summary} for held in analyses.variables(n)]
+        for n in range(len(record.programs))
+    ]
+    return run
 
 
 def interactive_page(title: str, analyses: Analysed) -> str:
-    """The page holds every value, and the answer to each request that a view which cannot edit makes."""
+    """Return a page with every value, and the answer to each request that a view which cannot edit makes."""
     record, _ = analyses.checked(in_full=True)
-    model = analysed_model(analyses)
+    run = analysed_model(analyses)
     answers = {f"fates {n}": analyses.fates(call.id) for n, call in enumerate(record.calls, 1)}
-    for program, variables in enumerate(model["variables"]):
+    for program, variables in enumerate(run["variables"]):
         for name in (variable["name"] for variable in variables):
             answers[f"variable {program} {name}"] = (analyses.value(program, name) or b"null").decode()
     texts = {key: bundle.as_json(answer) for key, answer in answers.items()}
-    return bundle.explorer_page(title, {"run": model, "answers": texts})
+    return bundle.explorer_page(title, {"run": run, "answers": texts})
 
 
 class Inspector(Generic[Handle]):
-    """An inspector is a widget in which to look through a run, edit it, and replay it.
+    """A widget in which to look through a run, edit it, and replay it.
 
     Args:
         run: The run to inspect.
         editable: Whether it offers the editor and replays.
-        decide: This gives pending calls their buttons, and is called with `{call.id: approved}`.
+        decide: A function that gives pending calls their buttons. It is called with `{call.id: approved}`.
 
     Attributes:
         replayed: The run that the latest replay made, or None.
@@ -65,8 +72,10 @@ class Inspector(Generic[Handle]):
 
         self.replayed: Handle | None = None
         self._run, self._editable, self._deciding = run, editable, decide is not None
+        self._in_magic = Hints().in_magic  # A click comes when the magic has long returned.
+        # Each program's latest replay, with the numbers of the calls whose results were edited.
         self._replays: dict[int, tuple[Handle, list[int]]] = {}
-        """Each program's latest replay is here, with the numbers of the calls whose results were edited."""
+        self._stop = threading.Event()
         handlers: dict[str, Callable[..., Any]] = {
             "values": self._values,
             "result": lambda number: self._run.record.calls[number - 1].result_json,
@@ -74,18 +83,20 @@ class Inspector(Generic[Handle]):
             "variable": self._variable,
             "search": self._search,
             "replay": self._replay,
+            "stop": lambda: self._stop.set(),
             "check": self._check,
             "cell": self._cell,
         }
         self.widget = Explorer(self._model(None), handlers | ({"decide": decide} if decide else {}))
 
     def show(self, run: Handle, closed: str | None = None) -> None:
-        """This shows the run that a pause led to. `closed` says why the buttons no longer apply."""
+        """Show the run that a pause led to. `closed` says why the buttons no longer apply."""
         self._run = run
         self.widget.draw(self._model(closed))
 
     def close(self) -> None:
-        """This frees the widget, and with it the run. The static view takes its place."""
+        """Free the widget, and with it the run. The static view takes its place."""
+        self._stop.set()
         self.widget.close()
 
     def __repr__(self) -> str:
@@ -101,20 +112,23 @@ class Inspector(Generic[Handle]):
         display(*self.widget.outputs(self._run._repr_mimebundle_()), raw=True)
 
     def _display_(self) -> object:
-        """marimo calls this."""
+        """Give marimo the widget."""
         return self.widget
 
-    def _model(self, closed: str | None) -> Json:
+    def _model(self, closed: str | None) -> model.Run:
         record = self._run.record
         self._length = min(max(_SENT_CHARACTERS // (len(record.calls) or 1), 200), 50_000)
+        self._hints = dataclasses.replace(about_run(self._run), in_magic=self._in_magic)
         limits = dataclasses.replace(WHOLE, value_characters=self._length)
-        model = analysed_model(self._run._analyses, limits=limits, name=naming.name_of_run(self._run))
-        model["notes"] += filter(None, [self._run._notice])
+        run = analysed_model(self._run._analyses, limits=limits, hints=self._hints)
+        run["notes"] += filter(None, [self._run._notice])
         if self._editable:
-            model["editing"] = {"code": [p.code for p in record.programs], "tools": completions(record)}
-        return model | ({"deciding": {"closed": closed}} if self._deciding else {})
+            run["editing"] = {"code": [p.code for p in record.programs], "tools": completions(record)}
+        if self._deciding:
+            run["deciding"] = {"closed": closed}
+        return run
 
-    def _values(self, number: int) -> Json:
+    def _values(self, number: int) -> dict[str, str]:
         call = self._run.record.calls[number - 1]
         return {"arguments": call.arguments_json.decode(), "printed": call.printed, "detail": call.detail}
 
@@ -126,11 +140,14 @@ class Inspector(Generic[Handle]):
     def _variable(self, program: int, name: str, replayed: bool) -> bytes:
         run, index = (self._replays[program][0], 0) if replayed else (self._run, program)
         if (value := run._analyses.value(index, name)) is None:
-            raise ConfigError(f"{name} could not be read: the program reached a limit when it was replayed.")
+            raise ConfigError(
+                f"{name} could not be read: the program reached a limit when it was replayed.",
+                code="variable-unreadable",
+            )
         return value
 
     def _search(self, patterns: list[str]) -> list[list[int]]:
-        """This gives, for each pattern, the calls that fit it among those which were not sent whole."""
+        """List, for each pattern, the calls that fit it among those which were not sent whole."""
         expressions = [re.compile(pattern, re.IGNORECASE) for pattern in patterns]
         found: list[list[int]] = [[] for _ in patterns]
         for number, call in enumerate(self._run.record.calls, 1):
@@ -141,37 +158,42 @@ class Inspector(Generic[Handle]):
         return found
 
     def _edited(self, results: Mapping[str, str]) -> dict[int, Any]:
-        """This parses each edited result, and gives it by the index of its call."""
+        """Parse each edited result, and return it by the index of its call."""
         values = {}
         for number, text in results.items():
             try:
                 values[int(number) - 1] = json.loads(text)
             except ValueError as error:
-                raise ConfigError(f"The edited result of call {number} is not JSON. {error}.") from None
+                raise ConfigError(
+                    f"The edited result of call {number} is not JSON. {error}.", code="edit-not-json"
+                ) from None
         return values
 
-    def _replay(self, program: int, code: str, results: Mapping[str, str]) -> Json:
+    def _replay(self, program: int, code: str, results: Mapping[str, str]) -> model.Replay:
         record, edited = self._run.record, self._edited(results)
         overrides = {record.calls[index].id: value for index, value in edited.items()}
+        self._stop.set()  # A new replay takes the place of one that is still going on.
+        self._stop = threading.Event()
+        context, index = contextvars.copy_context(), program if record.programs else -1
+        context.run(stop_request.set, self._stop)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The override of")  # The view names each unused edit itself.
-            index = program if record.programs else -1
-            self.replayed = self._run.replay(code, program=index, overrides=overrides)
+            self.replayed = context.run(self._run.replay, code, program=index, overrides=overrides)
         self._replays[program] = self.replayed, [position + 1 for position in edited]
         return self._outcome(program, run_model(self.replayed.record, choose=lambda _: []))
 
-    def _check(self, program: int) -> Json:
+    def _check(self, program: int) -> model.Replay:
         return self._outcome(
             program, analysed_model(self._replays[program][0]._analyses, choose=lambda _: [])
         )
 
-    def _outcome(self, program: int, model: Json) -> Json:
+    def _outcome(self, program: int, run: model.Run) -> model.Replay:
         replayed, edited = self._replays[program]
         made, numbered = replayed.record.calls_by_id, enumerate(self._run.record.calls, 1)
         lines = {number: made[call.id].line for number, call in numbered if call.id in made}
         changes = self._run.diff(replayed).changes
         return {
-            "run": model,
+            "run": run,
             "changes": {
                 part: _shortened(changes[part]) for part in ("status", "output", "calls") if part in changes
             },
@@ -180,7 +202,7 @@ class Inspector(Generic[Handle]):
         }
 
     def _cell(self, program: int, code: str, results: Mapping[str, str]) -> str:
-        return replay_cell(self._run, code, program, self._edited(results))
+        return replay_cell(self._run, self._hints, code, program, self._edited(results))
 
 
 def _shortened(lines: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""This module renders the templates, which share `templates/macros.html` and the palette.
+"""Render the templates, which share `templates/macros.html` and the palette.
 
 All styles are inline, and JupyterLab's sanitiser keeps them, so a view holds its shape in a notebook that is
 not trusted. Only coloured text turns plain there.
@@ -6,7 +6,7 @@ not trusted. Only coloured text turns plain there.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -18,12 +18,12 @@ from ptc_notebook.record.text import count, shorten, valid_unicode
 from ptc_notebook.views import highlight, palette, wording
 
 MAX_BYTES = 400_000
-"""This leaves room, within 500 kB, for the text beside a view and for the escapes of a notebook's JSON."""
+"""It leaves room, within 500 kB, for the text beside a view and for the escapes of a notebook's JSON."""
 
 
 @dataclass(frozen=True, repr=False)
 class View:
-    """A view displays as HTML in a notebook, and as text in a terminal."""
+    """What displays as HTML in a notebook, and as text in a terminal."""
 
     text: str
     html: str
@@ -60,12 +60,12 @@ def _environment(package: str) -> Environment:
 
 
 def render(template: str, package: str = "ptc_notebook.views", /, **context: Any) -> str:
-    """This renders a template of `package`, which may use the shared templates too."""
+    """Render a template of `package`, which may use the shared templates too."""
     return valid_unicode(_environment(package).get_template(template).render(context))
 
 
 def fit(draw: Callable[[float], str], most_bytes: int = MAX_BYTES) -> str:
-    """This gives `draw(scale)` at the largest scale, from 1 down, that stays within `most_bytes`.
+    """Return `draw(scale)` at the largest scale, from 1 down, that stays within `most_bytes`.
 
     Escaping and highlighting can multiply a text's size by thirty, so only a rendering can tell.
     """
@@ -75,6 +75,17 @@ def fit(draw: Callable[[float], str], most_bytes: int = MAX_BYTES) -> str:
     return html
 
 
+def widget_outputs(static: Mapping[str, str], widget_id: str) -> list[dict[str, object]]:
+    """Return the bundles of a static view and a widget below it, which is hidden while it cannot work."""
+    html = render("stand_in.html", key=widget_id, html=static["text/html"])
+    # ipywidgets 7 has no `_repr_mimebundle_`, and notebook tests would compare the text in that of 8.
+    widget = {"version_major": 2, "version_minor": 0, "model_id": widget_id}
+    return [
+        {**static, "text/html": html},
+        {"application/vnd.jupyter.widget-view+json": widget, "text/html": ""},
+    ]
+
+
 def page(title: str, *views: str) -> str:
-    """This joins rendered views in one self-contained page, which is light or dark as the system is."""
+    """Join rendered views in one self-contained page, which is light or dark as the system is."""
     return render("page.html", title=title, views=[Markup(view) for view in views], script=None)

@@ -33,6 +33,10 @@ STATUSES = {
     "error": ("✕", "red"),
     "rejected": ("✕", "red"),
     "approved": ("✓", "green"),
+    "approved, failed": ("✕", "red"),
+    "approved, cut off": ("?", "amber"),
+    "approved, not started": ("○", "grey"),
+    "completed, but a write went wrong": ("⚠", "red"),
     "not started": ("○", "grey"),
     "error value": ("⚠", "amber"),
 }
@@ -40,12 +44,12 @@ STATUSES = {
 
 
 def colour(name: str, alpha: float = 1) -> str:
-    """This gives the CSS colour of a background, a border or a bar."""
+    """Return the CSS colour of a background, a border or a bar."""
     return f"rgb({PALETTE[name]})" if alpha == 1 else f"rgba({PALETTE[name]},{alpha})"
 
 
 def ink(name: str) -> str:
-    """This gives the CSS colour of text, which is darker in a light theme and lighter in a dark one.
+    """Return the CSS colour of text, which is darker in a light theme and lighter in a dark one.
 
     No fixed colour has a contrast of 4.5 on both. The sanitiser drops this one, and plain text is left.
     """

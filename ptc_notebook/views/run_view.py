@@ -1,4 +1,4 @@
-"""The static view draws a run as HTML that needs no script and no kernel."""
+"""Draw a run as static HTML, which needs no script and no kernel."""
 
 from __future__ import annotations
 
@@ -6,10 +6,14 @@ from collections.abc import Sequence
 
 from ptc_notebook.record.state import Record
 from ptc_notebook.views import wording
+from ptc_notebook.views.approvals import approvals
 from ptc_notebook.views.hints import Hints
-from ptc_notebook.views.markup import MAX_BYTES, fit, render
+from ptc_notebook.views.markup import MAX_BYTES, View, fit, render
+from ptc_notebook.views.text import printable
+from ptc_notebook.views.trouble import worst_first
 from ptc_notebook.views.view_model import WHOLE, ViewLimits, run_model
-from ptc_notebook.views.waterfall import failures_first
+
+_MOST_DECISIONS = 100
 
 
 def run_html(
@@ -18,18 +22,35 @@ def run_html(
     notes: Sequence[str] = (),
     *,
     hints: Hints | None = None,
-    name: str | None = None,
+    name: str | Hints | None = None,
     most_bytes: int | None = MAX_BYTES,
 ) -> str:
-    """This draws a run, within `most_bytes` however large the run is. With None, nothing is left out.
+    """Draw a run or a conversation within `most_bytes`, however large it is. With None, draw all of it.
 
     `run_model` describes the other arguments.
     """
+    hints = hints or (name if isinstance(name, Hints) else None)
 
     def draw(limits: ViewLimits) -> str:
-        model = run_model(
-            record, findings, notes, limits=limits, name=name, hints=hints, choose=failures_first
-        )
-        return render("run.html", run=model, limits=limits)
+        run = run_model(record, findings, notes, limits=limits, hints=hints, choose=worst_first)
+        return render("run.html", run=run, limits=limits)
 
     return fit(lambda scale: draw(ViewLimits().scaled(scale)), most_bytes) if most_bytes else draw(WHOLE)
+
+
+def glimpse_html(record: Record, hints: Hints, now: float) -> str:
+    """Draw what is known of a run that is under way, for a page that is reloaded or saved meanwhile."""
+    run = run_model(
+        record, limits=ViewLimits().scaled(0.05), hints=hints, choose=lambda _: [], now=now, plain=True
+    )
+    done = sum(call.finished for call in record.calls[:])
+    return render("glimpse.html", run=run, done=done)
+
+
+def decisions_view(record: Record, message: str) -> View:
+    """Show a run's decisions, followed by `message`, in a form that a notebook can save."""
+    decided = [c for c in approvals(record, 1, Hints()) if c["decision"] not in ("pending", "not started")]
+    shown = decided[:_MOST_DECISIONS]
+    html = render("decisions.html", decisions=shown, left_out=len(decided) - len(shown), message=message)
+    lines = [f"{call['decision'].capitalize()}: {call['label']}" for call in shown]
+    return View(printable("\n".join([*lines, message])), html)

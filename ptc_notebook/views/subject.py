@@ -1,4 +1,4 @@
-"""These protocols say what the views need of a `Run`, which is defined in a package above them."""
+"""What the views need of a `Run`, which is defined in a package above them."""
 
 from __future__ import annotations
 

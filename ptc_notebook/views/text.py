@@ -1,28 +1,36 @@
-"""This module tells of a run in short text.
+"""Draw the view model as short text.
 
 Notebook tests compare this text, so it holds no time and no id. The order in which calls are issued
-can depend on which finished first, so calls are sorted wherever they are listed.
+can depend on which finished first, so calls are sorted wherever they are listed, and have no numbers.
 """
 
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Iterator, Sequence
 
-from ptc_notebook.models.activity import activities
-from ptc_notebook.record.calls import Call, Program
-from ptc_notebook.record.errors import Failure
+from ptc_notebook.record.calls import Call
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import count, shorten, valid_unicode
-from ptc_notebook.views import outline, wording
+from ptc_notebook.views import model, wording
+from ptc_notebook.views.trouble import severity
+from ptc_notebook.views.view_model import ViewLimits, run_model
 
 # Enough to read a usual run in a terminal; the record has the rest.
-_STEPS = 4
-_CODE_LINES = 20
+_LIMITS = ViewLimits(
+    steps=4,
+    messages=20,
+    calls=sys.maxsize,
+    code_lines=20,
+    code_characters=sys.maxsize,
+    text_characters=sys.maxsize,
+    value_characters=sys.maxsize,
+    held_characters=1,
+)
 _LINE_LENGTH = 160
-_TOOLS = 10
-_LISTED = 3
+_MOST = 10
+_CALLS = 3
 _TEXT_LENGTH = 600
 _ANSWER_LENGTH = 2000
 
@@ -37,106 +45,124 @@ def printable(text: str) -> str:
 
 
 def account(record: Record, findings: Sequence[wording.Finding] = ()) -> str:
-    """This gives a run's programs, calls and output, in the same text whenever the run does the same."""
-    setup = record.setup
-    head = [record.status, wording.runtime_label(setup), wording.model_label(setup), *wording.totals(record)]
-    lines = [" · ".join(head), *wording.notes(record)]
-    if setup.prompt:
-        lines.append(_field("Prompt", setup.prompt.strip(), 300))
-    for finding in findings[:_TOOLS]:
-        place = f", line {finding.line}" if finding.line else ""
-        lines.append(_field(f"Finding ({finding.code}{place})", finding.message))
-    if len(findings) > _TOOLS:
-        lines.append(f"… {count(len(findings) - _TOOLS, 'more finding')}")
-    lines.extend(_activities(record))
-    left_out, steps = outline.last(outline.steps(record), _STEPS)
-    if left_out:
-        lines.append(f"… {count(left_out, 'earlier step')}")
-    for step in steps:
-        if isinstance(step, Program):
-            lines.extend(_program(record, step))
-        else:
-            returned = wording.returned_bytes(step)
-            title = wording.calls_title(step[0])
-            lines.append(f"{title}: {wording.size(returned)} returned" if returned else f"{title}:")
-            lines.extend(_calls(record, step))
-    if pending := record.pending:
-        lines.append("Waiting for a decision:")
-        lines.extend(_some(pending, lambda call: f"{call.label}  {wording.hold_reason(call)}", _TOOLS))
-    if record.error and not (record.programs and record.programs[-1].error == record.error):
-        lines.append(_failure(record.error))
-    if record.answer:
-        lines.append(_field("Answer", record.answer, _ANSWER_LENGTH))
-    return printable(_CELL_NUMBER.sub("Your cell, line", "\n".join(lines)))
+    """Tell of a run's programs, calls and output, in the same text whenever the run does the same."""
+    run = run_model(record, findings, limits=_LIMITS, choose=_worth_listing, plain=True)
+    return printable(_CELL_NUMBER.sub("Your cell, line", "\n".join(_run(run))))
 
 
-def _activities(record: Record) -> Iterator[str]:
-    left_out, listed = outline.last(activities(record), _TOOLS)
-    if left_out:
-        yield f"… {count(left_out, 'earlier item')} of searches and hosted tools"
-    for done in listed:
-        title = " ".join([shorten(done.name, 80), *shorten(done.given, _LINE_LENGTH).split()])
-        yield _field(title + (" failed" if done.failed else ""), done.result, 300)
+def _worth_listing(calls: list[Call]) -> list[Call]:
+    """Pick the worst failures, and then the first calls that printed. A call may come in both."""
+    failed = sorted((c for c in calls if c.failed), key=lambda c: (severity(c), c.tool, c.arguments_json))
+    printed = sorted((c for c in calls if c.printed), key=lambda c: (c.tool, c.arguments_json, c.status))
+    return failed[:_CALLS] + printed[:_CALLS]
 
 
-def _program(record: Record, program: Program) -> Iterator[str]:
-    number = f" {record.programs.index(program) + 1}" if len(record.programs) > 1 else ""
-    requests = f", {count(program.requests, 'request')}" if program.hosted else ""
-    yield f"Program{number}: {program.status}{requests}"
-    code = outline.code_lines(program.code)
-    marked = [program.error.line] if program.error and program.error.line else []
-    shown = outline.line_numbers(len(code), _CODE_LINES, marked)
-    for line in shown:
-        yield f"{'>' if line in marked else ' '}{line:3} | {shorten(code[line - 1], _LINE_LENGTH)}".rstrip()
-    if len(shown) < len(code):
-        yield f"  … {count(len(code) - len(shown), 'more line')}"
-    yield from _calls(record, program.calls)
-    if program.output:
-        yield _indent(_field("Output", program.output))
-    if program.images:
-        yield f"  {count(len(program.images), 'image')}"
-    if wording.returned_bytes(program.calls) and program.finished:
-        seen = wording.reached_model(record, program) and not program.error  # It saw the error too.
-        verb = "the model saw" if seen else "the program emitted"
-        returned, emitted = wording.returned_bytes(program.calls), wording.emitted_bytes(program)
-        yield f"  Tools returned {wording.size(returned)}; {verb} {wording.size(emitted)}."
-    if program.error:
-        yield _indent(_failure(program.error))
+def _run(run: model.Run) -> Iterator[str]:
+    yield " · ".join([run["outcome"], run["runtime"], run["model"], *run["totals"]])
+    yield from filter(None, [run["stopped"]])
+    if (trouble := run["trouble"]) and (trouble["writes"] or run["steps_left_out"]):  # Or its step has it.
+        yield trouble["title"]
+        yield from (
+            f"  {call['state']}: {call['label']}  {call['why']}".rstrip() for call in trouble["calls"]
+        )
+    yield from run["notes"]
+    if run["prompt"] and not run["conversation"]:
+        yield _field("Prompt", run["prompt"], 300)
+    for finding in run["findings"][:_MOST]:
+        place = f", line {finding['line']}" if finding["line"] else ""
+        yield _field(f"Finding ({finding['code']}{place})", finding["message"])
+    yield from _more(len(run["findings"]) - _MOST, "more finding")
+    yield from _more(len(run["activities"]) - _MOST, "earlier item", " of searches and hosted tools")
+    for done in run["activities"][-_MOST:]:
+        title = " ".join([shorten(done["name"], 80), *shorten(done["given"], _LINE_LENGTH).split()])
+        yield _field(title + (" failed" if done["failed"] else ""), done["result"], 300)
+    yield from _more(run["steps_left_out"], "earlier step")
+    for step in () if run["conversation"] else run["steps"]:
+        yield from _step(step, run)
+    yield from _conversation(run)
+    if pending := sorted((c["label"], c["reason"]) for c in run["approvals"] if c["decision"] == "pending"):
+        yield "Waiting for a decision:"
+        yield from _some([f"{label}  {reason}" for label, reason in pending[:_MOST]], len(pending))
+    if run["error"] and not any(step["program"] and step["program"]["ended_run"] for step in run["steps"]):
+        yield _failure(run["error"])
+    if run["answer_text"] and not run["conversation"]:
+        yield _field("Answer, cut off" if run["cut_off"] else "Answer", run["answer_text"], _ANSWER_LENGTH)
 
 
-def _calls(record: Record, calls: list[Call]) -> Iterator[str]:
-    by_site: dict[tuple[int, str], list[Call]] = defaultdict(list)
-    for call in calls:
-        by_site[call.line or 0, call.tool].append(call)
-    for (line, tool), group in sorted(by_site.items())[:_TOOLS]:
-        states = Counter(call.status for call in group if call.status != "ok")
-        parts = [count(len(group), "call"), *(f"{n:,} {state}" for state, n in sorted(states.items()))]
-        if skipped := wording.skipped_writes(record, group):
-            parts.append(f"{len(skipped):,} not run")
-        yield f"  {shorten(tool, 80)}{f' (line {line})' if line else ''}: {', '.join(parts)}"
-    if len(by_site) > _TOOLS:
-        yield f"  … calls from {count(len(by_site) - _TOOLS, 'more place')}"
-    yield from _some([call for call in calls if call.failed], _failed_call)
-    printed = [call for call in calls if call.printed]
-    yield from _some(printed, lambda call: _field(f"{call.label} printed", call.printed.rstrip(), 200))
+def _conversation(run: model.Run) -> Iterator[str]:
+    for position, message in enumerate(run["conversation"]):
+        speaker = "Answer" if message["is_answer"] else message["role"].capitalize()
+        speaker += " (earlier)" * message["earlier"] + ", cut off" * message["cut_off"]
+        yield _field(speaker, message["text"], _ANSWER_LENGTH if message["is_answer"] else 300)
+        yield from _more(0 if position else run["messages_left_out"], "more message")
+        for index in message["steps"]:
+            yield from map(_indent, _step(run["steps"][index], run))
 
 
-def _failed_call(call: Call) -> str:
-    said = [wording.clip(part, 300).rstrip() for part in (call.result_json, call.detail) if part]
-    if call.failure and call.detail in call.failure.message:
-        said = []  # The program's error, which follows, says it all.
-    return "\n  ".join([f"{call.status}: {call.label}", *(part.replace("\n", "\n  ") for part in said)])
+def _step(step: model.Step, run: model.Run) -> Iterator[str]:
+    program, returned = step["program"], wording.size(step["returned"])
+    if program is None:
+        yield f"{step['title']}: {returned} returned" if step["returned"] else f"{step['title']}:"
+        yield from _calls(step, run)
+        return
+    requests = "" if program["requests"] is None else f", {count(program['requests'], 'request')}"
+    yield f"{program['title'].partition(' of ')[0]}: {program['status']}{requests}"
+    for line in program["lines"]:
+        code = shorten("".join(text for _, text in line["tokens"]), _LINE_LENGTH)
+        yield f"{'>' if line['mark'] else ' '}{line['number']:3} | {code}".rstrip()
+    skipped = program["skipped_after"] + sum(line["skipped_before"] for line in program["lines"])
+    yield from map(_indent, _more(skipped, "more line"))
+    yield from _calls(step, run)
+    if output := program["output"]:
+        if emitted := output["text"] if output["emitted"] is None else output["emitted"]:
+            yield _indent(_field("Output", emitted))
+        if images := len(output["images"]) + output["images_left_out"]:
+            yield f"  {count(images, 'image')}"
+    if step["returned"] and program["finished"]:
+        verb = "the model saw" if output and output["was_seen"] else "the program emitted"
+        yield f"  Tools returned {returned}; {verb} {wording.size(output['emitted_bytes'] if output else 0)}."
+    if program["error"]:
+        yield _indent(_failure(program["error"]))
 
 
-def _some(calls: list[Call], describe: Callable[[Call], str], most: int = _LISTED) -> Iterator[str]:
-    in_order = sorted(calls, key=lambda call: (call.tool, call.arguments_json, call.status))
-    yield from (_indent(shorten(describe(call), 2 * _TEXT_LENGTH)) for call in in_order[:most])
-    if len(calls) > most:
-        yield f"  … and {len(calls) - most:,} more"
+def _calls(step: model.Step, run: model.Run) -> Iterator[str]:
+    for site in step["sites"][:_MOST]:
+        parts = [count(site["calls"], "call"), *(f"{n:,} {s}" for s, n in sorted(site["states"].items()))]
+        parts += [f"{site['not_run']:,} not run"] if site["not_run"] else []
+        place = f" (line {site['line']})" if site["line"] else ""
+        yield f"  {shorten(site['tool'], 80)}{place}: {', '.join(parts)}"
+    if len(step["sites"]) > _MOST:
+        yield f"  … calls from {count(len(step['sites']) - _MOST, 'more place')}"
+    error, failures = (
+        (step["program"] and step["program"]["error"]) or run["error"],
+        min(step["failed"], _CALLS),
+    )
+    told = error["message"] if error else None
+    yield from _some([_failed_call(call, told) for call in step["calls"][:failures]], step["failed"])
+    prints = [_field(f"{c['label']} printed", c["printed"].rstrip(), 200) for c in step["calls"][failures:]]
+    yield from _some(prints, step["printed"])
 
 
-def _failure(error: Failure) -> str:
-    return _field(f"Error ({error.kind})", str(error), _ANSWER_LENGTH)
+def _failed_call(call: model.Call, told: str | None) -> str:
+    said = [wording.clip(part, 300).rstrip() for part in (call["result"], call["detail"]) if part]
+    if call["result"] is None and told is not None and call["detail"] in told:
+        said = []  # The error, which follows, says it all.
+    return "\n  ".join([f"{call['state']}: {call['label']}", *(part.replace("\n", "\n  ") for part in said)])
+
+
+def _some(listed: list[str], total: int) -> Iterator[str]:
+    yield from (_indent(shorten(text, 2 * _TEXT_LENGTH)) for text in listed)
+    if total > len(listed):
+        yield f"  … and {total - len(listed):,} more"
+
+
+def _more(number: int, noun: str, rest: str = "") -> list[str]:
+    return [f"… {count(number, noun)}{rest}"] if number > 0 else []
+
+
+def _failure(error: model.Failure) -> str:
+    place = f"line {error['line']}: " if error["line"] else ""
+    return _field(f"Error ({error['kind']})", place + error["message"], _ANSWER_LENGTH)
 
 
 def _field(name: str, text: str, length: int = _TEXT_LENGTH) -> str:

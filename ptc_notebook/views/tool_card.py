@@ -1,4 +1,4 @@
-"""The tool card shows tools as the model will see them."""
+"""Show tools as the model will see them."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ from ptc_notebook.views.markup import View, fit, render
 from ptc_notebook.views.palette import TOOL_COLOURS
 from ptc_notebook.views.text import printable
 
-_MOST_IN_FULL = 12
-"""A card of more tools than this gives each a line."""
+_MOST_IN_FULL = 12  # A card of more tools gives each a line.
 _MOST_LINES = 1000
 _LARGE_PROMPT = 50_000
 _SOURCE_LENGTH = 6000
 _NEW_RUN = (
-    "One run never repeats a write unasked, but running a cell again is a new run, which may write again."
+    "One run never repeats a write unasked. Once it has ended, running a cell again is a new run, which may "
+    "write again."
 )
 _UNKNOWN_EFFECT = (
     "A tool of unknown effect is never reused or run by a check, and nothing stops a run from repeating it. "
@@ -45,7 +45,7 @@ class _Entry:
     traits: list[tuple[str, str]]
     """Each trait is a text and its colour."""
     declaration: str
-    """This is empty for a tool that no program can call."""
+    """Empty for a tool that no program can call."""
     definition: str
     local_bytes: int
     hosted_bytes: int
@@ -61,17 +61,17 @@ class _Entry:
 
 @dataclass(frozen=True, slots=True)
 class _Group:
-    """A group holds the tools of one source."""
+    """The tools of one source."""
 
     source: str
     entries: list[_Entry]
     traits: list[tuple[str, str]]
-    """Every tool of the group has these."""
+    """What every tool of the group has."""
     local_bytes: int
 
 
 def tool_card(tools: Sequence[Tool], removed: Sequence[str] = ()) -> View:
-    """The card gives each tool's source, callers, declaration, API definition and size in a request."""
+    """Show each tool's source, callers, declaration, API definition and size in a request."""
     entries = [_entry(tool, TOOL_COLOURS[n % len(TOOL_COLOURS)]) for n, tool in enumerate(tools)]
     groups = _groups(tools, entries) if len(tools) > _MOST_IN_FULL else []
     specs = [entry.spec for entry in entries]

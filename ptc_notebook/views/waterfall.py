@@ -1,34 +1,24 @@
-"""This part of the view model lists calls, and places them on a time line."""
+"""List a step's calls, count them by where they were made, and place them on a time line."""
 
 from __future__ import annotations
 
 import json
-from typing import Any
+from collections import Counter, defaultdict
 
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import count, shorten
-from ptc_notebook.views import wording
+from ptc_notebook.views import model, wording
 from ptc_notebook.views.palette import TOOL_COLOURS
 
-Json = dict[str, Any]
 _ARGUMENTS_LENGTH = 120
 _PARSED_BYTES = 1000
 _NOTABLE = {"error": "red", "rejected": "red", "unknown": "amber", "error value": "amber", "pending": "amber"}
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
-def tool_colours(record: Record) -> dict[str, str]:
-    return {tool.full_name: TOOL_COLOURS[n % len(TOOL_COLOURS)] for n, tool in enumerate(record.setup.tools)}
-
-
-def failures_first(calls: list[Call]) -> list[Call]:
-    """This puts the calls that need attention before the others, each in the order issued."""
-    return sorted(calls, key=lambda call: wording.state_of(call) not in _NOTABLE)
-
-
-def time_line(calls: list[Call], now: float) -> Json:
-    """This gives the `begin` and `length` of the time in which `calls` ran, and a `summary` of it."""
+def time_line(calls: list[Call], now: float) -> model.TimeLine:
+    """Return the time in which `calls` ran. One that is still running lasts until `now`."""
     # Floats and not pairs: a live view does this for every frame, and pairs would set off the collector.
     timed = [call for call in calls if call.started is not None and not call.played]
     starts = sorted([call.started or 0 for call in timed])
@@ -43,23 +33,25 @@ def time_line(calls: list[Call], now: float) -> Json:
 
 
 class Rows:
-    """This makes the row of each call of a record. A row holds up to `length` characters of each value."""
+    """A maker of rows for the calls of one record. A row holds up to `length` characters of each value."""
 
     def __init__(self, record: Record, length: int) -> None:
-        self._length = length
-        self._colours, self._writers = tool_colours(record), record.setup.writers
+        self._length, self._writers = length, record.setup.writers
+        self._colours = {
+            tool.full_name: TOOL_COLOURS[n % len(TOOL_COLOURS)] for n, tool in enumerate(record.setup.tools)
+        }
         self.numbers = {call.id: number for number, call in enumerate(record.calls[:], 1)}
 
-    def of(self, call: Call) -> Json:
+    def of(self, call: Call) -> model.Call:
         state, length, result = wording.state_of(call), self._length, call.result_json
         outcome = state
         if state == "ok":
-            skipped = call.played and call.tool in self._writers
-            outcome = "not run" if skipped else wording.size(len(result or b""))
+            outcome = "not run" if self._was_skipped(call) else wording.size(len(result or b""))
         return {
             "number": self.numbers[call.id],
             "tool": shorten(call.tool, 128),
             "brief": brief_arguments(call),
+            "label": call.label if call.failed or call.printed else "",
             "line": call.line,
             "state": state,
             "notable": state in _NOTABLE,
@@ -76,13 +68,34 @@ class Rows:
             "whole": longest_value(call) <= length,
         }
 
+    def sites(self, calls: list[Call]) -> list[model.Site]:
+        """Count `calls` by their line and their tool, in that order."""
+        groups: dict[tuple[int, str], list[Call]] = defaultdict(list)
+        for call in calls:
+            groups[call.line or 0, call.tool].append(call)
+        return [
+            {
+                "line": line or None,
+                "tool": shorten(tool, 128),
+                "colour": self._colours.get(tool, "grey"),
+                "calls": len(group),
+                "states": {s: n for s, n in Counter(map(wording.state_of, group)).items() if s != "ok"},
+                "not_run": sum(map(self._was_skipped, group)) if tool in self._writers else 0,
+            }
+            for (line, tool), group in sorted(groups.items())
+        ]
+
+    def _was_skipped(self, call: Call) -> bool:
+        """Say whether a write's result came from a record, so that nothing was written."""
+        return call.played and call.tool in self._writers
+
 
 def longest_value(call: Call) -> int:
     return max(map(len, (call.arguments_json, call.result_json or b"", call.printed, call.detail)))
 
 
 def brief_arguments(call: Call) -> str:
-    """This gives the arguments on one line, as `sku="dock" week=3`."""
+    """Write a call's arguments on one line, as `sku="dock" week=3`."""
     arguments = call.arguments if len(call.arguments_json) <= _PARSED_BYTES else None
     if isinstance(arguments, dict):
         text = " ".join(f"{name}={_compact(value)}" for name, value in arguments.items())
@@ -92,7 +105,7 @@ def brief_arguments(call: Call) -> str:
 
 
 def _most_at_once(starts: list[float], ends: list[float]) -> int:
-    """Both lists are in order. A call that starts as another ends does not overlap it."""
+    """Count the most calls that overlap. Both lists are in order, and calls that only touch do not."""
     most = 0
     for number, start in enumerate(starts):
         # `number + 1` have started, so more than `most` are running if this end is still to come.

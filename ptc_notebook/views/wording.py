@@ -1,18 +1,19 @@
-"""The text and the HTML of a run share these words and figures."""
+"""The words and figures of a run's views."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable
+from collections import Counter
 from typing import Protocol
 
 from ptc_notebook.engine.emulator import determinism_of
 from ptc_notebook.record.calls import Call, Program
-from ptc_notebook.record.items import is_function_output, is_reply, reply_text, text_of
-from ptc_notebook.record.setup import Setup
+from ptc_notebook.record.items import is_function_output, is_reply, text_of
+from ptc_notebook.record.setup import Setup, UserSpec
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import count, shorten
+from ptc_notebook.views.hints import Hints
 
 _FENCED_PROGRAM = re.compile(r"^ *```+ *(js|javascript)\b", re.MULTILINE | re.IGNORECASE)
 FINDING_TITLES = {
@@ -28,16 +29,11 @@ FINDING_TITLES = {
     "text-arithmetic": "Numbers were used as text.",
     "schema-mismatch": "A result does not fit its schema.",
 }
-_REASONS = {
-    "approval": "The tool asks for approval.",
-    "repeat": "It would repeat a write that was already made, or may have been.",
-    "unknown": "It was cut off while running, and may already have happened. Approve runs it again.",
-}
 _PARSED_BYTES = 20_000
 
 
 class Finding(Protocol):
-    """A finding is a fault in a program. Its `line` is in the one at its `program` index, or the last."""
+    """A fault in a program. Its `line` is in the one at its `program` index, or the last."""
 
     @property
     def code(self) -> str: ...
@@ -66,7 +62,7 @@ def dollars(cost: float) -> str:
 
 
 def clip(text: str | bytes, length: int) -> str:
-    """This gives the start of `text`, saying how much is left out. Only that much of it is decoded."""
+    """Return the start of `text`, and say how much is left out. Only that much of it is decoded."""
     start = text[:length]
     shown = start.decode(errors="ignore") if isinstance(start, bytes) else start
     if len(text) <= length:
@@ -92,15 +88,15 @@ def model_label(setup: Setup) -> str:
 
 
 def totals(record: Record) -> list[str]:
-    """This gives the turns, calls, tokens and cost, as far as they are known."""
-    usage, model = record.usage, record.setup.model
+    """List the turns, calls, tokens and cost, as far as they are known."""
+    usage, info = record.usage, record.setup.model
     parts = [count(usage.turns, "turn")] if usage.requests else []
     if usage.requests > usage.turns:
         parts.append(count(usage.requests, "request"))
     if usage.retries:
         parts.append(f"{usage.retries:,} retried")
     parts.append(count(len(record.calls), "call"))
-    if not (model and model.scripted):
+    if not (info and info.scripted):
         when = " when recorded" if record.setup.played else ""
         if usage.total_tokens is not None:
             parts.append(count(usage.total_tokens, "token") + when)
@@ -109,8 +105,8 @@ def totals(record: Record) -> list[str]:
     return parts
 
 
-def notes(record: Record) -> list[str]:
-    """A reader must know these to take the run for what it is. Backticks mark code."""
+def notes(record: Record, hints: Hints) -> list[str]:
+    """List what a reader must know to take the run for what it is. Backticks mark code."""
     setup, found = record.setup, []
     if setup.played:
         name = shorten(setup.cassette or "", 200)
@@ -119,45 +115,54 @@ def notes(record: Record) -> list[str]:
         found.append("Replayed against recorded results: no model and no tool ran.")
     if setup.mode == "import":
         found += _notes_on_import(record)
+    if record.setup.user:
+        found.append(_note_on_user(record, record.setup.user))
+    if record.stopped_by and record.status == "completed":
+        found.append(
+            f"The run ended when `{shorten(record.stopped_by.tool, 80)}` succeeded, as `stop_after` asks."
+        )
     if _wrote_program_as_text(record):
         found.append(
             "The answer holds a program, which was not run. If this model cannot call tools, "
             'use `ptc.OpenAIModel(..., programs="text")`.'
         )
     if record.status == "failed" and record.resumable:
-        found.append("`resume()` sends the request again, and runs no tool a second time.")
+        found.append(f"To try again from here, use {hints.resume()}. That runs no tool a second time.")
     return found
 
 
+def _note_on_user(record: Record, user: UserSpec) -> str:
+    if user.model is None:
+        return f"The user's later turns came from {'a function' if user.function else 'a script'}."
+    if user.model.scripted:
+        return "A scripted model played the user."
+    tokens = record.user_usage.total_tokens
+    used = f" Its {count(tokens, 'token')} are not in the totals." if tokens else ""
+    return f"{shorten(user.model.name, 80)} played the user.{used}"
+
+
 def _notes_on_import(record: Record) -> list[str]:
-    found, model = ["Imported from a log: nothing ran here."], record.setup.model
-    if any(map(determinism_of, record.items)) and not (model and model.scripted):
+    found, info = ["Imported from a log: nothing ran here."], record.setup.model
+    if any(map(determinism_of, record.items)) and not (info and info.scripted):
         found.append("Its programs ran in local V8, not on OpenAI's runtime.")
-    later = sum(item.get("role") == "user" for item in record.items[len(record.setup.history) + 1 :])
-    if later:
-        found.append(f"The log has {count(later, 'later prompt')} too. Any answer shown is to the last.")
     if record.status == "interrupted":
         found.append("The log ends before the run does.")
     return found + [f"Not imported: {shorten(line, 300)}." for line in record.setup.left_out[:20]]
 
 
 def _wrote_program_as_text(record: Record) -> bool:
-    model = record.setup.model
-    expects_call = record.setup.route == "local" and model is not None and model.programs == "tool"
+    info = record.setup.model
+    expects_call = record.setup.route == "local" and info is not None and info.programs == "tool"
     return expects_call and not record.programs and bool(_FENCED_PROGRAM.search(record.answer or ""))
 
 
 def calls_title(call: Call) -> str:
-    """This names calls that belong to no program on record, as when a log starts in the middle of one."""
+    """Name calls that belong to no program on record, as when a log starts in the middle of one."""
     return "Direct calls" if call.caller == "direct" else "Calls of a program that is not in the log"
 
 
-def hold_reason(call: Call) -> str:
-    return _REASONS[call.reason or "approval"]
-
-
 def state_of(call: Call) -> str:
-    """This gives a call's status, or a more telling word where the status alone would mislead."""
+    """Return a call's status, or a more telling word where the status alone would mislead."""
     result = call.result_json
     if call.status == "rejected" and result is None and call.started is None and call.failure is None:
         return "not started"
@@ -168,7 +173,9 @@ def state_of(call: Call) -> str:
 
 
 def waiting(record: Record, now: float) -> str | None:
-    """This counts the wait for a model that has sent nothing yet, and the retries so far."""
+    """Count the wait for a model that has sent nothing yet, and the retries so far."""
+    if record.waiting_for_user:
+        return "Waiting for the user."
     if not record.waiting_for_model or any(record.draft.values()):
         return None
     said = f"Waiting for the model: {now - record.asked_at:.0f} s."
@@ -179,28 +186,28 @@ def waiting(record: Record, now: float) -> str | None:
     return said
 
 
-def cut_off_reply(record: Record) -> str | None:
-    """This gives the text of a reply that ended the run before it was whole."""
-    turn = record.turns[-1] if record.turns and record.status == "failed" else None
-    return reply_text(turn.items) if turn and turn.error and turn.error.cut_off else None
-
-
-def skipped_writes(record: Record, calls: Iterable[Call]) -> list[Call]:
-    """This picks the writes whose result came from a record, so that nothing was written."""
-    writers = record.setup.writers
-    return [call for call in calls if call.played and call.tool in writers]
-
-
-def returned_bytes(calls: Iterable[Call]) -> int:
-    return sum(len(call.result_json or b"") for call in calls)
-
-
-def emitted_bytes(program: Program) -> int:
-    return len(program.output.encode(errors="replace")) + sum(map(len, program.images))
+def stopped(record: Record, hints: Hints) -> str | None:
+    """Say how far an interrupted run got, and how to go on. A rerun is never the advice."""
+    if record.status != "interrupted" or record.setup.mode == "import":
+        return None
+    cut_off = Counter(call.status == "unknown" for call in record.cut_off)
+    waits = sum(not call.finished for call in record.calls)
+    finished = len(record.calls) - cut_off.total() - waits
+    parts = (
+        [f"{finished:,} of {count(len(record.calls), 'call')} finished"]
+        if record.calls
+        else ["No call was made"]
+    )
+    parts += [f"{cut_off[True]:,} cut off while running"] * bool(cut_off[True])
+    parts += [f"{cut_off[False] + waits:,} not started"] * bool(cut_off[False] + waits)
+    if not record.resumable:
+        return ", ".join(parts) + "."
+    doubt = ", and asks before it runs a call that may have written" if record.in_doubt else ""
+    return f"{', '.join(parts)}. To go on, use {hints.resume()}. That repeats no finished call{doubt}."
 
 
 def reached_model(record: Record, program: Program) -> bool:
-    """This says whether a model was given the program's output."""
+    """Say whether a model was given the program's output."""
     if record.setup.mode in ("execute", "replay") or not program.finished:
         return False
     if program.hosted or program.item is None:
@@ -209,7 +216,7 @@ def reached_model(record: Record, program: Program) -> bool:
 
 
 def sent_to_model(record: Record, program: Program) -> str | None:
-    """This gives the very text that told a model how the program went, or None if none was sent."""
+    """Return the very text that told a model how the program went, or None if none was sent."""
     if not reached_model(record, program):
         return None
     if program.hosted or program.item is None:

@@ -151,7 +151,7 @@ def test_edit_offers_the_program_of_the_latest_run_that_is_not_a_replay(shop):
         ("%%ptc_run --model gpt-5.6\nHi", "OPENAI_API_KEY"),
         ("%%ptc_run --tools get_unit\nHi", "Did you mean get_units?"),
         ("%%ptc_run --vars\n{{caled}}", "Did you mean called"),
-        ("%%ptc_run --instructions called\nHi", "needs a string"),
+        ("%%ptc_run --instructions called\nHi", "instructions must be"),
         ("%%ptc_run --cassette 'open\nHi", "quotation"),
         ("%%ptc_run -o 2nd\nHi", "not a name"),
         ("%%ptc_run What is low?\n \n", "%ptc_run?"),

@@ -260,6 +260,6 @@ def test_a_reply_that_was_cut_off_is_marked():
 def test_a_prompt_of_messages_shows_each_role_and_fetches_no_picture():
     picture = {"type": "input_image", "image_url": "https://example.com/x.png"}
     asked = {"role": "user", "content": [{"type": "input_text", "text": "And this?"}, picture]}
-    html = run_html(end(begin(messages=({"role": "assistant", "content": "Hello."}, asked))))
+    html = run_html(end(begin(None, messages=({"role": "assistant", "content": "Hello."}, asked))))
     assert "assistant: Hello. user: And this? [image]" in Parsed(html).text
     assert "example.com" not in html
