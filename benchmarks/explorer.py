@@ -1,4 +1,4 @@
-"""This benchmark times the inspector in real JupyterLab and Chromium: `python benchmarks/explorer.py`.
+"""Time the inspector in real JupyterLab and Chromium: `python benchmarks/explorer.py`.
 
 The browser takes each time, from the event to the first frame that is painted with the result in it. So
 the kernel's share and the connection's are included. The first repeat of each is not counted.
@@ -54,7 +54,7 @@ ROWS = {
 
 
 def start(playwright: Playwright, port: str, server: tuple[str, str, Path]) -> None:
-    """This sets the page to work. Playwright then leaves, since it would copy every kernel message."""
+    """Set the page to work. Playwright then leaves, since it would copy every kernel message."""
     browser = playwright.chromium.connect_over_cdp(f"http://127.0.0.1:{port}")
     print(f"Chromium {browser.version}, Python {platform.python_version()}, {os.cpu_count()} cores\n")
     page = browser.contexts[0].pages[0]

@@ -75,7 +75,7 @@ class RunMagics(BenchMagics):
         after = None if flags.after is None else bench.run(flags.after)
 
         def inherited(setting: str, default: Any) -> Any:
-            """Keep the model or route of a version or a conversation, unless `%config` has changed it since."""
+            """Keep the model or route of a version, or of a conversation unless `%config` is newer."""
             is_newer = after is None or bench.settings.set_at.get(setting, 0) >= after.record.setup.created
             return default if is_newer and not flags.version else None
 

@@ -44,7 +44,7 @@ def lab(lab_page, jupyter_server):
 
 @pytest.fixture
 def open_page(chromium, tmp_path):
-    """This gives a function that opens a page from a file, offline. Any error in it fails the test."""
+    """Return a function that opens a page from a file, offline. Any error in it fails the test."""
     context, errors = new_context(chromium, offline=True), []
     context.on("weberror", lambda error: errors.append(error.error))
     context.on("console", lambda message: message.type == "error" and errors.append(message.text))

@@ -1,4 +1,4 @@
-"""This module drives real JupyterLab in real Chromium, for the browser tests and the inspector's benchmark.
+"""Drive real JupyterLab in real Chromium, for the browser tests and the inspector's benchmark.
 
 Set PTC_SCREENSHOTS to a folder to keep a picture of each state that `audit` checks.
 """
@@ -30,7 +30,7 @@ def find_chromium(playwright):
 
 @contextlib.contextmanager
 def jupyterlab(home):
-    """This gives the address, token and folder of a JupyterLab that shares no settings with the user's."""
+    """Yield the address, token and folder of a JupyterLab that shares no settings with the user's."""
     folder = home / "work"
     folder.mkdir()
     token = secrets.token_hex(16)
@@ -67,7 +67,7 @@ def jupyterlab(home):
 
 
 def audit(view, name):
-    """This fails if axe-core finds a serious fault in `view`, or if the view is wider than its place."""
+    """Fail if axe-core finds a serious fault in `view`, or if the view is wider than its place."""
     if folder := os.environ.get("PTC_SCREENSHOTS"):
         view.screenshot(path=Path(folder, f"{name}.png"))
     assert view.evaluate("(view) => view.scrollWidth <= view.clientWidth")
@@ -90,7 +90,7 @@ def wait_until(condition):
 
 
 class Lab:
-    """This is one notebook in JupyterLab. A test shares files with its kernel in `folder`."""
+    """One notebook in JupyterLab. A test shares files with its kernel in `folder`."""
 
     def __init__(self, page, address, token, root):
         self.page, self._address, self._token, self._root = page, address, token, root
@@ -99,20 +99,22 @@ class Lab:
         self.path = self.folder / "notebook.ipynb"
 
     def open(self, *cells):
-        """This opens a new notebook with these code cells, and waits for its kernel."""
+        """Open a new notebook with these code cells, and waits for its kernel."""
         kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
         code = [nbformat.v4.new_code_cell(cell) for cell in cells]
         nbformat.write(nbformat.v4.new_notebook(cells=code, metadata={"kernelspec": kernel}), self.path)
         self._open()
 
-    def _open(self):
+    def _open(self, busy=False):
         if self.page.url == "about:blank":
             self.page.goto(f"{self._address}/lab/workspaces/w{next(_numbers)}?token={self._token}")
             self.page.wait_for_function("window.jupyterapp")
             self.page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.collapseLeft())")
         self.command("docmanager:open", path=self.path.relative_to(self._root).as_posix())
         self.page.wait_for_function(
-            "jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+            "(busy) => { const kernel = jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel;"
+            " return busy ? kernel : kernel?.status === 'idle'; }",
+            arg=busy,
         )
 
     def close(self):
@@ -120,14 +122,14 @@ class Lab:
         self.page.evaluate("[...jupyterapp.shell.widgets('main')].forEach((widget) => widget.dispose())")
         self.stop_kernels()
 
-    def reload(self):
-        """This saves the notebook and opens it in a fresh page, with the same kernel."""
+    def reload(self, *, busy=False):
+        """Save the notebook and open it in a fresh page, with the same kernel."""
         self.save()
         self.page.goto("about:blank")
-        self._open()
+        self._open(busy)
 
     def command(self, name, **arguments):
-        """This starts one of JupyterLab's commands, such as `notebook:run-all-cells`."""
+        """Start one of JupyterLab's commands, such as `notebook:run-all-cells`."""
         self.page.evaluate(
             "([name, args]) => { jupyterapp.commands.execute(name, args); }", [name, arguments]
         )
@@ -152,12 +154,12 @@ class Lab:
         return self.cell(index).locator(".jp-OutputArea")
 
     def save(self):
-        """This saves the notebook, and gives it as it is on disk."""
+        """Save the notebook, and return it as it is on disk."""
         self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
         return nbformat.read(self.path, as_version=4)
 
     def reopen(self, *, trusted):
-        """This ends the kernel and opens the saved file again. Untrusted output is sanitised."""
+        """End the kernel and open the saved file again. Untrusted output is sanitised."""
         self.close()
         if not trusted:
             notebook = nbformat.read(self.path, as_version=4)

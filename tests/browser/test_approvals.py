@@ -178,3 +178,32 @@ threading.Thread(target=widget._handle_custom_msg, args=(request, [])).start()""
     expect(card(lab, 2)).to_contain_text('"A-2"')
     lab.run(4)
     expect(lab.output(4)).to_contain_text("paused ['ok', 'pending'] [('A-1',)]")
+
+
+def test_approve_all_leaves_out_a_write_that_may_have_happened_and_a_dead_run_is_offered_a_resume(lab):
+    slow = TOOLS.replace(
+        '    return "refunded', '    while order_id == "C-1": time.sleep(0.05)\n    return "refunded'
+    )
+    three = (
+        "%%ptc_js\nawait Promise.all([1, 2, 3].map((n) => tools.refund({ order_id: `C-${n}` })));\ntext(1)"
+    )
+    lab.open(SET_UP, slow, three, "", "print(*ledger.execute('select * from refunds'))")
+    lab.run_all()
+    button(lab, "Approve", 1).click()
+    expect(lab.output(2).locator(".ptc-call").first).to_contain_text("running")
+    lab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    gone = lab.output(2).get_by_text("The kernel that held this run is gone")
+    expect(gone).not_to_contain_text("cell again")
+    lab.cell(3).locator(".cm-content").fill(gone.locator("code").inner_text())
+    for index in (0, 1, 3):
+        lab.run(index)
+
+    view = lab.output(3).locator(".ptc-approvals")
+    expect(view).to_contain_text('"All" leaves out 1 call')
+    audit(view, "approvals-in-doubt")
+    view.get_by_role("button", name="Approve all").click()
+    expect(card(lab, 3, cell=3)).to_contain_text("✓ approved")
+    button(lab, "Reject", 1, cell=3).click()
+    expect(lab.output(3).locator(".ptc-run")).to_contain_text("completed")
+    lab.run(4)
+    expect(lab.output(4).locator("pre")).to_have_text("('C-1',) ('C-2',) ('C-3',)")

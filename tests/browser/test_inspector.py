@@ -155,7 +155,7 @@ def test_the_keyboard_alone_completes_replays_and_makes_a_cell(lab):
     keys.press("Enter")
 
     view.get_by_role("button", name="Make a cell").press("Enter")
-    expect(lab.cell(4)).to_contain_text("%%ptc_js -o edited --replay first")
+    expect(lab.cell(4)).to_contain_text("edited = first.replay(")
     lab.run(4)
     expect(lab.output(4)).to_contain_text("total NaN\n22")
 
@@ -269,3 +269,71 @@ def test_every_call_and_the_whole_of_a_large_result_can_be_reached(lab):
     view.get_by_label("Tool", exact=True).select_option("read")
     view.get_by_label("Status").select_option("error")
     expect(rows).to_have_text([re.compile("^250 read")])
+
+
+def test_a_failure_leads_and_any_call_or_match_is_found_as_it_is_shown(lab):
+    lab.open(SET_UP + "\n%config PTC.view = 'inspector'", DOCUMENTS, f"%%ptc_js\n{READ_ALL}")
+    lab.run_all()
+    view = lab.output(2).locator(".ptc-inspector")
+    rows = view.locator(".ptc-call")
+    expect(view.locator(".ptc-trouble")).to_contain_text("It is gone.")
+    view.get_by_role("button", name="Call 250").click()
+    expect(view.get_by_role("group", name="Call 250")).to_contain_text("It is gone.")
+    audit(view, "inspector-trouble")
+
+    queries = {"call 321": 321, "#7": 7, "doc_id: 412": 412, '{"doc_id":41}': 41, '"id": 400,': 400}
+    for query, number in queries.items():
+        view.get_by_label("Filter calls").fill(query)
+        expect(rows).to_have_text([re.compile(f"^{number} read")])
+    view.get_by_label("Filter calls").fill("40")
+    expect(rows.first).to_contain_text("40 read doc_id=40 ")
+
+    view.get_by_label("Filter calls").fill("call 400")
+    rows.click()
+    search = view.get_by_label("Search the result")
+    search.fill("id: 400")
+    expect(view.get_by_text("1 of 1", exact=True)).to_be_visible()
+    search.fill("word")
+    search.press("Enter")
+    search.press("Enter")
+    expect(view.get_by_text("3 of 1,000+")).to_be_visible()
+    assert view.locator("mark").evaluate("(mark) => mark.previousSibling.textContent") == "word word "
+
+
+def test_an_endless_replay_is_stopped_and_an_edit_marks_the_last_one_as_old(lab):
+    limits = "\n%config PTC.limits = {'cpu_seconds': 3600}"
+    lab.open(SET_UP + limits, TOOL, f"%%ptc_js\n{PROGRAM}", "%ptc_inspect")
+    lab.run_all()
+    view = lab.output(3).locator(".ptc-inspector")
+    editor, replay = view.locator(".cm-content"), view.get_by_role("button", name="Replay", exact=True)
+    editor.fill("while (true) {}")
+    replay.click()
+    view.get_by_role("button", name="Stop").click()
+    expect(view.get_by_role("alert")).to_have_text("It was stopped.")
+    expect(view.get_by_role("button", name="Stop")).to_have_count(0)
+
+    editor.fill("text(1)")
+    replay.click()
+    expect(view.locator(".ptc-diff").first).to_contain_text("+ 1")
+    expect(view).not_to_contain_text("before your last edit")
+    editor.fill("text(2)")
+    expect(view).to_contain_text("before your last edit")
+    audit(view, "inspector-old")
+    replay.click()
+    expect(view.locator(".ptc-output")).to_have_text("2")
+    expect(view).not_to_contain_text("before your last edit")
+
+
+def test_a_double_click_in_an_untrusted_notebook_makes_one_cell_with_the_program(lab):
+    lab.open(SET_UP, TOOL, f"%%ptc_js -o first\n{PROGRAM}", "%ptc_inspect first", "display(first)")
+    lab.run_all()
+    expect(lab.output(4).locator(".ptc-run")).to_be_visible()
+    lab.save()
+    lab.reopen(trusted=False)
+    for index in range(4):
+        lab.run(index)
+    assert lab.page.evaluate("jupyterapp.shell.currentWidget.content.widgets[4].model.trusted") is False
+    lab.output(3).get_by_role("button", name="Make a cell").dblclick()
+    expect(lab.cell(4)).to_contain_text("dock.units")
+    made = [cell.source for cell in lab.save().cells[4:]]
+    assert made == [f"%%ptc_js -o edited --replay first\n{PROGRAM}", "display(first)"]

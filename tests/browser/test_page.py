@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 import ptc_notebook as ptc
 from tests.browser.lab import audit
+from tests.support.shop import payer, stock
 
 MARKUP = '</script><!--<script><img src=x onerror="document.title=1">'
 PROGRAM = f"""const page = await tools.fetch_page({{ url: {MARKUP!r} }});
@@ -74,3 +75,33 @@ def test_the_explorer_reads_any_value_offline_and_edits_nothing(open_page, pages
 
     page.get_by_role("button", name="Go to line 1").click()
     expect(page.locator(".ptc-target")).to_be_focused()
+
+
+def conversation():
+    Script = ptc.ScriptedModel
+    pay, _ = payer(writes=True)
+    check = "for (const sku of ['lamp', 'dock', 'sofa']) text(await tools.stock({ sku }));"
+    model = Script(Script.program(check), "We have **3 lamps** and 22 docks. Sofas are not sold here.")
+    first = ptc.run("What do you have in stock?", tools=[stock, pay], model=model)
+
+    ordering = Script(*[Script.calls(("pay", {"order": "A-7"})), "Order A-7 is paid. Anything else?"] * 2)
+    return ptc.run(
+        "I will take a lamp. It is order A-7.", after=first, model=ordering, user=["Pay it again."]
+    )
+
+
+@pytest.mark.parametrize("interactive", [False, True])
+def test_a_conversation_reads_well_in_either_theme_and_in_a_narrow_window(open_page, interactive):
+    with ThreadPoolExecutor() as pool:
+        page = open_page(pool.submit(lambda: conversation().to_html(interactive=interactive)).result())
+    expect(page.locator(".ptc-message")).to_have_count(6)
+    expect(page.locator(".ptc-message").first).to_contain_text("What do you have in stock?")
+    if interactive:
+        page.get_by_role("button", name="2 pay").click()
+        expect(page.get_by_role("group", name="Call 2")).to_contain_text("paid A-7")
+    for scheme, width in (("light", 1000), ("dark", 1000), ("light", 420)):
+        page.emulate_media(color_scheme=scheme)
+        page.set_viewport_size({"width": width, "height": 1400})
+        audit(
+            page.locator("main"), f"conversation-{'explorer' if interactive else 'static'}-{scheme}-{width}"
+        )

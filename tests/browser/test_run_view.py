@@ -2,7 +2,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.browser.lab import audit
+from tests.browser.lab import audit, wait_until
 
 SET_UP = '''\
 %load_ext ptc_notebook
@@ -84,20 +84,96 @@ def test_an_interrupt_leaves_the_partial_run_the_earlier_output_and_a_working_ke
     expect(lab.output(3).locator(".ptc-run")).to_contain_text("42")
 
 
-def test_a_notebook_saved_during_a_run_reopens_with_a_readable_line(lab):
+def test_a_notebook_saved_during_a_run_reopens_with_what_was_known(lab):
     warn = "%%ptc_tool\ndef warn():\n    display('From the tool.')"
     lab.open(SET_UP, TOOLS, ASK, warn, "%%ptc_js\ntext(await tools.warn())")
     lab.run_all()
     expect(lab.output(2).locator(".ptc-live .ptc-call")).to_have_count(2)
-    expect(lab.output(2)).not_to_contain_text("saved before it ended")
-    lab.save()
+    expect(lab.output(2)).not_to_contain_text("what was known")
+    run_id = lab.output(2).get_by_title("The id of this run").inner_text()
+    wait_until(lambda: "1 call had finished" in str(lab.save().cells[2].outputs))
     lab.reopen(trusted=True)
     expect(lab.output(2).get_by_text("Error displaying widget")).to_have_count(1)
-    expect(lab.output(2)).to_have_text(
-        re.compile(r"^\s*The run is under way, or .* it ended.\s*$"), use_inner_text=True
-    )
+    known = re.compile(rf"running.*{run_id}.*1 call had finished.*%ptc_resume {run_id}\.\s*$", re.DOTALL)
+    expect(lab.output(2)).to_have_text(known, use_inner_text=True)
+    audit(lab.output(2), "saved-during-a-run")
 
     for index in (0, 3, 4):
         lab.run(index)
     expect(lab.output(4).locator(".ptc-run")).to_contain_text("completed")
     expect(lab.output(4)).to_contain_text("From the tool.")
+
+
+def test_a_page_reloaded_during_a_run_shows_its_id_and_how_to_open_it(lab):
+    lab.open(SET_UP, TOOLS, ASK, "")
+    lab.run_all()
+    expect(lab.output(2).locator(".ptc-live .ptc-call")).to_have_count(2)
+    run_id = lab.output(2).get_by_title("The id of this run").inner_text()
+    lab.reload(busy=True)
+    expect(lab.output(2)).to_contain_text(run_id, use_inner_text=True)
+    expect(lab.output(2)).not_to_contain_text("widget", use_inner_text=True)
+
+    for name in ("dock", "held"):
+        (lab.folder / name).touch()
+    hint = lab.output(2).locator(".ptc-glimpse code").first
+    expect(hint).to_have_text(f"%ptc_inspect {run_id}")
+    lab.cell(3).locator(".cm-content").fill(hint.inner_text())
+    lab.run(3)
+    expect(lab.output(3).locator(".ptc-inspector")).to_contain_text("It costs $5")
+
+
+def test_a_silent_server_is_told_of_and_a_stop_marks_the_answer_as_cut_off(lab):
+    server = """\
+import http.server, json, threading
+class Stalls(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        piece = {"choices": [{"index": 0, "delta": {"role": "assistant", "content": "The total is 1"}}]}
+        self.wfile.write(f"data: {json.dumps(piece)}\\n\\n".encode())
+        time.sleep(600)
+    def log_message(self, *_): ...
+server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Stalls)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+url = f"http://127.0.0.1:{server.server_port}/v1"
+%config PTC.model = ptc.OpenAIModel("local", api="chat", base_url=url, api_key="unused")"""
+    lab.open(SET_UP, server, ASK)
+    lab.run_all()
+    live = lab.output(2).locator(".ptc-live")
+    expect(live).to_contain_text(re.compile(r"silent for 1\d s.*interrupt"))
+    audit(live, "live-silent")
+    lab.command("notebook:interrupt-kernel")
+    view = lab.output(2).locator(".ptc-run")
+    expect(view.locator(".ptc-answer")).to_contain_text(re.compile(r"The total is 1\s*cut off here"))
+    audit(view, "static-stopped")
+
+
+def test_a_button_under_a_view_works_once_and_is_hidden_when_the_notebook_is_reopened(lab):
+    lab.open(
+        "from ptc_notebook.views.button import show_with_button\nclicks = []\n"
+        "click = lambda: clicks.append(1) or f'Clicked {len(clicks)}.'\n"
+        "show_with_button({'text/plain': 'A report.', 'text/html': '<p>A report.</p>'}, 'Accept', click)",
+        "print(clicks)",
+    )
+    lab.run(0)
+    lab.output(0).get_by_role("button", name="Accept").dblclick()
+    expect(lab.output(0)).to_contain_text("Clicked 1.")
+    lab.run(1)
+    expect(lab.output(1)).to_contain_text("[1]")
+    lab.save()
+    lab.reopen(trusted=True)
+    expect(lab.output(0).get_by_text("Error displaying widget")).to_have_count(1)
+    expect(lab.output(0)).to_have_text("A report.", use_inner_text=True)
+
+
+def test_tab_completes_a_tool_in_a_program(lab):
+    lab.open(SET_UP, TOOLS, "%%ptc_js\ntext(await tools.get_")
+    for index in (0, 1):
+        lab.run(index)
+    expect(lab.output(1).locator(".ptc-tools")).to_be_visible()
+    lab.cell(2).locator(".cm-content").click()
+    lab.page.keyboard.press("Control+End")
+    lab.page.keyboard.press("Tab")
+    lab.page.locator(".jp-Completer-item").get_by_text("units").click()
+    expect(lab.cell(2).locator(".cm-line").last).to_have_text("text(await tools.get_units")

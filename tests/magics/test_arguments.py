@@ -1,8 +1,8 @@
 import pytest
 from IPython.core.magic_arguments import argument, magic_arguments
 
-import ptc_notebook as ptc
 from ptc_notebook.magics.arguments import parse, unquoted
+from tests.support.errors import refused
 
 
 @magic_arguments()
@@ -10,7 +10,7 @@ from ptc_notebook.magics.arguments import parse, unquoted
 @argument("-e", "--expect", nargs="+", action="extend", type=unquoted)
 @argument("--cases")
 def magic(line):
-    """This stands for any magic."""
+    """Stand for any magic."""
 
 
 @pytest.mark.parametrize(
@@ -35,5 +35,5 @@ def test_an_expression_is_one_word_though_it_has_spaces_in_its_brackets():
 
 @pytest.mark.parametrize("line", ['--expect "desk', '--expect="desk'])
 def test_a_quote_that_is_not_closed_is_refused(line):
-    with pytest.raises(ptc.ConfigError, match="No closing quotation"):
+    with refused("bad-magic-line", "quotation"):
         parse(magic, line)

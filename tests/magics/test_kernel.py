@@ -23,7 +23,7 @@ def client(tmp_path, monkeypatch):
 
 
 def run(client, cell):
-    """This gives the content of each message that the cell sent."""
+    """Return the content of each message that the cell sent."""
     messages = []
     client.execute_interactive(cell, output_hook=messages.append, stop_on_error=False, timeout=120)
     return [message["content"] for message in messages]

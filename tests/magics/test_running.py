@@ -217,3 +217,22 @@ def test_terminal_ipython_shows_the_views_as_text(tmp_path):
     assert "Output: 4" in done.stdout
     assert "<div" not in done.stdout
     assert done.stderr == ""
+
+
+def test_the_flags_of_a_conversation_reach_the_run(shop):
+    shop.run("lines = ['And now?']\n%config PTC.model = Script(program, 'Four.', 'Still four.')")
+    shop.run("%%ptc_run -o talk --user lines\nHow many?")
+    assert shop["[turn['role'] for turn in talk.messages]"] == ["user", "assistant"] * 2
+    cell = shop.run("%%ptc_run -o short --user lines --stop-after get_units\nHow many?")
+    assert shop["short.status, len(short.messages)"] == ("completed", 1)
+    assert "ended when `get_units` succeeded" in cell.text
+
+
+def test_a_paused_cells_line_names_its_run_by_id_and_its_message_does_not(shop):
+    shop.run("%%ptc_tool --approve --callers programmatic\ndef pay(n: int): called.append(n)")
+    first = shop.attempt("%%ptc_js -o held\nawait tools.pay({ n: 1 })")
+    assert first.error.code == "run-paused"
+    assert shop["held.id"] not in str(first.error)
+    shop.attempt("%%ptc_js -o held\nawait tools.pay({ n: 2 })")
+    shop.run(first.printed.partition("To approve, run ")[2])
+    assert shop["called"] == [1]

@@ -21,7 +21,7 @@ def stock(sku: str) -> dict:
 
 
 def ask(inspector, kind, **given):
-    """This makes a request as the browser does, and gives the reply."""
+    """Make a request as the browser does, and return the reply."""
     replies = []
     inspector.widget.send = lambda *reply: replies.append(reply)
     inspector.widget._handle_custom_msg({"id": "1", "kind": kind, "given": given}, [])
