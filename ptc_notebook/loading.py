@@ -50,6 +50,10 @@ def _load_file(path: files.StrPath, place: Path) -> Any:
     match document:
         case {"format": "ptc_notebook.study"}:
             return _load_report(path)
+        case {"format": "ptc_notebook.version"}:
+            from ptc_notebook.studies.versions.version import version_from
+
+            return version_from(document, place.name)
         case {"trial": {"tools": str(tools)}}:
             from ptc_notebook.studies.storage.opening import read_trial
 

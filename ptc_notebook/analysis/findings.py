@@ -61,6 +61,7 @@ class Finding:
         message: What is wrong, and the fix.
         program: The index of the program in `run.programs`. It is None for a direct call.
         tool: The tool that the fault concerns, if there is one.
+        field: The path in that tool's result that it concerns, if there is one.
     """
 
     code: Code
@@ -68,6 +69,7 @@ class Finding:
     message: str
     program: int | None
     tool: str | None = None
+    field: str | None = None
 
 
 @dataclass
@@ -160,7 +162,7 @@ def _checks(
 
 def _named(program: int | None, code: Code, faults: Iterable[Detected]) -> list[Finding]:
     in_order = sorted(faults, key=lambda fault: fault.line or 0)
-    return [Finding(code, line, message, program, tool) for line, message, tool in in_order]
+    return [Finding(code, line, message, program, *about) for line, message, *about in in_order]
 
 
 def _size(calls: Iterable[Call]) -> int:

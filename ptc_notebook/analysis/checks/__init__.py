@@ -10,3 +10,4 @@ class Detected(NamedTuple):
     line: int | None
     message: str
     tool: str | None = None
+    field: str | None = None

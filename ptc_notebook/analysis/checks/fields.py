@@ -54,7 +54,8 @@ def absent_fields(record: Record, observed: Observation) -> Iterator[Detected]:
         if guard is not None and (nearest := _meant(record, observed, read, guard, objects)) is None:
             continue
         said.add((read.line, read.key))
-        yield Detected(read.line, _message(read, node, nearest, _unread(observed, read), objects), read.tool)
+        message = _message(read, node, nearest, _unread(observed, read), objects)
+        yield Detected(read.line, message, read.tool, path_text((*read.path, read.key)))
 
 
 def _looks_for_failure(key: str, node: Node) -> bool:

@@ -78,7 +78,7 @@ def _former_keys(arm: ArmSpec, then: Setup) -> Iterator[str]:
 
 
 def _format_2_key(arm: ArmSpec) -> str:
-    return digest([arm.route, arm.model, arm.options, arm.tools, arm.sources, arm.digests])
+    return digest([arm.route, arm.model, arm.options, arm.tools, arm.sources | arm.cells, arm.digests])
 
 
 def _format_1_key(arm: ArmSpec) -> str:
@@ -126,7 +126,8 @@ def _with_specs(arm: ArmSpec, then: Setup | None) -> ArmSpec:
         saved.read(ToolSpec, {"name": name, "strict": is_strict(parts.get("parameters", {})), **parts})
         for name, parts in arm.tools.items()
     )
-    return dataclasses.replace(arm, specs=then.tools if then else tuple(implied))
+    own_endpoint = then.model.own_endpoint if then and then.model else True
+    return dataclasses.replace(arm, specs=then.tools if then else tuple(implied), own_endpoint=own_endpoint)
 
 
 def upgrade_store(connection: sqlite3.Connection, study: str, put: saved.PutTools) -> None:

@@ -14,7 +14,7 @@ from ptc_notebook.record.text import shorten
 from ptc_notebook.studies.versions.spec import ArmSpec
 
 _LONG_LINE = 160
-_PART_NAMES = {"output_schema": "result shape", "allowed_callers": "callers", "unknown_effect": "effect"}
+_PART_NAMES = {"output_schema": "result shape", "allowed_callers": "callers"}
 
 
 @dataclass(frozen=True)
@@ -46,18 +46,29 @@ class Change:
 
 def changes(before: ArmSpec, after: ArmSpec) -> list[Change]:
     old, new = ({"route": arm.route, "model": arm.model, **arm.options} for arm in (before, after))
-    found = list(_between(None, old, new))
+    found, edited = list(_between(None, old, new)), edited_tools(before, after)
     for tool in before.tools | after.tools:
         then, now = before.tools.get(tool), after.tools.get(tool)
         if then is None or now is None:
             found.append(Change(tool, "added" if then is None else "removed", then, now))
             continue
-        found += _between(tool, then, now)
-        if before.sources.get(tool) != after.sources.get(tool):
-            found.append(Change(tool, "source", is_digest=True))
+        found += (change for change in _between(tool, then, now) if change.part != "unknown_effect")
+        found += [Change(tool, "source", is_digest=True)] * (tool in edited)
+    if not edited and _with_other_cells(before, after):
+        found.append(Change(None, "tool cell", is_digest=True))
     return found + [
         Change(None, c.part, is_digest=True) for c in _between(None, before.digests, after.digests)
     ]
+
+
+def edited_tools(before: ArmSpec, after: ArmSpec) -> set[str]:
+    """Name the tools of both set-ups whose own source differs."""
+    return {t for t in _with_other_cells(before, after) if before.sources.get(t) != after.sources.get(t)}
+
+
+def _with_other_cells(before: ArmSpec, after: ArmSpec) -> set[str]:
+    old, new = before.sources | before.cells, after.sources | after.cells
+    return {tool for tool in before.tools.keys() & after.tools if old.get(tool) != new.get(tool)}
 
 
 def _between(tool: str | None, old: dict[str, Any], new: dict[str, Any]) -> Iterator[Change]:

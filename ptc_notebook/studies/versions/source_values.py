@@ -10,7 +10,6 @@ import functools
 import importlib
 import importlib.util
 import inspect
-import logging
 import re
 import sys
 import types
@@ -30,7 +29,6 @@ _SCALARS = (
 )
 _WRAPPED = ("__wrapped__", "__func__", "func", "fget", "fset", "fdel")
 _MOST_WRAPPERS = 200
-_PACKAGES_WITHOUT_DATA = ("typing", "typing_extensions", "pydantic", "_thread", "threading", "asyncio")
 
 
 def plain(value: Any) -> str | None:
@@ -158,13 +156,6 @@ def constructor_parameters(kind: type) -> Collection[str]:
     except (TypeError, ValueError):
         return ()
     return {each.name for each in parameters if "_HAS_DEFAULT_FACTORY" not in type(each.default).__name__}
-
-
-def holds_no_data(value: object) -> bool:
-    """A logger, a lock, a type or a field's declaration is not worth naming as unseen."""
-    package = type(value).__module__.partition(".")[0]
-    is_marker = type(value) is object or value is Ellipsis or hasattr(type(value), "__get__")
-    return is_marker or isinstance(value, logging.Logger) or package in _PACKAGES_WITHOUT_DATA
 
 
 def classes_in(annotations: Iterable[object]) -> Iterator[type]:

@@ -15,6 +15,8 @@ from ptc_notebook.record.json_bytes import dumps
 from ptc_notebook.record.limits import Limits
 from ptc_notebook.record.setup import ModelInfo, Route, Setup, ToolSpec
 
+MODEL_OPTIONS = ("provider", "api", "programs")
+
 
 @dataclass(frozen=True, kw_only=True)
 class ArmSpec:
@@ -24,6 +26,8 @@ class ArmSpec:
     route: Route
     model: str
     scripted: bool = False
+    own_endpoint: bool = False
+    """The model was given an address, key or client, none of which is kept."""
     options: dict[str, Any]
     """`instructions`, `settings.temperature`, `limits.max_turns` and so on."""
     tools: dict[str, dict[str, Any]]
@@ -32,15 +36,21 @@ class ArmSpec:
     """The whole definitions, in the order in which they were offered."""
     sources: dict[str, str] = field(default_factory=dict)
     """A digest of each tool's source."""
+    cells: dict[str, str] = field(default_factory=dict)
+    """For a tool whose cell has statements that it does not use, a digest of its source with those too."""
     digests: dict[str, str] = field(default_factory=dict)
     """Digests of the server's address, the approver and a scripted model's script."""
     unseen: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """For each tool, what its source uses that no digest could cover."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "unseen", {})
+
     @cached_property
     def key(self) -> str:
         """The set-up's identity, whatever it is named, and whether or not its tools are marked as reads."""
-        return digest([self.route, self.model, self.options, self._unmarked, self.sources, self.digests])
+        sources = self.sources | self.cells
+        return digest([self.route, self.model, self.options, self._unmarked, sources, self.digests])
 
     @cached_property
     def request_key(self) -> str:
@@ -61,8 +71,8 @@ class ArmSpec:
 
     def as_setup(self, prompt: str = "") -> Setup:
         """Return the set-up of a run of this arm, which builds its requests with no tools at hand."""
-        options = self.options
-        model = {part: options[part] for part in ("provider", "api", "programs") if part in options}
+        options, fields = self.options, {part.name for part in dataclasses.fields(Setup)}
+        model = {part: options[part] for part in MODEL_OPTIONS if part in options}
         return Setup.new(
             mode="run",
             prompt=prompt,
@@ -72,7 +82,7 @@ class ArmSpec:
             limits=Limits(**self.group("limits")),
             settings=self.group("settings"),
             output_schema=options.get("output_type"),
-            **{part.name: options[part.name] for part in dataclasses.fields(Setup) if part.name in options},
+            **{name: tuple(v) if isinstance(v, list) else v for name, v in options.items() if name in fields},
         )
 
 
@@ -83,25 +93,13 @@ def digest(value: object) -> str:
 
 def describe_arm(name: str, setup: Setup) -> ArmSpec:
     assert setup.model is not None
-    defaults = dataclasses.asdict(Limits())
-    options = {
-        "provider": setup.model.provider,
-        "api": setup.model.api,
-        "programs": setup.model.programs,
-        "instructions": setup.instructions,
-        "tool_choice": setup.tool_choice,
-        "store": setup.store or None,
-        "review": setup.review or None,
-        "output_type": setup.output_schema,
-        **{f"settings.{key}": value for key, value in setup.settings.items()},
-        **{f"limits.{key}": v for key, v in dataclasses.asdict(setup.limits).items() if v != defaults[key]},
-    }
     return ArmSpec(
         name=name,
         route=setup.route,
         model=setup.model.name,
         scripted=setup.model.scripted,
-        options={key: value for key, value in options.items() if value is not None},
+        own_endpoint=setup.model.own_endpoint,
+        options=setup.options,
         tools=definitions_of(setup.tools),
         specs=setup.tools,
     )

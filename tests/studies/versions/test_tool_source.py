@@ -192,13 +192,11 @@ def test_prose_layout_and_state_do_not(in_module, old, new):
     assert before == after
 
 
-def test_running_a_tool_leaves_its_digest_and_what_was_not_seen_is_named(in_module):
+def test_running_or_marking_a_tool_leaves_its_digest(in_module):
     tool = in_module(SHOP).get_stock
-    digest, unseen = source_of(tool)
+    digest = source_of(tool).own
     tool("dock")
-    assert source_of(tool) == (digest, unseen)
-    shelf = ("Shelf.notes", "Shelf.token", "Shelf.visits")
-    assert unseen == ("HANDLERS", *shelf, "calls", "connection", "rows", "total")
+    assert source_of(tool).own == source_of(tool.with_options(writes=False, volatile=["units"])).own == digest
     assert source_of(tool.with_options(description="New.", allowed_callers=["programmatic"]))[0] == digest
 
 
@@ -258,12 +256,12 @@ def test_code_with_no_source_counts_by_its_bytecode():
     assert digest("return RATE + 1") != digest("return RATE + 1", rate=2)
 
 
-def test_a_value_that_raises_when_it_is_looked_at_is_only_named(in_module):
+def test_a_value_that_raises_when_it_is_looked_at_is_left_out(in_module):
     module = in_module(
         "class Proxy:\n    def __getattribute__(self, name): raise RuntimeError\n"
         "request, loop = Proxy(), []\nloop.append(loop)\ndef user(): return request.user, loop, user"
     )
-    assert source_of(ptc.tool(module.user))[1] == ("loop", "request")
+    assert digest_of(module.user) != digest_of(in_module("def user(): return 1").user)
 
 
 def test_code_behind_a_librarys_wrappers_counts(in_module):
