@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
+from ptc_notebook.record.call_key import canonical
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import count, shorten
-from ptc_notebook.tools.arguments import canonical
 
 _CONTEXT = 2
 _EXCERPT = 200

@@ -16,10 +16,10 @@ from ptc_notebook.analysis.observation import FieldPath, Observation, observe
 from ptc_notebook.analysis.shapes import path_text, schemas_at, values_in
 from ptc_notebook.engine.replaying import chosen_program
 from ptc_notebook.engine.tape import Tape
+from ptc_notebook.record.call_key import canonical
 from ptc_notebook.record.calls import Call, Program
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.state import Record
-from ptc_notebook.tools.arguments import canonical
 
 Outcome = Literal["reported", "crashed", "silent", "unchanged", "unrecorded"]
 

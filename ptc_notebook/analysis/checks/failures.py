@@ -12,9 +12,9 @@ from ptc_notebook.analysis.matching import Haystack, contains, readable
 from ptc_notebook.analysis.observation import Observation
 from ptc_notebook.analysis.shapes import values_in
 from ptc_notebook.analysis.syntax import ancestors, inside, part, text
+from ptc_notebook.record.call_key import canonical
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.text import count, shorten
-from ptc_notebook.tools.arguments import canonical
 
 _WORD_OF_FAILURE = (
     r"fail\w*|errors?|errored|unavailable|unknown|missing|skipped|incomplete|partial|rejected|denied|unable"

@@ -24,10 +24,10 @@ from ptc_notebook.analysis.syntax import (
     text,
     walk,
 )
+from ptc_notebook.record.call_key import canonical
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.events import CallFinished, CallStarted
 from ptc_notebook.record.text import count
-from ptc_notebook.tools.arguments import canonical
 
 if TYPE_CHECKING:
     from tree_sitter import Node
