@@ -32,6 +32,8 @@ class SavedStudy:
     """The trials that the report used. None stands for the newest of each key."""
     outcome: dict[str, Any] = field(default_factory=dict)
     """What the study found that its trials do not show, as JSON."""
+    news: dict[str, Any] = field(default_factory=dict, compare=False)
+    """What the call that first made the report came upon. It does not make the report another one."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class AcceptedCase:
     right: int
     trials: int
     expect_digest: str
+    tokens: float | None = None
 
 
 @dataclass(frozen=True)

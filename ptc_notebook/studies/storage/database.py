@@ -14,12 +14,13 @@ from ptc_notebook.record.ids import derived_id
 from ptc_notebook.record.state import Record
 from ptc_notebook.store import runs, trials
 from ptc_notebook.store.database import Database, StoreError
+from ptc_notebook.store.saved import encode_events
 from ptc_notebook.studies.storage import migrations, saved
 from ptc_notebook.studies.storage.base import Accepted, SavedStudy, Storage, ids_of, oldest_first, results_of
 from ptc_notebook.studies.trials.design import Criteria, Design
 from ptc_notebook.studies.trials.reuse import KeptResult
 from ptc_notebook.studies.trials.trial import KeptTrial, Notes, TrialKey
-from ptc_notebook.studies.versions.spec import ArmSpec
+from ptc_notebook.studies.versions.spec import ArmSpec, digest
 from ptc_notebook.studies.versions.version import Version
 
 _LISTED_IN_HISTORY = 10
@@ -111,7 +112,9 @@ class DatabaseStorage(Storage):
     def _add(self, connection: sqlite3.Connection, key: TrialKey, record: Record, notes: Notes) -> None:
         self._kept_now += 1
         folder = self._folder + " (trials)" * (self._kept_now > _LISTED_IN_HISTORY)
-        runs.add(connection, record, resumed=True, folder=folder)
+        events = encode_events(saved.without_tools(record).events)
+        runs.add(connection, record, resumed=True, folder=folder, lines=events)
+        trials.link_tools(connection, record.id, _put_tools(connection)(saved.one_a_line(record.setup.tools)))
         trials.file(connection, self._study, [(key, record.id, _json(notes))])
         trials.add_results(connection, self._study, record.id, results_of(record, notes))
         self._calls.update(notes.reusable)
@@ -155,9 +158,9 @@ class DatabaseStorage(Storage):
         self._under_way = False
         self._commit()
         with self._database.write() as connection:
-            data = orjson.dumps(saved.pack_study(study, _put_tools(connection)))
-            address = derived_id(self._study + saved.name_of(data))
-            trials.add_report(connection, address, self._study, study.trial_ids or (), data)
+            fields = saved.pack_study(study, _put_tools(connection))
+            address = derived_id(self._study + digest(fields | {"news": None}))
+            trials.add_report(connection, address, self._study, study.trial_ids or (), orjson.dumps(fields))
         return address
 
     def accepted(self) -> Accepted | None:

@@ -225,7 +225,8 @@ class FolderStorage(Storage):
 
     def _is_same(self, earlier: SavedStudy, study: SavedStudy) -> bool:
         def essence(of: SavedStudy) -> saved.Json:
-            fields = saved.plain(dataclasses.replace(of, design=dataclasses.replace(of.design, arms=())))
+            design = dataclasses.replace(of.design, arms=())
+            fields = saved.plain(dataclasses.replace(of, design=design, news={}))
             return fields | {"arms": [(arm.name, arm.key) for arm in of.design.arms]}
 
         if not self._folder.is_old:

@@ -36,8 +36,9 @@ _FORMAT_1 = "format1:"
 _TRIAL_FILE = re.compile(r"trials/case(\d+)-arm(\d+)-repeat(\d+)\.json")
 _TELLING_KEYWORDS = ("description", "const", "pattern", "minimum", "maximum", "minLength", "maxLength")
 _OUTAGE = re.compile(
-    r"\S+ (answered (401|403|408|429|5\d\d):|did not answer in time)|Could not connect to "
+    r"\S+ (answered (40[1-48]|429|5\d\d):|did not answer in time)|Could not connect to "
     r"|The reply (from \S+ was cut off|was cut off before its end)"
+    r"|\S+ (answered \d+|reported an error): .*(exceeded your current quota|credit balance)"
 )
 
 
@@ -134,6 +135,10 @@ def upgrade_store(connection: sqlite3.Connection, study: str, put: saved.PutTool
     """Give a study's versions today's keys, and leave in `former_arms` only those that need a match."""
     for arm in former_arms(connection, study):
         then, where = setup_in_store(connection, study, arm.id), "WHERE study = ?1 AND arm = ?2"
+        for case, repeat, run_id, data in list(trials.of_arm(connection, study, arm.id)):
+            if b'"failed"' in data and (notes := _with_outage(saved.read(Notes, orjson.loads(data)))).outage:
+                data = orjson.dumps(saved.plain(notes))
+                trials.file(connection, study, [((arm.id, case, repeat), run_id, data)])
         row = connection.execute(f"SELECT version FROM versions {where}", (study, arm.id)).fetchone()
         if row:
             version = saved.read(Version, orjson.loads(row[0]))
@@ -219,8 +224,7 @@ def convert_folder(
             raise ConfigError(f"{name} is from another study. {saved.DELETE_TRIAL}", code="foreign-trial")
         with saved.reading(name, saved.DELETE_TRIAL):
             notes = saved.read(Notes, head) if "summary" in head else _format_1_notes(head, record)
-        is_outage = head.get("arm") == "outage" or ("summary" not in head and _failed_by_server(record))
-        key = TrialKey("outage" if is_outage else ids[arm], index.case_numbers[case], repeat)
+        key, notes = TrialKey(ids[arm], index.case_numbers[case], repeat), _with_outage(notes)
         files[name] = saved.encode_trial(
             key, record, notes, lambda data: layout.put_part(files.__setitem__, "tools", data)
         )
@@ -274,9 +278,10 @@ def _belongs(
     return format_1 is None or asked == (format_1.cases[case].prompt, format_1.arms[arm].route)
 
 
-def _failed_by_server(record: Record) -> bool:
-    """Say whether the server failed a trial, which format 1 blamed on its arm."""
-    return bool(record.error and record.error.kind == "model" and _OUTAGE.match(record.error.message))
+def _with_outage(notes: Notes) -> Notes:
+    """Mark a trial that the model's server failed, if an earlier release blamed it on its arm."""
+    error = notes.summary.error
+    return dataclasses.replace(notes, outage=error) if error and _OUTAGE.match(error) else notes
 
 
 def _format_1_notes(head: saved.Json, record: Record) -> Notes:

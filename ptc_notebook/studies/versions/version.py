@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -95,6 +97,16 @@ class Version:
     def __repr__(self) -> str:
         score = "" if self.score is None else f", {self.score:.0%} right"
         return f"<Version {self.number} ({self.id}): {self.setup.model}, {self.setup.route} route{score}>"
+
+
+def best_of(versions: Sequence[Version]) -> Version | None:
+    """Pick the highest score among the versions that were graded as the last scored one was.
+
+    Fewer tokens break a tie, and then the lower number. `versions` has the most recently evaluated last.
+    """
+    scored = [version for version in versions if version.score is not None]
+    alike = (version for version in scored if version.graded_on == scored[-1].graded_on)
+    return min(alike, key=lambda v: (-(v.score or 0), v.tokens or math.inf, v.number), default=None)
 
 
 def version_from(document: dict[str, Any], name: str) -> Version:

@@ -55,7 +55,9 @@ def tuned_tools():
 
 def evaluate(server, **options):
     server.fallback = '{"units": 4}'
-    report = ptc.evaluate(CASES, **{"model": server.model(), "tools": tuned_tools(), **options})
+    report = ptc.evaluate(
+        CASES, **{"model": server.model(), "tools": tuned_tools(), "route": "direct", **options}
+    )
     return report.versions[report.version]
 
 
@@ -78,7 +80,8 @@ def test_a_saved_version_sends_the_evaluated_request_from_another_process(server
     code = (
         "import sys, ptc_notebook as ptc\n"
         "from tests.studies.versions.test_version import plain_tools\n"
-        "assert ptc.run('How many?', tools=plain_tools(), version=ptc.load(sys.argv[1])).value == {'units': 4}"
+        "run = ptc.run('How many?', tools=plain_tools(), version=ptc.load(sys.argv[1]))\n"
+        "assert run.value == {'units': 4}"
     )
     env = os.environ | {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": KEY}
     subprocess.run([sys.executable, "-c", code, file], cwd=ROOT, env=env, check=True)
