@@ -125,7 +125,7 @@ def test_a_file_that_was_edited_is_another_version_with_no_score(server, tmp_pat
     file.write_text(file.read_text().replace('"Count."', '"Guess."'))
     edited = ptc.load(file)
     assert (edited.instructions, edited.score, edited.id == version.id) == ("Guess.", None, False)
-    file.write_text(file.read_text().replace('"local"', '"near"'))
+    file.write_text(file.read_text().replace('"direct"', '"near"'))
     with refused("damaged-version", "route"):
         ptc.load(file)
 
