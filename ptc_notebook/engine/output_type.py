@@ -27,6 +27,8 @@ class OutputType:
 
     @classmethod
     def of(cls, given: Any) -> OutputType:
+        if isinstance(given, OutputType):  # A version holds only the schema.
+            return given
         try:
             adapter = pydantic.TypeAdapter(acceptable(given))
             return cls(schema_of(adapter, "validation"), adapter, given)

@@ -19,14 +19,15 @@ from ptc_notebook.tools.toolbox import Toolbox
 
 def next_request(record: Record, route: DirectRoute, context: Context, drafts: Drafts) -> Request:
     setup, tools = record.setup, context.tools
-    instructions = [setup.instructions, *route.instructions(record.items)]
+    paragraphs, definitions = route.offer(record.items)
+    instructions = [setup.instructions, *paragraphs]
     if setup.output_schema is not None:
         instructions.append(answer_as(setup.output_schema))
     is_spent = bool(record.response_spans) and _forces_a_call(setup.tool_choice)
     return Request(
         items=record.items if route.hosted else list(map(_with_json_arguments, record.items)),
         instructions="\n\n".join(filter(None, instructions)) or None,
-        tools=[_with_secrets(definition, tools) for definition in route.definitions(record.items)],
+        tools=[_with_secrets(definition, tools) for definition in definitions],
         tool_choice=None if is_spent else _tool_choice(setup, route),
         store=setup.store,
         stored=_stored(record) if setup.store else None,

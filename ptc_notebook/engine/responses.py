@@ -81,9 +81,10 @@ class ResponseHandler:
             if len(self._record.programs_by_id[hosted].calls) > self._setup.limits.max_calls:
                 return self._setup.limits.breach("max_calls")
         local = [program for program in programs if not program.hosted and not program.finished]
-        tasks = [asyncio.create_task(work) for work in (self._perform(calls), *map(self._run, local))]
+        tasks = [asyncio.create_task(self._perform(calls))] if calls else []
+        tasks += (asyncio.create_task(self._run(program)) for program in local)
         try:
-            failure, *_ = await asyncio.gather(*tasks)
+            failure = next(filter(None, await asyncio.gather(*tasks)), None)
         finally:
             for task in tasks:
                 task.cancel()

@@ -33,6 +33,7 @@ class DirectRoute:
         self._setup = setup
         self.chat = setup.model is not None and setup.model.api == "chat"
         self.offers_search = not self.hosted and bool(searching.findable(setup.tools))
+        self._offers: dict[int, tuple[list[str], Definitions]] = {}
 
     def loaded(self, items: Sequence[Item]) -> list[ToolSpec]:
         """Return the tools that can be called after `items`."""
@@ -52,6 +53,12 @@ class DirectRoute:
 
     def _is_direct(self, tool: ToolSpec) -> bool:
         return not self.has_programs or "direct" in tool.allowed_callers
+
+    def offer(self, items: Sequence[Item]) -> tuple[list[str], Definitions]:
+        """Return `instructions` and `definitions`, which change only when a search loads more tools."""
+        if (loaded := len(self.loaded(items))) not in self._offers:
+            self._offers[loaded] = self.instructions(items), self.definitions(items)
+        return self._offers[loaded]
 
     def definitions(self, items: Sequence[Item]) -> Definitions:
         search = [searching.search_tool(self._setup.tools)] if self.offers_search else []

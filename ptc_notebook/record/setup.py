@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import secrets
 import time
@@ -28,11 +29,13 @@ def qualify(name: str, namespace: str | None) -> str:
     return f"{namespace}__{name}" if namespace else name
 
 
+@functools.lru_cache(maxsize=4096)
 def api_name(name: str) -> str:
     """Spell `name` in the characters that the API allows."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)
 
 
+@functools.lru_cache(maxsize=4096)
 def identifier(name: str) -> str:
     """Spell `name` as it can follow `tools.` in JavaScript."""
     return re.sub(r"^[0-9]|[^A-Za-z0-9_$]", "_", name)

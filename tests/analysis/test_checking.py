@@ -1,6 +1,7 @@
 import pytest
 
 import ptc_notebook as ptc
+from tests.support.errors import refused
 
 CODE = """const stock = await tools.get_stock({ sku: "dock" });
 const order = await tools.order({ sku: "dock", units: 10 - stock.units });
@@ -137,7 +138,7 @@ def test_every_program_is_checked_but_one_that_the_model_replaced(route):
 
 
 def test_a_run_with_no_program_cannot_pass():
-    with pytest.raises(ptc.ConfigError, match="no program"):
+    with refused("no-program"):
         ptc.run("Hello.", route="direct", model=ptc.ScriptedModel("Hello.")).check([])
 
 

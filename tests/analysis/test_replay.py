@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import ptc_notebook as ptc
 from tests.analysis import shop
+from tests.support.errors import refused
 from tests.support.shop import payer
 
 PRELUDE = """
@@ -153,15 +154,15 @@ def test_a_program_can_be_tried_on_the_calls_of_a_direct_run():
 
 
 @pytest.mark.parametrize(
-    ("options", "said"),
+    ("options", "code"),
     [
-        ({"program": 3}, "none at 3"),
-        ({"overrides": {"x": 1}}, "no call with the id"),
-        ({"code": 5}, "in a string"),
+        ({"program": 3}, "no-program"),
+        ({"overrides": {"x": 1}}, "unknown-call"),
+        ({"code": 5}, "not-text"),
     ],
 )
-def test_a_mistake_names_itself(options, said):
-    with pytest.raises(ptc.ConfigError, match=said):
+def test_a_mistake_names_itself(options, code):
+    with refused(code):
         shop.execute("text(1)").replay(**options)
 
 

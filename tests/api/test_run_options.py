@@ -71,7 +71,7 @@ def test_a_list_of_messages_reaches_the_server_with_its_picture(server, tmp_path
     ],
 )
 def test_a_bad_message_is_named(prompt, said):
-    with refused("bad-budget", said):
+    with pytest.raises(ptc.ConfigError, match=said):
         ptc.run(prompt, tools=[stock], model=ptc.ScriptedModel("No."))
 
 
