@@ -1,10 +1,10 @@
-"""A `Run` is the user's handle on a record."""
+"""`Run`, the user's handle on a record."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
-import weakref
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from ptc_notebook.api.replay_warnings import warn_of_uncalled_tools, warn_of_unu
 from ptc_notebook.engine.context import Context
 from ptc_notebook.engine.output_type import OutputType
 from ptc_notebook.engine.replaying import plan_replay
+from ptc_notebook.engine.users import UserOption
 from ptc_notebook.models.base import Model
 from ptc_notebook.record.calls import Call, Program
 from ptc_notebook.record.errors import ConfigError, Failure, RunError
@@ -25,7 +26,7 @@ from ptc_notebook.record.setup import Route
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.usage import Usage
 from ptc_notebook.store import files, kept
-from ptc_notebook.store.keeper import Keeper
+from ptc_notebook.store.resume_once import Copy, note_successor
 from ptc_notebook.store.saved import Saved
 from ptc_notebook.tools.lifecycle import Approver
 from ptc_notebook.tools.toolbox import Toolbox, Tools
@@ -43,10 +44,10 @@ if TYPE_CHECKING:
 
 
 class Run:
-    """A `Run` holds all that one run did. It never changes: resuming or replaying it gives another."""
+    """All that one run did. It never changes: resuming or replaying it gives another."""
 
     def __init__(self, record: Record, context: Context | None = None) -> None:
-        self._files = files.SavedFiles(Saved(record))
+        self._copy = Copy(Saved(record))
         self._context = context or Context()
 
     # These hold for a run that was loaded, and not made in this process.
@@ -54,48 +55,39 @@ class Run:
     _cause: BaseException | None = None
     _kept: bool | None = None
     _notice: str | None = None
-    _successor: Run | None = None
     _read: Callable[[], Saved]
 
     @classmethod
     def _of(cls, launch: Launch) -> Run:
-        run = cls(launch.record)
-        run._context, run._cause = launch.context, launch.cause
-        run._kept, run._notice = launch.keeper.keep, launch.keeper.notice
-        for parent in list(_resumable.values()) if len(run.record.starts) > 1 else ():
-            if parent.id == run.parent_id:
-                parent._successor = run
-        return run._noted()
-
-    @classmethod
-    def _from_files(cls, saved: files.SavedFiles) -> Run:
-        run = cls(saved.record)
-        run._files = saved
-        return run._noted()
+        run = cls(launch.record, launch.context)
+        run._cause, run._kept, run._notice = launch.cause, launch.keeper.keep, launch.keeper.notice
+        note_successor(run.record, run)
+        return run
 
     @classmethod
     def _loaded(cls, saved: Saved, path: Path | None = None) -> Run:
         """Wrap a run that was read from the store, or from the file at `path`."""
-        return cls._from_files(files.SavedFiles(saved, [path] if path else []))
+        return cls._of_copy(Copy(saved, [path] if path else []))
+
+    @classmethod
+    def _of_copy(cls, copy: Copy) -> Run:
+        run = cls.__new__(cls)
+        run._copy = copy
+        return run
 
     @classmethod
     def _deferred(cls, read: Callable[[], Saved]) -> Run:
-        """A kept run in a list is read only when it is first used."""
+        """Wrap a kept run that is read only when it is first used."""
         run = cls.__new__(cls)
         run._read = read
         return run
 
     @cached_property
-    def _files(self) -> files.SavedFiles:
-        return files.SavedFiles(self._read())
-
-    def _noted(self) -> Run:
-        if self.record.resumable:
-            _resumable[id(self)] = self
-        return self
+    def _copy(self) -> Copy:
+        return Copy(self._read())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Run._from_files, (self._files,)
+        return Run._of_copy, (self._copy,)
 
     def __copy__(self) -> Run:
         return self  # It never changes, and a true copy would lose its tools and its model.
@@ -106,19 +98,21 @@ class Run:
     def _is_kept(self) -> bool:
         return kept.has(self.id) if self._kept is None else self._kept
 
-    def _latest(self) -> Run:
-        """This gives the newest run in this run's chain of resumes, from this process or from the store."""
+    def latest(self) -> Run:
+        """Return the newest run in this run's chain of resumes, from this process or from the store."""
         run = self
-        while run._successor is not None:
-            run = run._successor
+        while run._copy.successor is not None:
+            run = run._copy.successor
         is_open = run.record.resumable and run.record.chain is not None
         later = kept.latest_after(run.id) if is_open else None
-        return Run._from_files(files.SavedFiles(later)) if later else run
+        return Run._loaded(later) if later else run
+
+    _latest = latest
 
     @property
     def record(self) -> Record:
-        """The record holds the run's events, from which all else is worked out."""
-        return self._files.record
+        """The run's events, from which all else is worked out."""
+        return self._copy.record
 
     @property
     def context(self) -> Context:
@@ -127,47 +121,52 @@ class Run:
 
     @property
     def id(self) -> str:
-        """The id is short enough to type. `ptc.load` and the magics open a kept run by it."""
+        """An id that is short enough to type. `ptc.load` and the magics open a kept run by it."""
         return self.record.id
 
     @property
     def parent_id(self) -> str | None:
-        """This run was resumed, replayed or continued from the run with this id."""
+        """The id of the run that this one was resumed, replayed or continued from."""
         return self.record.parent_id
 
     @property
     def status(self) -> RunStatus:
-        """The status is `completed`, `failed`, `paused` or `interrupted`; in the history, also `running`."""
+        """`completed`, `failed`, `paused` or `interrupted`; in the history, also `running`."""
         return self.record.status
 
     @property
     def answer(self) -> str | None:
-        """The answer is the model's final message."""
+        """The model's last spoken turn."""
         return self.record.answer
+
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        """The spoken turns, as `{"role", "content"}`."""
+        return self.record.messages
 
     @cached_property
     def value(self) -> Any:
-        """With `output_type`, the value is the validated answer. A loaded run gives it as plain JSON."""
+        """With `output_type`, the validated answer. A loaded run gives it as plain JSON."""
         schema = self.record.setup.output_schema
-        if schema is None or self.status != "completed":
+        if schema is None or self.status != "completed" or self.record.stopped_by:
             return None
         return (self._context.output_type or OutputType(schema)).parse(self.answer or "")
 
     @property
     def output(self) -> str:
-        """The output is what the last program emitted."""
+        """What the last program emitted."""
         return self.record.output
 
     @property
     def programs(self) -> list[Program]:
-        """The run's programs are listed in the order in which they began."""
+        """The run's programs, in the order in which they began."""
         return [
             dataclasses.replace(p, calls=[*p.calls], steps=[*p.steps]) for p in self._with_lines().programs
         ]
 
     @property
     def calls(self) -> list[Call]:
-        """The run's calls are listed in the order in which they were issued."""
+        """The run's calls, in the order in which they were issued."""
         return list(self._with_lines().calls)
 
     def _with_lines(self) -> Record:
@@ -192,13 +191,13 @@ class Run:
         return self.record.setup.route
 
     def raise_for_status(self) -> None:
-        """This raises `RunError` if the run failed, caused by the original exception."""
+        """Raise `RunError` if the run failed, caused by the original exception."""
         if self.status == "failed":
-            raise RunError(str(self.error), self) from self._cause
+            raise RunError(str(self.error), self, code="run-failed") from self._cause
 
     def save(self, path: files.StrPath) -> None:
-        """This writes one JSON file, which holds the tools' results but no key. `ptc.load` opens it."""
-        self._files.save(files.locate(path))
+        """Write one JSON file, which holds the tools' results but no key. `ptc.load` opens it."""
+        self._copy.save(files.locate(path))
 
     def resume(
         self,
@@ -206,24 +205,27 @@ class Run:
         *,
         tools: Tools | None = None,
         model: Model | str | None = None,
+        user: UserOption | None = None,
         approver: Approver | None = None,
         on_event: Listener | None = None,
         keep: bool | None = None,
     ) -> Run:
-        """This continues a run that is paused or interrupted, or that failed on a request. It works once.
+        """Continue a run that is paused or interrupted, or that failed on a request. It works once.
 
-        In an interrupted run, finished calls come from the record and unfinished reads run again. A write
-        that was under way pauses for a decision: True runs it again under the same id, and False skips it.
+        Finished calls come from the record. A call that was cut off runs again only if its tool is marked
+        as a read. Any other pauses for a decision: True runs it again under the same id, and False skips it.
 
         Args:
             decisions: True or False for all pending calls, or `{call.id: bool}`. Any left out stay pending.
+                True covers a write that was cut off only if nothing else is left to decide or to run.
             tools: The run's tools, which a loaded run needs.
             model: The run's model, which a loaded run needs unless its name alone will do.
+            user: A conversation's user, which a loaded run needs unless it is lines or a model's name.
             approver: A function that decides on the calls that `decisions` leaves, and on later ones.
             on_event: A function that gets the events from here on.
             keep: Whether to keep the new run in the store. By default it is kept if this one is.
         """
-        return LAUNCHER.block(self._resumption(decisions, tools, model, approver, on_event, keep))
+        return LAUNCHER.block(self._resumption(decisions, tools, model, user, approver, on_event, keep))
 
     async def aresume(
         self,
@@ -231,53 +233,50 @@ class Run:
         *,
         tools: Tools | None = None,
         model: Model | str | None = None,
+        user: UserOption | None = None,
         approver: Approver | None = None,
         on_event: Listener | None = None,
         keep: bool | None = None,
     ) -> Run:
-        """This is `resume` on the caller's event loop."""
-        return await LAUNCHER.wait(self._resumption(decisions, tools, model, approver, on_event, keep))
+        """Do as `resume` does, on the caller's event loop."""
+        return await LAUNCHER.wait(self._resumption(decisions, tools, model, user, approver, on_event, keep))
 
-    def _check_resume(self, tools: Tools | None, model: Model | str | None) -> Context:
-        """This raises if the run cannot go on with these, and otherwise gives what it would go on with."""
-        resuming.check_resumable(self.record)
-        Keeper(self.record).check_resume()
-        self._files.check_unmarked()
-        context = resuming.context_to_resume_with(self.record, self._context)
-        toolbox = self._tools(tools)
-        return dataclasses.replace(
-            context, tools=toolbox, model=resuming.model_to_resume_with(self.record, context, model)
-        )
+    def check_resume(
+        self, *, tools: Tools | None = None, model: Model | str | None = None, user: UserOption | None = None
+    ) -> None:
+        """Raise the `ConfigError` that `resume` would raise with these. Nothing runs, or is used up."""
+        resuming.plan(self._copy, self._context, tools, model, user)
 
     def _resumption(
         self,
         decisions: resuming.Decisions,
         tools: Tools | None,
         model: Model | str | None,
+        user: UserOption | None,
         approver: Approver | None,
         on_event: Listener | None,
         keep: bool | None,
     ) -> Launch:
-        context = self._check_resume(tools, model)
-        context = dataclasses.replace(context, approver=approver or context.approver)
-        decided = resuming.decisions_from(decisions, self.record, context.approver is not None)
-        record = resuming.record_to_resume(self.record, context.model)
-        launch = Launch(
-            record, context, on_event, decisions=decided, keep=self._is_kept() if keep is None else keep
-        )
+        plan = resuming.plan(self._copy, self._context, tools, model, user)
+        context = dataclasses.replace(plan.context, approver=approver or plan.context.approver)
+        decided = resuming.decisions_from(decisions, plan.record, context.approver is not None)
+        keep = self._is_kept() if keep is None else keep
+        launch = Launch(plan.record, context, on_event, decisions=decided, keep=keep)
+        if plan.left_out:
+            message = (
+                f"The run goes on without {', '.join(plan.left_out)}: not given, and never called by it."
+            )
+            warnings.warn(message, stacklevel=3)
         with contextlib.ExitStack() as if_unmarked:
-            with self._files.marking():  # It is last, so that a wrong argument does not use up the run.
+            with self._copy.marking():  # It is last, so that a wrong argument does not use up the run.
                 launch.keeper.claim_resume(decided)
                 if_unmarked.callback(launch.close)  # The parent is used up, so the history needs this run.
             if_unmarked.pop_all()
         return launch
 
-    def _tools(self, given: Tools | None = None) -> Toolbox:
-        """The run's own tools, out of those given or else those that it was started with."""
-        if given is None:
-            return resuming.same_tools(self.record, self._context.tools)
-        without_model = self.record.setup.mode != "run"
-        return resuming.same_tools(self.record, Toolbox.of(given, programs_call_plain=without_model))
+    def _tools(self) -> Toolbox:
+        """Return the tools that the run was started with, or raise if it was loaded without them."""
+        return resuming.same_tools(self.record.setup.tools, self._context.tools)
 
     def replay(
         self,
@@ -291,7 +290,7 @@ class Run:
         on_event: Listener | None = None,
         keep: bool | None = None,
     ) -> Run:
-        """This runs a program again on the recorded results, with no model and no tool.
+        """Run a program again on the recorded results, with no model and no tool.
 
         Args:
             code: A program to run in its place.
@@ -306,7 +305,8 @@ class Run:
         toolbox = resuming.tools_to_replay_with(self.record, self._context, tools)
         if live and not toolbox:
             raise ConfigError(
-                "A live replay runs tools, and a loaded run has none. Pass them in tools=[...]."
+                "A live replay runs tools, and a loaded run has none. Pass them in tools=[...].",
+                code="no-tools",
             )
         specs = toolbox.specs if live else ()
         record, opening, tape = plan_replay(
@@ -321,7 +321,7 @@ class Run:
         return replayed
 
     def check(self, tools: Tools) -> Check:
-        """This runs the recorded programs against today's tools, with no model.
+        """Run the recorded programs against today's tools, with no model.
 
         Reads are live. A write, or a tool of unknown effect, has its arguments validated and is answered
         from the record. The result's `ok` is false, and its `problems` say where, if a tool is gone,
@@ -339,11 +339,11 @@ class Run:
         return Analyses(self.record)
 
     def findings(self) -> Findings:
-        """This lists the faults in the run's programs, each with its `code`, `line` and `message`."""
+        """List the mistakes in the run's programs, each with its `code`, `line` and `message`."""
         return self._analyses.checked(in_full=True)[1]
 
     def evidence(self, require: Iterable[object] = ()) -> Evidence:
-        """This shows what tools returned, what programs read of it, and what reached the model.
+        """Show what tools returned, what programs read of it, and what reached the model.
 
         Args:
             require: Values that must reach the model. Those that did not are in `missing`.
@@ -351,23 +351,26 @@ class Run:
         return self._analyses.evidence(require)
 
     def rehearse(self, *, program: int = -1) -> Rehearsal:
-        """This replays a program with each tool failing, each list empty and each nullable field null."""
+        """Replay a program with each tool failing, each list empty and each nullable field null."""
         return self._analyses.rehearsal(program)
 
     def diff(self, other: Run) -> Diff:
-        """This shows what changes from this run to `other`."""
+        """Show what changes from this run to `other`."""
         if not isinstance(other, Run):
-            raise ConfigError(f"diff takes another run, not {other!r:.80}. ptc.load(path) opens a saved one.")
+            raise ConfigError(
+                f"diff takes another run, not {other!r:.80}. ptc.load(path) opens a saved one.",
+                code="not-a-run",
+            )
         return self._analyses.diff(other.record)
 
     def inspect(self) -> Inspector[Run]:
-        """This gives a widget in which to look through the calls, edit the run, and replay it."""
+        """Return a widget in which to look through the calls, edit the run, and replay it."""
         from ptc_notebook.views.inspector import Inspector
 
         return Inspector(self)
 
     def to_html(self, path: files.StrPath | None = None, *, interactive: bool = False) -> str:
-        """This gives the run as one self-contained page, with every call whole.
+        """Return the run as one self-contained page, with every call whole.
 
         Args:
             path: The page is also written to this file.
@@ -376,7 +379,7 @@ class Run:
         return files.page(self._analyses.page(interactive=interactive), path)
 
     def to_dataframe(self) -> pandas.DataFrame:
-        """This gives a pandas frame with a row for each call, in the order issued."""
+        """Return a pandas frame with a row for each call, in the order issued."""
         return self._analyses.dataframe()
 
     def __repr__(self) -> str:
@@ -396,5 +399,3 @@ class Run:
 
 
 LAUNCHER = Launcher(Run._of)
-_resumable: weakref.WeakValueDictionary[int, Run] = weakref.WeakValueDictionary()
-"""Each of these runs learns of its successor, whichever of its copies was resumed."""

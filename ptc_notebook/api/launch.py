@@ -1,4 +1,4 @@
-"""A run that has passed its checks and is ready to go, from plain code or from a coroutine."""
+"""Start a run that has passed its checks, from plain code or from a coroutine."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ from ptc_notebook.store import files
 from ptc_notebook.store.keeper import Keeper
 from ptc_notebook.store.saved import Saved, encode
 from ptc_notebook.tools.threads import CallerThread, Interrupted
+from ptc_notebook.tools.toolbox import Toolbox
 
 Handle = TypeVar("Handle")
 
@@ -44,14 +45,21 @@ class Launch:
 
     def __post_init__(self, keep: bool) -> None:
         if not (self.on_event is None or callable(self.on_event) or isinstance(self.on_event, Watcher)):
-            raise ConfigError(f"on_event must be a function of the event, not {self.on_event!r:.80}.")
+            raise ConfigError(
+                f"on_event must be a function of the event, not {self.on_event!r:.80}.", code="bad-option"
+            )
         if not (self.context.approver is None or callable(self.context.approver)):
-            raise ConfigError("approver must be a function of the call, such as lambda call: True.")
+            raise ConfigError(
+                "approver must be a function of the call, such as lambda call: True.", code="bad-option"
+            )
         if pool.nesting.get() >= _DEEPEST:
             raise ConfigError(
-                f"Tools have started {_DEEPEST} runs within one another. Look for a tool that starts itself."
+                f"Tools have started {_DEEPEST} runs within one another. Look for a tool that starts itself.",
+                code="nested-too-deep",
             )
-        self.keeper = Keeper(self.record, keep)
+        self.keeper = Keeper(
+            self.record, keep, reads_of(self.context.tools), is_nested=pool.nesting.get() > 0
+        )
         self._closing = threading.Lock()
 
     async def go(self, caller_thread: CallerThread) -> None:
@@ -72,7 +80,7 @@ class Launch:
             self._write_cassette()
 
     def close(self) -> None:
-        """If the engine never began, or has not stopped, a closed copy takes the record's place."""
+        """Store the run. If its engine never began or has not stopped, a closed copy stands in for it."""
         # An engine that a tool holds up may wake later. A resume would repeat whatever it did after the copy.
         self.keeper.halt()
         with self._closing:
@@ -94,6 +102,11 @@ class Launch:
             warnings.warn(message, stacklevel=1)
 
 
+def reads_of(tools: Toolbox) -> set[str]:
+    """Return the full names of the tools that are marked as reads."""
+    return {name for name, tool in tools.items() if tool.is_read}
+
+
 async def _mistakes(record: Record, program: Program) -> list[str]:
     from ptc_notebook.analysis.review import mistakes_in
 
@@ -102,8 +115,7 @@ async def _mistakes(record: Record, program: Program) -> list[str]:
 
 @contextlib.contextmanager
 def _keeping_awake() -> Iterator[None]:
-    """ipykernel hands an interrupt to the event loop without waking it, so an idle one would not notice."""
-
+    """Keep the event loop turning, since ipykernel hands it an interrupt without waking it."""
     loop = asyncio.get_running_loop()
     alarm: asyncio.TimerHandle
 
@@ -120,7 +132,7 @@ def _keeping_awake() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Launcher(Generic[Handle]):
-    """A launcher runs a launch, and gives back the handle that `wrap` makes of it."""
+    """Runs a launch, and gives back the handle that `wrap` makes of it."""
 
     wrap: Callable[[Launch], Handle]
 

@@ -1,13 +1,31 @@
-"""This module checks a run's decisions, tools and model before it goes on."""
+"""Decide what a resumed run goes on with: its calls' decisions, its tools, its model and its user.
+
+`store/resume_once.py` sees to it that a run is resumed only once. A resume then treats each call so:
+
+    the call was                           on resume
+    -------------------------------------  ------------------------------------------------
+    finished                               its result comes from the record
+    not started                            it runs, or waits, as if nothing had happened
+    decided and not started                the decision stands
+    cut off, and its tool is a read        it runs again
+    cut off, and its tool is any other     it may have happened, so it waits for a decision
+
+`record.endings.covered_by_approve_all` says which of the waiting calls a bare True decides on.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import itertools
+import json
+import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from ptc_notebook.api import checks
+from ptc_notebook.api.launch import reads_of
+from ptc_notebook.api.user import user_to_resume_with
 from ptc_notebook.engine.cassette import Cassette
 from ptc_notebook.engine.context import Context
 from ptc_notebook.engine.output_type import OutputType
@@ -17,9 +35,11 @@ from ptc_notebook.models.restoring import model_from_info
 from ptc_notebook.record.endings import covered_by_approve_all, waiting
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.events import CallHeld, RunStarted
-from ptc_notebook.record.setup import tool_changes
+from ptc_notebook.record.setup import ToolSpec, identifier, tool_changes
 from ptc_notebook.record.state import Record
 from ptc_notebook.store import files
+from ptc_notebook.store.keeper import Keeper
+from ptc_notebook.store.resume_once import Copy
 from ptc_notebook.tools.toolbox import Toolbox, Tools
 
 Decisions = bool | Mapping[str, bool] | None
@@ -28,19 +48,120 @@ Decisions = bool | Mapping[str, bool] | None
 _MOST_PAUSES = 200
 
 
-def check_resumable(record: Record) -> None:
+@dataclass(frozen=True)
+class Plan:
+    """A resume that has passed its checks. Nothing has been marked or claimed yet."""
+
+    record: Record
+    """A copy to go on with."""
+    context: Context
+    left_out: list[str]
+    """The run's tools that were not given, and that it does not need."""
+
+
+def plan(copy: Copy, own: Context, tools: Tools | None, model: Model | str | None, user: object) -> Plan:
+    """Return what a run would go on with, or raise `ConfigError` if it cannot go on."""
+    record, setup = copy.record, copy.record.setup
+    _check_resumable(record)
+    given = own.tools if tools is None else Toolbox.of(tools, programs_call_plain=setup.mode != "run")
+    Keeper(record, reads=reads_of(given)).check_resume()
+    copy.check()
+    # With none of its tools, the user has more likely forgotten them than meant to do without.
+    can_spare = not setup.cassette and any(spec.full_name in given for spec in setup.tools)
+    absent = [spec for spec in setup.tools if can_spare and spec.full_name not in given]
+    left_out = [spec.full_name for spec in absent if not _needs(record, spec)]
+    specs = tuple(spec for spec in setup.tools if spec.full_name not in left_out)
+    context = dataclasses.replace(
+        _restored(record, own),
+        tools=same_tools(specs, given),
+        model=_model_to_resume_with(record, own, model),
+        user=user_to_resume_with(setup, own.user, user),
+    )
+    return Plan(_record_to_resume(record, specs, context), context, left_out)
+
+
+def _check_resumable(record: Record) -> None:
     if record.setup.mode == "import":
-        raise ConfigError("An imported run can be resumed only where it ran. Here, replay() its program.")
+        raise ConfigError(
+            "An imported run can be resumed only where it ran. Here, replay() its program.",
+            code="not-resumable",
+        )
     if record.status == "running":
         raise ConfigError(
-            "This run is still running, so it cannot be resumed. Wait for it, or stop its kernel."
+            "This run is still running, so it cannot be resumed. Wait for it, or stop its kernel.",
+            code="still-running",
         )
     if not record.resumable:
         raise ConfigError(
             f"This run has the status {record.status}, and only one that is paused or interrupted, or that "
             "failed on a model request, can be resumed. Continue its conversation with after=, or start a "
-            "new run."
+            "new run.",
+            code="not-resumable",
         )
+
+
+def _needs(record: Record, tool: ToolSpec) -> bool:
+    """Tell whether the run has called a tool, or has named it in what it has yet to carry out."""
+    if any(call.tool == tool.full_name for call in record.calls):
+        return True
+    ahead = [
+        program.code for program in record.programs if program.status != "completed" and not program.error
+    ]
+    asked = record.items[record.response_spans[-1].start :] if record.unanswered else []
+    ahead.append(json.dumps([asked, None if record.response_spans else record.setup.tool_choice]))
+    names = "|".join(map(re.escape, {tool.name, tool.full_name, identifier(tool.full_name)}))
+    return bool(re.search(rf"(?<![\w$])({names})(?![\w$])", "\n".join(ahead)))
+
+
+def _record_to_resume(record: Record, tools: tuple[ToolSpec, ...], context: Context) -> Record:
+    setup = dataclasses.replace(record.setup, tools=tools)
+    if context.model is not None and not record.response_spans:  # It may be another model.
+        setup = dataclasses.replace(setup, model=context.model.info)
+        checks.check_setup(setup)
+    copy = record.with_setup(setup)
+    # The record knows the writes. Only the live tools say which of the others are reads.
+    settled = setup.may_write | reads_of(context.tools)
+    for call in copy.cut_off:
+        if call.took_effect and call.tool not in settled:
+            copy.apply(CallHeld(at=copy.duration, call_id=call.id, reason="unknown"))
+    return copy
+
+
+def decisions_from(decisions: Decisions, record: Record, has_approver: bool) -> dict[str, bool]:
+    """Return the decision on each call that `decisions` names or covers. `record` is a plan's."""
+    if not has_approver and len(record.starts) > _MOST_PAUSES:
+        _check_pauses(record)
+    calls = {call.id: call for call in waiting(record)}
+    if decisions is True:
+        covered = covered_by_approve_all(record)
+        if not covered and record.status == "paused":
+            raise ConfigError(
+                f"{len(calls)} writes were cut off, and each may have happened. Look in your own system, and "
+                "decide on each: {call.id: True or False} for the calls in run.pending, or "
+                "%ptc_resume ID --approve N with a call's number.",
+                code="decide-each-write",
+            )
+        return {call.id: True for call in covered}
+    if decisions is False:
+        return dict.fromkeys(calls, False)
+    if not isinstance(decisions, Mapping | None):
+        message = f"decisions must be True, False or {{call.id: True or False}}, not {decisions!r:.80}."
+        raise ConfigError(message, code="bad-decision")
+    can_go_on = has_approver and any(call.reason != "unknown" for call in calls.values())
+    if record.status == "paused" and not decisions and not can_go_on:
+        raise ConfigError(
+            "This run waits for a decision. Pass True to approve its pending calls, False to reject them, "
+            "or {call.id: True or False} for each of run.pending.",
+            code="decision-needed",
+        )
+    for call_id, approved in (decisions or {}).items():
+        if call_id not in calls:
+            message = f"{call_id!r} is not the id of a pending call. Those are: {', '.join(calls) or 'none'}."
+            raise ConfigError(message, code="not-pending")
+        if not isinstance(approved, bool):
+            message = f"The decision on {call_id} must be True or False, not {approved!r}."
+            raise ConfigError(message, code="bad-decision")
+    return dict(decisions or {})
 
 
 def _check_pauses(record: Record) -> None:
@@ -49,49 +170,24 @@ def _check_pauses(record: Record) -> None:
         raise ConfigError(
             f"This run has paused for new calls more than the limit of {_MOST_PAUSES} times, and each resume "
             "takes longer than the last. It is still paused: resume it with approver=, a function that "
-            "decides on each call, for which there is no limit."
+            "decides on each call, for which there is no limit.",
+            code="too-many-pauses",
         )
 
 
-def decisions_from(decisions: Decisions, record: Record, has_approver: bool) -> dict[str, bool]:
-    if not has_approver and len(record.starts) > _MOST_PAUSES:
-        _check_pauses(record)
-    pending = {call.id: call for call in (covered_by_approve_all if decisions is True else waiting)(record)}
-    if isinstance(decisions, bool):
-        return dict.fromkeys(pending, decisions)
-    can_go_on = has_approver and any(call.reason != "unknown" for call in pending.values())
-    if record.status == "paused" and not decisions and not can_go_on:
+def same_tools(specs: tuple[ToolSpec, ...], given: Toolbox) -> Toolbox:
+    """Pick the tools of `specs` out of those given. Only their descriptions may have changed."""
+    tools = Toolbox({spec.full_name: given[spec.full_name] for spec in specs if spec.full_name in given})
+    if changes := list(tool_changes(specs, tools.specs, ignore=("description",))):
         raise ConfigError(
-            "This run waits for a decision. Pass True to approve its pending calls, False to reject them, "
-            "or {call.id: True or False} for each of run.pending."
-        )
-    if not isinstance(decisions, Mapping | None):
-        raise ConfigError(
-            f"decisions must be True, False or {{call.id: True or False}}, not {decisions!r:.80}."
-        )
-    for call_id, approved in (decisions or {}).items():
-        if call_id not in pending:
-            raise ConfigError(
-                f"{call_id!r} is not the id of a pending call. Those are: {', '.join(pending)}."
-            )
-        if not isinstance(approved, bool):
-            raise ConfigError(f"The decision on {call_id} must be True or False, not {approved!r}.")
-    return dict(decisions or {})
-
-
-def same_tools(record: Record, given: Toolbox) -> Toolbox:
-    """The run's own tools out of those given. Their descriptions may have changed, and nothing else."""
-    names = [tool.full_name for tool in record.setup.tools]
-    tools = Toolbox({name: given[name] for name in names if name in given})
-    if changes := list(tool_changes(record.setup.tools, tools.specs, ignore=("description",))):
-        raise ConfigError(
-            f"The run cannot go on: {'; '.join(changes)}. Pass its tools, as they were, in tools=[...]."
+            f"The run cannot go on: {'; '.join(changes)}. Pass its tools, as they were, in tools=[...].",
+            code="tools-changed",
         )
     return tools
 
 
 def tools_to_replay_with(record: Record, context: Context, given: Tools | None) -> Toolbox:
-    """The given tools replace the run's own. One that says nothing of its gates gets the recorded ones."""
+    """Put the given tools in place of the run's own. One with no mark gets the recorded gates."""
     tools = Toolbox.of(given, programs_call_plain=True)
     for spec in record.setup.tools:
         tool = tools.get(spec.full_name)
@@ -101,14 +197,14 @@ def tools_to_replay_with(record: Record, context: Context, given: Tools | None) 
 
 
 def model_to_go_on_with(record: Record, context: Context) -> Model | None:
-    """This gives an earlier run's model. Of a loaded run only the name is known, which may not do."""
+    """Return an earlier run's model. Of a loaded run only the name is known, which may not do."""
     info = record.setup.model
     if context.model is not None:
         return context.model
     return None if info is None else model_from_info(info)
 
 
-def model_to_resume_with(record: Record, context: Context, given: Model | str | None) -> Model | None:
+def _model_to_resume_with(record: Record, context: Context, given: Model | str | None) -> Model | None:
     setup = record.setup
     if setup.model is None or setup.played:  # A played run began without the model, and must not reach it.
         return None
@@ -119,23 +215,15 @@ def model_to_resume_with(record: Record, context: Context, given: Model | str | 
     if kinds[0] != kinds[1] and record.response_spans:
         raise ConfigError(
             f"This run began on {' / '.join(kinds[0])} and cannot go on with {' / '.join(kinds[1])}. "
-            "Pass that model, or start a new run."
+            "Pass that model, or start a new run.",
+            code="model-changed",
         )
     model.check()
     return model
 
 
-def record_to_resume(record: Record, model: Model | None) -> Record:
-    """This gives a copy. Until a model has answered, the copy takes the name of the new model."""
-    if model is None or record.response_spans:
-        return record.copy()
-    going_on = record.with_setup(dataclasses.replace(record.setup, model=model.info))
-    checks.check_setup(going_on.setup)
-    return going_on
-
-
-def context_to_resume_with(record: Record, context: Context) -> Context:
-    """This makes again, from the record, what a loaded run has lost: its cassette, tape and output type."""
+def _restored(record: Record, context: Context) -> Context:
+    """Rebuild from the record what a loaded run has lost: its cassette, tape and output type."""
     setup = record.setup
     found: dict[str, Any] = {}
     if setup.cassette and not (context.cassette or context.cassette_path):

@@ -1,4 +1,4 @@
-"""The store is one SQLite file in `$PTC_HOME`, which several kernels share.
+"""Open the store: one SQLite file in `$PTC_HOME`, which several kernels share.
 
 It uses a rollback journal, because WAL does not work on the network drives that hold many users' homes.
 Each transaction has a connection of its own, so threads and forked processes need no care.
@@ -45,11 +45,11 @@ class Database:
     def __init__(self, home: Path) -> None:
         self.path = home / "store.sqlite3"
         self.live = home / "live"
-        """This folder holds the journals and the locks of runs that are going on."""
+        """The folder of the journals and the locks of runs that are going on."""
 
     @classmethod
     def open(cls) -> Database:
-        """This gives the store that `$PTC_HOME` names now."""
+        """Return the store that `$PTC_HOME` names now."""
         home = Path(os.environ.get("PTC_HOME") or platformdirs.user_data_dir("ptc_notebook", appauthor=False))
         try:
             return cls(home.expanduser().absolute())._created()
@@ -71,7 +71,7 @@ class Database:
         return self._transaction("BEGIN", WAIT_SECONDS)
 
     def write(self, wait: float | None = None) -> contextlib.AbstractContextManager[sqlite3.Connection]:
-        """The block has the write lock, and its changes are on disk when it ends."""
+        """Hold the write lock for a block, whose changes are on disk when it ends."""
         return self._transaction("BEGIN IMMEDIATE", WAIT_SECONDS if wait is None else wait)
 
     @contextlib.contextmanager
@@ -92,7 +92,8 @@ class Database:
             if code == sqlite3.SQLITE_BUSY and not is_brief:
                 _brief_until[self.path, wait] = time.monotonic() + WAIT_SECONDS
             raise StoreError(
-                f"The store {self.path} {cause or f'cannot be used ({error}). {_START_AFRESH}'}"
+                f"The store {self.path} {cause or f'cannot be used ({error}). {_START_AFRESH}'}",
+                code="store-unusable",
             ) from error
 
     def _version(self, connection: sqlite3.Connection) -> int:
@@ -100,7 +101,8 @@ class Database:
         if version > len(MIGRATIONS):
             raise StoreError(
                 f"The store {self.path} is from a newer ptc_notebook, and was left as it is. "
-                "Upgrade ptc_notebook, or set PTC_HOME to another folder."
+                "Upgrade ptc_notebook, or set PTC_HOME to another folder.",
+                code="store-too-new",
             )
         return version
 
@@ -110,7 +112,9 @@ class Database:
         connection.execute("BEGIN IMMEDIATE")
         version = self._version(connection)  # Another kernel may have migrated it meanwhile.
         if version == 0 and connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-            raise StoreError(f"The store {self.path} is another program's database. {_START_AFRESH}")
+            raise StoreError(
+                f"The store {self.path} is another program's database. {_START_AFRESH}", code="store-unusable"
+            )
         for statements in MIGRATIONS[version:]:
             for statement in statements:
                 connection.execute(statement)

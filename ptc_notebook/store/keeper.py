@@ -1,14 +1,12 @@
-"""A keeper is one run's link to the store: it claims the run's writes, and journals a run that is kept.
+"""Link one run to the store: claim its writes, and journal it if it is kept.
 
-A store that cannot be used costs a run nothing but a warning, with one exception. A resumed run has copies,
-so it may write only once it has shown that none of them went on first.
+A store that cannot be used costs a new run nothing but a warning. For a resumed run, see `resume_once`.
 """
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 import os
 import threading
 import warnings
@@ -17,8 +15,9 @@ from collections.abc import Collection
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.ids import new_id
+from ptc_notebook.record.setup import Write
 from ptc_notebook.record.state import Record
-from ptc_notebook.store import claims, runs
+from ptc_notebook.store import reruns, resume_once
 from ptc_notebook.store.database import Database, StoreError
 from ptc_notebook.store.journal import Journal, collect, move
 from ptc_notebook.store.reading import megabytes
@@ -31,51 +30,64 @@ _HEAD_START_SECONDS = 0.02
 
 
 class Keeper:
-    """`record` is empty for a new run, and for a resumed one is a copy of its parent's."""
+    """One run's link to the store.
 
-    def __init__(self, record: Record, keep: bool = False) -> None:
+    Args:
+        record: Empty for a new run, and for a resumed one a copy of its parent's.
+        keep: Whether to journal the run.
+        reads: The names of the tools that are marked as reads.
+        is_nested: Whether a tool started the run, so that it is not its cell's own.
+    """
+
+    def __init__(
+        self, record: Record, keep: bool = False, reads: Collection[str] = (), is_nested: bool = False
+    ) -> None:
         self.run_id = new_id()
         self.keep = keep
         self.notice: str | None = None
-        """The first run that a store keeps says where it went."""
-        self._record = record
-        self._writers, self._may_write = record.setup.writers, record.setup.may_write
-        self._chain = record.chain or self.run_id
-        self._lineage = [*(record.lineage if record.events else ()), self.run_id]
-        self._has_copies = record.chain is not None
-        self._claimed: set[str] = set()
+        """Where runs are kept. Only the first run that a store keeps has it."""
+        self._record, self._writers = record, record.setup.writers
+        self._claims = resume_once.Claims(record, self.run_id, reads)
+        self._cell = None if is_nested else reruns.cell_of(record, keep)
         self._journal: Journal | None = None
-        self._written = self._looked_at = 0
-        self._flush_is_due = self._store_failed = self._is_halted = False
+        self._written = 0
+        self._flush_is_due = self._is_halted = self._has_ended = False
         self._lock = threading.Lock()
         if keep:
             megabytes("PTC_KEEP_MB", 1024)  # A wrong value is refused before the run, not after it.
 
-    @functools.cached_property
+    @property
     def _database(self) -> Database:
-        return Database.open()
+        return self._claims.database
 
     def check_resume(self) -> None:
-        """This raises `ConfigError` if a copy of the run has gone on, or if the store cannot tell."""
-        if self._has_copies:
-            try:
-                collect(self._database)
-                with self._database.read() as connection:
-                    claims.check(connection, self._chain, self._lineage)
-            except StoreError as error:
-                self._refuse_or_warn(error)
+        """Raise `ConfigError` if a copy of the run has gone on, or if the store cannot tell."""
+        if self._record.chain is None:
+            return
+        try:
+            collect(self._database)
+        except StoreError as error:
+            self._claims.go_on_without_store(error)
+        else:
+            self._claims.check()
 
     def claim_resume(self, decided: Collection[str]) -> None:
-        """This makes the run its parent's only successor, and claims the calls that it has decided on."""
-        # The journal comes first: a crash between the two must not leave a parent with no successor to open.
+        """Make the run its parent's only successor, and claim the calls that it has decided on."""
         self.begin()
         try:
-            if not self._store_failed or self._may_write:
-                self._claim([self._record.calls_by_id[call_id] for call_id in decided])
+            if not self._claims.store_failed or self._claims.may_write:
+                self._claims.add([self._record.calls_by_id[call_id] for call_id in decided])
         except BaseException:
             if self._journal is not None:
                 self._journal.discard()
             raise
+
+    def other_writes(self) -> list[Write]:
+        """Return the writes that other runs of this run's cell have made."""
+        if self._cell is not None and not self._claims.store_failed:
+            with contextlib.suppress(StoreError):  # The claim that follows reports it.
+                return reruns.other_writes(self._database, self._record, self._cell)
+        return []
 
     def begin(self) -> None:
         if not self.keep or self._journal is not None:
@@ -88,16 +100,16 @@ class Keeper:
                     place = "~" / place.relative_to(home) if place.is_relative_to(home) else place
                     self.notice = f"Runs are kept in {place}. To stop that, run %config PTC.keep = False."
         except StoreError as error:
-            self._store_failed = True
+            self._claims.store_failed = True
             _warn(f"{error} The run goes on, and joins the history once the store works.")
         try:
-            self._journal = Journal(self._database, self.run_id)
+            self._journal = Journal(self._database, self.run_id, self._cell)
         except OSError as error:
             self._stop_keeping(error)
         self.flush()
 
     def changed(self) -> None:
-        """The record has a new event. Those of one turn of the event loop are written together."""
+        """Schedule a flush, so that the events of one turn of the event loop are written together."""
         if not self._flush_is_due:
             self._flush_is_due = True
             with contextlib.suppress(RuntimeError):  # An abandoned coroutine is closed outside its loop.
@@ -119,57 +131,32 @@ class Keeper:
             self._written += len(events)
 
     def before_call(self, call: Call, blocks: bool) -> None:
-        """A write is on disk before it starts. `ConfigError` says that it must not start."""
-        writes = call.tool in self._writers
-        # One claim is enough to shut out the copies, and most tools of unknown effect only read.
-        needs_claim = writes or (self._has_copies and not self._claimed and call.tool in self._may_write)
-        if needs_claim and call.id not in self._claimed and not (self._store_failed or self._is_halted):
-            # The writes that wait behind this one are claimed with it, which saves a commit for each.
-            new, self._looked_at = self._record.calls[self._looked_at :], len(self._record.calls)
-            self._claim([call, *(c for c in new if c.status == "queued" and c.tool in self._writers)])
-        if self.keep and (blocks or call.tool in self._may_write):
-            self.flush(durably=writes)
+        """Put a call that may write on disk before it starts. Raise `ConfigError` if it must not start."""
+        if not self._is_halted:
+            self._claims.before_call(call)
+        if self.keep and (blocks or call.tool in self._claims.may_write):
+            self.flush(durably=call.tool in self._writers)
         if self._is_halted:
-            raise ConfigError("Its run had been stopped.")
-
-    def _claim(self, calls: list[Call]) -> None:
-        try:
-            with self._database.write() as connection:
-                if self._has_copies:
-                    claims.check(connection, self._chain, self._lineage)
-                if len(self._lineage) > 1:
-                    runs.mark_resumed(connection, self._lineage[-2], self.run_id)
-                claims.add(connection, self._chain, self.run_id, calls)
-        except StoreError as error:
-            self._refuse_or_warn(error)
-        else:
-            self._claimed.update(call.id for call in calls)
-            self._store_failed = False
-
-    def _refuse_or_warn(self, error: StoreError) -> None:
-        if self._has_copies and self._may_write and not self._claimed:
-            raise StoreError(
-                f"{error} Until then this run makes no write, as a copy may have made it."
-            ) from None
-        if not self._store_failed:
-            _warn(f"{error} The run goes on.")
-        self._store_failed = True
+            raise ConfigError("Its run had been stopped.", code="run-stopped")
 
     def halt(self) -> None:
-        """From now on no call starts, and only `end` adds to the journal, whatever the engine does."""
+        """Start no more calls, and let only `end` add to the journal, whatever the engine does."""
         with self._lock:
             self._is_halted = True
 
     def end(self, record: Record) -> None:
-        """`record` is the run's own, or a closed copy of it. Only the first call has an effect."""
+        """Store the run's own record, or a closed copy of it. Only the first call has an effect."""
         with self._lock:
-            self._record = record
+            if self._has_ended:
+                return
+            self._record, self._has_ended = record, True
             self._append()
             journal, self._journal = self._journal, None
-            claimed, self._claimed = self._claimed, set()
+        if self._cell is not None and self._writers:
+            reruns.remember(record, self._cell, journal is not None)
         if journal is not None:
             journal.release()
-        if self._store_failed or not (journal or claimed):
+        if self._claims.store_failed or not (journal or self._claims.claimed):
             return
         if journal is not None and journal.size > _MOVED_AT_ONCE_BYTES:
             mover = threading.Timer(_HEAD_START_SECONDS, self._store, (journal,))
@@ -182,14 +169,14 @@ class Keeper:
         try:
             if journal is None:
                 with self._database.write() as connection:
-                    claims.settle(connection, self._record)
+                    resume_once.settle(connection, self._record)
             else:
                 move(self._database, journal.path, self._record)
         except StoreError as error:
             _warn(f"{error} The run is whole in memory, and run.save(path) writes it to a file.")
 
     def _stop_keeping(self, error: Exception) -> None:
-        """A journal with a gap could hide a write from a later recovery, so it is deleted."""
+        """Delete the journal, since one with a gap could hide a write from a later recovery."""
         if self._journal is not None:
             self._journal.discard()
         self._journal, self.keep = None, False

@@ -1,4 +1,4 @@
-"""This module finds and erases kept runs, whether they are in the store's tables or still in a journal."""
+"""Find and erase kept runs, whether they are in the store's tables or still in a journal."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import Iterator
 
 from ptc_notebook.record.errors import ConfigError
-from ptc_notebook.store import runs
+from ptc_notebook.store import erasing, resume_once, runs
 from ptc_notebook.store.database import Database, StoreError
 from ptc_notebook.store.journal import collect, erase_dead
 from ptc_notebook.store.saved import Saved
@@ -29,55 +29,50 @@ def has(run_id: str) -> bool:
 
 
 def latest_after(run_id: str) -> Saved | None:
-    """This gives the last kept run that went on from this one, if any did."""
+    """Return the last kept run that went on from this one, if any did."""
     with contextlib.suppress(StoreError), _reading() as connection:
-        entry, latest = runs.entry(connection, run_id), None
-        while entry and entry.resumed_as and (entry := runs.entry(connection, entry.resumed_as)):
-            latest = entry.id
+        latest = resume_once.latest_successor(connection, run_id)
         return runs.read(connection, latest) if latest else None
     return None
 
 
-def find(
-    database: Database,
-    limit: int | None,
-    *,
-    folder: str | None = None,
-    status: str | None = None,
-    search: str | None = None,
-    resumable: bool | None = None,
-) -> list[runs.Entry]:
-    """This lists runs, newest first, with those that are going on among them."""
-    found = {
-        entry.id: entry
-        for entry, record in collect(database)
-        if folder in (None, entry.folder) and status in (None, "running") and not resumable
-        if (search or "").casefold() in runs.searched_text(record)
-    }
+def find(database: Database, limit: int | None, wanted: runs.Filter) -> tuple[list[runs.Entry], int]:
+    """List the last run of each chain, newest first, and count them all. Runs that are going on count too."""
+    going_on = collect(database)
+    found = [entry for entry, record in going_on if wanted.takes_running(entry, record)]
+    superseded = [run_id for _, record in going_on for run_id in record.lineage]
     with database.read() as connection:
-        ended = runs.find(connection, limit, folder=folder, status=status, search=search, resumable=resumable)
-    found |= {entry.id: entry for entry in ended}
-    return sorted(found.values(), key=lambda entry: -entry.created)[:limit]
+        ended, total = runs.find(connection, limit, wanted, but=superseded)
+    return sorted([*found, *ended], key=lambda entry: -entry.created)[:limit], total + len(found)
 
 
-def forget(run_id: str) -> list[str]:
-    """This erases a run and the rest of its chain of resumes, and gives their ids."""
+def forget(run_id: str) -> dict[str, str]:
+    """Erase a run and every run that holds a copy of its content. Return what each one was, by its id."""
     database = Database.open()
-    if any(run_id in record.lineage for _, record in collect(database)):
-        raise ConfigError(f"The run {run_id} is still going on. Wait for it, or stop its kernel.")
+    going_on = collect(database)
     with database.write() as connection:
-        if erased := runs.forget(connection, run_id):
-            return erased
-    raise _not_kept(run_id, database)
+        erased = erasing.forget(connection, run_id)
+        for entry, record in going_on:
+            if (erased.keys() | {run_id}) & {*record.lineage, record.setup.parent_id}:
+                raise ConfigError(
+                    f"The run {entry.id} holds its content, and is still going on. Nothing was erased. "
+                    "Wait for it, or stop its kernel.",
+                    code="still-running",
+                )
+    if erase_dead(database, run_id):
+        erased[run_id] = erasing.NAMED
+    if not erased:
+        raise _not_kept(run_id, database)
+    return erased
 
 
 def clear() -> tuple[int, int]:
-    """This erases all but the claims. It gives how many runs were erased, and how many are going on."""
+    """Erase all but the claims. Return how many runs were erased, and how many are going on."""
     database = Database.open()
     going_on = collect(database)
     with database.write() as connection:
         erase_dead(database)
-        return runs.clear(connection), len(going_on)
+        return erasing.clear(connection), len(going_on)
 
 
 @contextlib.contextmanager
@@ -91,5 +86,6 @@ def _reading() -> Iterator[sqlite3.Connection]:
 def _not_kept(run_id: str, database: Database) -> ConfigError:
     return ConfigError(
         f"{database.path} keeps no run with the id {run_id}, and no file has that name. "
-        "ptc.history(everywhere=True) lists the kept runs."
+        "ptc.history(everywhere=True) lists the kept runs.",
+        code="not-kept",
     )

@@ -1,14 +1,16 @@
-"""This module keeps finished runs in the store's tables, finds them, and drops them."""
+"""Keep finished runs in the store's tables, find them, and drop the oldest."""
 
 from __future__ import annotations
 
 import sqlite3
 import time
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import orjson
 
+from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import shorten
 from ptc_notebook.store import trials
@@ -25,7 +27,7 @@ _DROPPABLE = """SELECT record_id FROM runs GROUP BY record_id
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """An entry says what a list of runs needs to know of one, without its events."""
+    """What a list of runs needs to know of one, without its events."""
 
     id: str
     folder: str
@@ -37,9 +39,27 @@ class Entry:
 
     @classmethod
     def of(cls, record: Record, folder: str, created: float, resumed: bool = False) -> Entry:
-        asked = record.setup.prompt or (record.programs[0].code if record.programs else "")
-        title = shorten(" ".join(asked[:1000].split()), 200)
-        return cls(record.id, folder, created, record.status, record.resumable and not resumed, None, title)
+        resumable = record.resumable and not resumed
+        return cls(record.id, folder, created, record.status, resumable, None, title_of(record))
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """Which runs to list. A pause that has been resumed no longer counts as paused."""
+
+    folder: str | None = None
+    status: str | None = None
+    search: str | None = None
+    resumable: bool | None = None
+
+    def takes_running(self, entry: Entry, record: Record) -> bool:
+        fits = self.folder in (None, entry.folder) and self.status in (None, "running") and not self.resumable
+        return fits and (self.search or "").casefold() in searched_text(record)
+
+
+def title_of(record: Record) -> str:
+    asked = record.setup.prompt or (record.programs[0].code if record.programs else "")
+    return shorten(" ".join(asked[:1000].split()), 200)
 
 
 def current_folder() -> str:
@@ -58,19 +78,22 @@ def add(
     resumed: bool = False,
     folder: str | None = None,
     created: float | None = None,
+    cell: str | None = None,
     lines: bytes | None = None,
 ) -> None:
-    """This keeps a run that has ended. `lines` are its events, if a journal has already encoded them."""
+    """Keep a run that has ended. `lines` are its events, if a journal has already encoded them."""
     entry = Entry.of(record, folder or current_folder(), created or time.time(), resumed)
     *earlier, own = record.lineage
     may_write = record.setup.may_write
     in_doubt = any(call.status == "unknown" and call.tool in may_write for call in record.calls)
     protected = in_doubt or (entry.resumable and bool(record.pending))
+    cell = cell_of(connection, earlier) or cell
     events = lines or encode_events(record.events)
     connection.execute("INSERT INTO records VALUES (?, ?, ?)", (own, FORMAT_VERSION, events))
     connection.execute(
-        f"INSERT INTO runs ({_LISTED}, record_id, event_count, protected, search) VALUES (?{', ?' * 10})",
-        (*astuple(entry), own, len(record.events), protected, searched_text(record)),
+        f"INSERT INTO runs ({_LISTED}, record_id, event_count, protected, search, cell) "
+        f"VALUES (?{', ?' * 11})",
+        (*astuple(entry), own, len(record.events), protected, searched_text(record), cell),
     )
     connection.executemany(
         "UPDATE runs SET record_id = ?, protected = 0, resumable = 0, resumed_as = ? WHERE id = ?",
@@ -93,70 +116,51 @@ def read(connection: sqlite3.Connection, run_id: str) -> Saved | None:
     if row is None:
         return None
     lines, version, event_count, resumable = row
-    events = trials.with_tools(connection, run_id, events_in(lines)[:event_count])
+    try:
+        events = [event for line in lines.splitlines() for event in orjson.loads(line)]
+    except orjson.JSONDecodeError:
+        message = f"The kept run {run_id} is damaged. Erase it with %ptc_history --forget {run_id}"
+        raise ConfigError(message, code="damaged-run") from None
+    events = trials.with_tools(connection, run_id, events[:event_count])
     record = record_from(events, version, f"The kept run {run_id}")
     return Saved(record, resumed=record.resumable and not resumable)
 
 
-def events_in(lines: bytes) -> list[object]:
-    """Each line is a list of events. A line that a crash or a fault cut short ends them."""
-    events = []
-    for line in lines.splitlines():
-        try:
-            events += orjson.loads(line)
-        except orjson.JSONDecodeError:
-            break
-    return events
-
-
 def find(
-    connection: sqlite3.Connection,
-    limit: int | None,
-    *,
-    folder: str | None = None,
-    status: str | None = None,
-    search: str | None = None,
-    resumable: bool | None = None,
-) -> list[Entry]:
-    """This lists runs, newest first. A pause that has been resumed no longer counts as paused."""
+    connection: sqlite3.Connection, limit: int | None, wanted: Filter, but: Sequence[str] = ()
+) -> tuple[list[Entry], int]:
+    """List the last run of each chain, newest first, and count them all. Leave out the ids in `but`."""
     conditions = {
-        "folder = ?": folder,
-        "status = ? AND (status != 'paused' OR resumable)": status,
-        "instr(search, ?)": search and search.casefold(),
-        "resumable = ?": resumable,
+        "id = record_id AND NOT instr(?, id)": " ".join(but),
+        "folder = ?": wanted.folder,
+        "status = ? AND (status != 'paused' OR resumable)": wanted.status,
+        "instr(search, ?)": wanted.search and wanted.search.casefold(),
+        "resumable = ?": wanted.resumable,
     }
     given = {condition: value for condition, value in conditions.items() if value is not None}
-    query = f"SELECT {_LISTED} FROM runs WHERE {' AND '.join(given) or 1} ORDER BY created DESC LIMIT ?"
-    return [
-        Entry(*row) for row in connection.execute(query, (*given.values(), -1 if limit is None else limit))
-    ]
+    source, values = f"FROM runs WHERE {' AND '.join(given)}", [*given.values()]
+    query = f"SELECT {_LISTED} {source} ORDER BY created DESC LIMIT ?"
+    entries = [Entry(*row) for row in connection.execute(query, (*values, -1 if limit is None else limit))]
+    return entries, connection.execute(f"SELECT count(*) {source}", values).fetchone()[0]
 
 
-def mark_resumed(connection: sqlite3.Connection, run_id: str, resumed_as: str) -> None:
-    connection.execute(
-        "UPDATE runs SET resumed_as = ?, resumable = 0 WHERE id = ?",
-        (resumed_as, run_id),
+def attempts(connection: sqlite3.Connection, cell: str, title: str, limit: int) -> list[Entry]:
+    """List this folder's chains with that cell or title, newest first. A trial or a replay has no cell."""
+    query = f"""SELECT {_LISTED} FROM runs WHERE folder = ? AND id = record_id
+        AND (cell IS NOT NULL OR resumable) AND (title = ? OR cell = ?) ORDER BY created DESC LIMIT ?"""
+    return [Entry(*row) for row in connection.execute(query, (current_folder(), title, cell or None, limit))]
+
+
+def cell_of(connection: sqlite3.Connection, lineage: Sequence[str]) -> str:
+    """Return the id of the cell that began a chain, or an empty string."""
+    row = (
+        connection.execute("SELECT cell FROM runs WHERE id = ?", lineage[:1]).fetchone() if lineage else None
     )
-
-
-def forget(connection: sqlite3.Connection, run_id: str) -> list[str]:
-    """This erases a run with its whole chain of resumes, which share their content, and gives their ids."""
-    chain = "(SELECT record_id FROM runs WHERE id = ?)"
-    ids = [row[0] for row in connection.execute(f"SELECT id FROM runs WHERE record_id = {chain}", (run_id,))]
-    connection.execute(f"DELETE FROM records WHERE id = {chain}", (run_id,))
-    return ids
-
-
-def clear(connection: sqlite3.Connection) -> int:
-    """This erases all content, keeps the claims, and gives the number of runs that there were."""
-    total: int = connection.execute("SELECT count(*) FROM runs").fetchone()[0]
-    connection.execute("DELETE FROM records")
-    trials.clear(connection)
-    return total
+    return (row and row[0]) or ""
 
 
 def trim(connection: sqlite3.Connection, spare: str | None = None) -> None:
-    """This drops the oldest runs, except `spare`, while the store is larger than `PTC_KEEP_MB`."""
+    """Drop the oldest runs, except `spare`, while the store is larger than `PTC_KEEP_MB`."""
     most = megabytes("PTC_KEEP_MB", 1024) * 2**20
     if _size(connection) <= most:
         return

@@ -1,50 +1,44 @@
-"""This module shows kept runs as a table. Ids and ages differ each time, so only the HTML has them."""
+"""Show kept runs as a table. Ids and ages differ each time, so only the HTML has them.
+
+A notebook is saved with its outputs, so the table holds no result of any run. Each row says how to open one.
+"""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Sequence
 
-from markupsafe import Markup
-
-from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import count, shorten
 from ptc_notebook.store.runs import Entry
+from ptc_notebook.views import hints
 from ptc_notebook.views.markup import render
-from ptc_notebook.views.run_view import run_html
 from ptc_notebook.views.text import printable
 
-MOST_ROWS = 50
-_BYTES_OF_RUNS = 1_500_000
 _UNITS = ((86_400, "day"), (3600, "hour"), (60, "minute"))
 
 
-def history_text(entries: Sequence[Entry], everywhere: bool) -> str:
+def history_text(entries: Sequence[Entry], total: int, everywhere: bool) -> str:
     rows = (
         f"{n:>3}  {_state(entry):<11}  {printable(shorten(entry.title, 80))}"
         for n, entry in enumerate(entries)
     )
-    return "\n".join([_heading(len(entries), everywhere), *rows])
+    return "\n".join([_heading(len(entries), total, everywhere), *rows])
 
 
-def history_html(rows: Sequence[tuple[Entry, Record]], total: int, everywhere: bool) -> str:
-    """Each row opens to its run, in a view that is cut to its share of the output."""
-    most = _BYTES_OF_RUNS // max(len(rows), 4)
-    shown = [
-        {
-            "entry": entry,
-            "calls": len(record.calls),
-            "age": _age(time.time() - entry.created),
-            "html": Markup(run_html(record, name=entry.id, most_bytes=most)),
-        }
-        for entry, record in rows
+def history_html(entries: Sequence[Entry], total: int, everywhere: bool, whole: hints.Hint) -> str:
+    """Draw the table. `whole` is the hint that lists all `total` runs."""
+    rows = [
+        {"entry": entry, "age": _age(time.time() - entry.created), "hints": hints.Hints(entry.id)}
+        for entry in entries
     ]
-    heading = _heading(total, everywhere)
-    return render("history.html", heading=heading, rows=shown, more=total - len(rows), everywhere=everywhere)
+    more = f"To list them all, run {whole}" if total > len(entries) else ""
+    heading = _heading(len(entries), total, everywhere)
+    return render("history.html", heading=heading, rows=rows, more=more, everywhere=everywhere)
 
 
-def _heading(total: int, everywhere: bool) -> str:
-    return f"{count(total, 'kept run') if total else 'No kept runs'}{'' if everywhere else ' in this folder'}"
+def _heading(shown: int, total: int, everywhere: bool) -> str:
+    said = f"{count(total, 'kept run') if total else 'No kept runs'}{'' if everywhere else ' in this folder'}"
+    return said if shown >= total else f"{said}, the newest {shown:,} shown"
 
 
 def _state(entry: Entry) -> str:

@@ -10,6 +10,7 @@ import pytest
 import ptc_notebook as ptc
 from ptc_notebook.api import resuming
 from ptc_notebook.record.recorder import current_record
+from tests.support.errors import refused
 from tests.support.server import call, message, program, program_output, run_program
 from tests.support.shop import BOTH, payer, stock
 
@@ -62,7 +63,7 @@ ROUTES = {
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_an_interrupted_run_goes_on_without_asking_the_model_again(server, route):
-    pay, paid = stopping_payer()
+    pay, paid = stopping_payer(writes=False)
     server.will(ROUTES[route](), [*[program_output("")] * (route == "hosted"), message("Done.")])
     done = stopped(lambda: ptc.run("Pay.", tools=[pay], model=server.model(), route=route)).resume()
     assert (done.answer, len(server.requests), paid) == ("Done.", 2, ["A", "A"])
@@ -105,7 +106,7 @@ def test_a_loop_of_pauses_meets_a_limit_that_an_approver_lifts(monkeypatch):
     monkeypatch.setattr(resuming, "_MOST_PAUSES", 3)
     pay, paid = payer(needs_approval=True)
     run = ptc.execute("for (let n = 0; n < 9; n++) await tools.pay({order: `${n}`})", tools=[pay])
-    with pytest.raises(ptc.ConfigError, match=r"limit of 3 times.*approver="):
+    with refused("too-many-pauses", "approver="):
         while True:
             run = run.resume(True)
     assert (len(paid), run.resume(approver=lambda call: True).status, len(paid)) == (3, "completed", 9)

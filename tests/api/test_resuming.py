@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import ptc_notebook as ptc
+from tests.support.errors import refused
 from tests.support.server import KEY, call, message, program, program_output
 from tests.support.shop import payer, stock
 
@@ -48,7 +49,7 @@ def test_only_one_copy_can_be_resumed(saved, tmp_path, first):
     other = copies[1 - first]
     other.save(tmp_path / "run.json")
     for again in (*copies, ptc.load(tmp_path / "run.json")):
-        with pytest.raises(ptc.ConfigError, match="already been resumed"):
+        with refused("already-resumed"):
             again.resume(True, tools=tools)
     assert paid == ["A"]
 
@@ -64,7 +65,7 @@ def test_of_copies_that_race_one_wins(saved, tmp_path):
 def test_saving_the_finished_run_over_the_file_does_not_free_a_copy(saved, tmp_path):
     paused, loaded, tools, paid = saved
     paused.resume(True).save(tmp_path / "run.json")
-    with pytest.raises(ptc.ConfigError, match="already been resumed"):
+    with refused("already-resumed"):
         loaded.resume(True, tools=tools)
     assert paid == ["A"]
 
@@ -74,9 +75,9 @@ def test_a_missing_or_changed_tool_is_named_and_the_run_is_not_used_up(saved):
 
     def other(order: int) -> str: ...
 
-    with pytest.raises(ptc.ConfigError, match="the tool stock is missing"):
-        loaded.resume(True, tools=[pay])
-    with pytest.raises(ptc.ConfigError, match="the tool pay has changed its schema"):
+    with refused("tools-changed", "pay is missing"):
+        loaded.resume(True, tools=[stock])
+    with refused("tools-changed", "pay has changed its schema"):
         loaded.resume(True, tools=[ptc.tool(other, name="pay", **pay.options), stock])
     assert (loaded.resume(True, tools=[pay, stock]).output, paid) == ("paid A", ["A"])
 
@@ -97,7 +98,7 @@ def test_a_hosted_run_resumes_from_its_file_with_every_item_and_no_secret(server
 
 
 def test_a_finished_run_cannot_be_resumed():
-    with pytest.raises(ptc.ConfigError, match="after="):
+    with refused("not-resumable", "after="):
         ptc.execute("text(1)").resume(True)
 
 
@@ -106,7 +107,7 @@ def test_a_copy_in_memory_cannot_be_resumed_too(duplicate):
     pay, paid = payer(needs_approval=True)
     paused = ptc.execute(PAY, tools=[pay])
     duplicate(paused).resume(True)
-    with pytest.raises(ptc.ConfigError, match="already been resumed"):
+    with refused("already-resumed"):
         paused.resume(True)
     assert paid == ["A"]
 
@@ -114,7 +115,7 @@ def test_a_copy_in_memory_cannot_be_resumed_too(duplicate):
 @pytest.mark.parametrize("method", ["save", "to_html"])
 def test_a_path_that_cannot_be_written_is_named(tmp_path, method):
     write = getattr(ptc.execute("text(1)"), method)
-    with pytest.raises(ptc.ConfigError, match="cannot be written"):
+    with refused("cannot-write"):
         write(tmp_path)
-    with pytest.raises(ptc.ConfigError, match="name of a file"):
+    with refused("bad-path"):
         write(True)

@@ -88,4 +88,4 @@ def test_a_resume_a_continuation_and_a_replay_are_kept_only_if_their_parent_is(n
     notebook.run("%ptc_resume --approve -o done")
     notebook.run("%%ptc_run --model talking --after done\nReally?")
     notebook.run("%%ptc_js --replay done\ntext(1)")
-    assert len(ptc.history()) == (0 if first else 4)
+    assert len(ptc.history()) == (0 if first else 3)

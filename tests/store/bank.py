@@ -26,7 +26,7 @@ def die_at(name):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-@ptc.tool(allowed_callers=["programmatic"])
+@ptc.tool(allowed_callers=["programmatic"], writes=False)
 def look(name: str) -> str:
     print(name, file=sys.__stdout__, flush=True)
     die_at(name)
@@ -43,7 +43,8 @@ def pay(name: str) -> str:
 
 
 refund = pay.with_options(name="refund", needs_approval=True)
-TOOLS = [look, pay, refund]
+order = ptc.tool(pay.function, name="order", allowed_callers=["programmatic"])  # It has no mark.
+TOOLS = [look, pay, refund, order]
 
 if __name__ == "__main__":
     command, argument = sys.argv[1:]

@@ -12,6 +12,7 @@ import pytest
 import ptc_notebook as ptc
 from tests.api.refunds import MODEL, TOOLS
 from tests.store import bank
+from tests.support.errors import refused
 from tests.support.server import call, error, run_program
 from tests.support.shop import payer, stock
 
@@ -28,9 +29,9 @@ def test_a_copied_file_is_refused_and_names_the_run_that_went_on(keep, first):
     done = ptc.load("run.json").resume(first, tools=[pay])
     shutil.copy("copy.json", "run.json")  # As git would put it back.
     for name in ("copy.json", "run.json"):
-        with pytest.raises(ptc.ConfigError, match=f"already been resumed.*{done.id}.*PTC_HOME"):
+        with refused("already-resumed", done.id, "PTC_HOME"):
             ptc.load(name).resume(True, tools=[pay])
-    assert (len(paid), len(ptc.history())) == (first, 2 * keep)
+    assert (len(paid), len(ptc.history())) == (first, keep)
 
 
 def test_a_claim_is_on_disk_before_the_write_and_holds_no_content(ptc_home):
@@ -81,10 +82,10 @@ def test_a_pickled_run_holds_no_tool_and_cannot_repeat_a_write():
     paused = ptc.execute(PAY, tools=[pay])
     copy = pickle.loads(pickle.dumps(paused))
     assert (copy.id, copy.pending) == (paused.id, paused.pending)
-    with pytest.raises(ptc.ConfigError, match="the tool pay is missing"):
+    with refused("tools-changed", "pay"):
         copy.resume(True)
     paused.resume(True)
-    with pytest.raises(ptc.ConfigError, match="already been resumed"):
+    with refused("already-resumed"):
         copy.resume(True, tools=[pay])
     assert len(paid) == 1
 
@@ -93,7 +94,7 @@ def test_a_file_of_format_1_is_guarded_by_its_mark_alone():
     for name in ("first.json", "second.json"):
         shutil.copy(HERE.parent / "api/saved/1/paused-local.json", name)
         assert ptc.load(name).resume(True, tools=TOOLS, model=MODEL, keep=True).status == "completed"
-        with pytest.raises(ptc.ConfigError, match="already been resumed"):
+        with refused("already-resumed"):
             ptc.load(name).resume(True, tools=TOOLS, model=MODEL)
 
 
@@ -116,7 +117,7 @@ def test_without_a_writable_home_runs_go_on_with_one_warning(monkeypatch):
     pay, paid = payer(needs_approval=True)
     with pytest.warns(UserWarning, match="not guarded") as warned:
         ptc.execute(PAY, tools=[pay], keep=True).resume(True)
-    assert (len(warned), len(paid), len(ptc.history())) == (1, 1, 2)
+    assert (len(warned), len(paid), len(ptc.history())) == (1, 1, 1)
 
 
 def test_a_kept_pause_is_not_lost_if_its_file_cannot_be_marked(monkeypatch):

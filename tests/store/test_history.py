@@ -11,6 +11,7 @@ import pytest
 
 import ptc_notebook as ptc
 from ptc_notebook.store import database, keeper, kept, trials
+from tests.support.errors import refused
 from tests.support.server import KEY, message
 from tests.support.shop import payer, scripted, stock
 
@@ -46,7 +47,7 @@ def test_a_resumed_or_continued_run_follows_its_parent():
     later = ptc.run("And now?", after=ptc.load(done.id), tools=[pay], model=ptc.ScriptedModel("Nothing."))
     ptc.run("Quietly.", after=later, keep=False)
     replay = done.replay()
-    assert (ids(), ids(status="paused")) == ([later.id, done.id, paused.id], [])
+    assert (ids(), ids(status="paused")) == ([later.id, done.id], [])
     assert [run.parent_id for run in (paused, done, later, replay)] == [None, paused.id, done.id, done.id]
     assert done.record.setup.id == paused.record.setup.id
     assert ptc.load(paused.id).record.events == paused.record.events
@@ -60,7 +61,7 @@ def test_the_history_is_filtered_by_folder_status_and_text(monkeypatch):
     Path("other").mkdir()
     monkeypatch.chdir("other")
     assert (ids(), ids(everywhere=True)) == ([], [failed.id, asked.id])
-    with pytest.raises(ptc.ConfigError, match="Did you mean paused"):
+    with refused("bad-option", "paused?"):
         ptc.history(status="pause")
 
 
@@ -68,7 +69,7 @@ def test_the_table_has_ids_only_in_html_and_shows_text_as_text():
     run = ptc.execute("text('<script>alert(1)</script>')", keep=True)
     history = ptc.history()
     assert repr(history) == "1 kept run in this folder\n  0  completed    text('<script>alert(1)</script>')"
-    assert re.search(f"{run.id}.*just now.*ptc-run", history._repr_html_(), re.DOTALL)
+    assert re.search(f"{run.id}.*just now.*inspect", history._repr_html_(), re.DOTALL)
     assert "<script>" not in history._repr_html_()
 
 
@@ -76,14 +77,14 @@ def test_a_path_wins_over_an_id_and_an_unknown_id_is_named():
     run = ptc.execute("text('kept')", keep=True)
     ptc.execute("text('file')").save(run.id)
     assert ptc.load(run.id).output == "file"
-    with pytest.raises(ptc.ConfigError, match="no run with the id abcd2345"):
+    with refused("not-kept", "abcd2345"):
         ptc.load("abcd2345")
 
 
 def test_a_live_run_shows_as_running_and_cannot_be_resumed():
     def peek() -> str:
         (run,) = ptc.history(status="running")
-        with pytest.raises(ptc.ConfigError, match="still running"):
+        with refused("still-running"):
             run.resume()
         return run.id
 
@@ -196,11 +197,11 @@ def test_a_full_store_keeps_a_pinned_trial_that_was_resumed(monkeypatch):
     paused = ptc.execute(PAY, tools=[payer(needs_approval=True)[0]], keep=True)
     with database.Database.open().write() as connection:
         trials.enter_version(connection, "study", 1, "arm", b"{}")
-        trials.add(connection, "study", ("arm", "case", 0), paused.id, b"{}", {})
+        trials.file(connection, "study", [(("arm", "case", 0), paused.id, b"{}")])
     done = paused.resume(True)
     monkeypatch.setenv("PTC_KEEP_MB", "0.001")
     newest = ptc.execute("text(1)", keep=True)
-    assert ids() == [newest.id, done.id, paused.id]
+    assert (ids(), ptc.load(paused.id).status) == ([newest.id, done.id], "paused")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It lowers the limit on descriptors.")

@@ -10,6 +10,7 @@ import pytest
 
 import ptc_notebook as ptc
 from tests.store import bank
+from tests.support.errors import refused
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="It sends SIGKILL.")
 HERE = Path(__file__).parent
@@ -38,7 +39,7 @@ def test_finished_reads_come_from_the_record_and_an_unfinished_one_runs_again(ca
     done = ptc.load(run.id).resume(tools=bank.TOOLS)
     assert (capfd.readouterr().out, paid()) == ("c\n", ["x", "y", "z"])
     assert (json.loads(done.output)["seen"], done.parent_id) == (["A", "B", "C"], run.id)
-    assert [kept.id for kept in ptc.history()] == [done.id, run.id]
+    assert [kept.id for kept in ptc.history()] == [done.id]
 
 
 @pytest.mark.parametrize("again", [True, False])
@@ -55,7 +56,7 @@ def test_a_write_that_was_under_way_waits_for_a_person(again):
         assert (done.calls[4].status, paid()) == ("unknown", ["x", "y", "z"])
         assert "may have happened" in json.loads(done.output)["paid"][1]["error"]
     assert done.status == "completed"
-    with pytest.raises(ptc.ConfigError, match=paused.id):
+    with refused("already-resumed", paused.id):
         ptc.load(run.id).resume(tools=bank.TOOLS)
 
 
