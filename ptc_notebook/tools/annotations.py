@@ -20,7 +20,7 @@ from typing import Annotated, Any
 
 import pydantic
 
-from ptc_notebook.tools.schemas import UNDESCRIBABLE
+from .schemas import UNDESCRIBABLE
 
 USUAL_NAMES = {
     **{name: getattr(module, name) for module in (typing, abc) for name in module.__all__},

@@ -13,32 +13,24 @@ from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from typing import Annotated, Any, Protocol
 
-import orjson
 import pydantic
 import pydantic_core
 import typing_extensions
 from pydantic.fields import FieldInfo
 
-from ptc_notebook.record.errors import ConfigError, ToolError
-from ptc_notebook.record.json_bytes import dumps
-from ptc_notebook.record.setup import Schema
-from ptc_notebook.record.signatures import read_signature
-from ptc_notebook.record.text import shorten
-from ptc_notebook.tools import schemas
-from ptc_notebook.tools.annotations import (
-    USUAL_NAMES,
-    has_json_form,
-    implied_by,
-    legend,
-    stand_in,
-    with_lists,
-)
-from ptc_notebook.tools.encoding import simplify
-from ptc_notebook.tools.typed_dicts import acceptable
+from ..record.errors import ConfigError, ToolError
+from ..record.signatures import read_signature
+from ..record.text import shorten
+from . import schemas
+from .annotations import USUAL_NAMES, has_json_form, implied_by, legend, stand_in, with_lists
+from .encoding import encode, simplify
+from .schemas import Schema
+from .typed_dicts import acceptable
 
 Bound = tuple[list[Any], dict[str, Any]]
 _ABSENT = NotImplemented
 """This is the default of a keyword that the function gets only if it is given. It survives pickling."""
+_LONGEST_DEFAULT = 1000
 
 
 class Arguments(Protocol):
@@ -52,7 +44,16 @@ class Arguments(Protocol):
 
 
 def canonical(arguments_json: bytes) -> bytes:
+    import orjson
+
+    from ..record.json_bytes import dumps
+
     return dumps(orjson.loads(arguments_json), option=orjson.OPT_SORT_KEYS)
+
+
+def identity_of(arguments: Any) -> bytes:
+    """Write JSON values so that equal ones give equal bytes."""
+    return encode(arguments, big_integers=True, sort_keys=True)
 
 
 def underlying(function: Callable[..., Any]) -> Any:
@@ -75,7 +76,8 @@ def signature_of(function: Callable[..., Any], name: str) -> inspect.Signature:
         return read_signature(function)
     except ValueError:
         raise ConfigError(
-            f"Python does not know the parameters of {name}. Call it from a def of your own, and pass that."
+            f"Python does not know the parameters of {name}. Call it from a def of your own, and pass that.",
+            code="unknown-signature",
         ) from None
 
 
@@ -136,10 +138,10 @@ class SignatureArguments:
         self._signature = signature_of(function, name)
         parameters = self._signature.parameters
         extra: Any = "allow" if any(p.kind is p.VAR_KEYWORD for p in parameters.values()) else "forbid"
+        self.unlisted_defaults: dict[str, Any] = {}
+        """The JSON of each default that the schema does not show."""
         self.read_anew: set[str] = set()
         """The release that wrote format 1 hid these parameters, or declared them in another way."""
-        self.converted: set[str] = set()
-        """pydantic alone, given the annotations, would not make these parameters' values as we do."""
         for parameter in (*named_parameters(self._signature).values(), *_unpacked(function, self._signature)):
             if parameter.name not in bound:
                 # Numbered, because pydantic keeps names such as `schema` and `_x` for itself.
@@ -163,18 +165,10 @@ class SignatureArguments:
     def _annotation(self, function: Callable[..., Any], parameter: inspect.Parameter, is_needed: bool) -> Any:
         """A parameter that is not needed gets no stand-in: its default hides it, as in `frame=sales`."""
         try:
-            annotation = written = evaluate(parameter.annotation, function)
+            annotation = evaluate(parameter.annotation, function, USUAL_NAMES if is_needed else None)
         except SyntaxError:  # Prose, as in `def f(n: "how many")`.
-            annotation, written = Annotated[Any, str(parameter.annotation)], None
-        except NameError:
-            annotation, written = (
-                evaluate(parameter.annotation, function, USUAL_NAMES if is_needed else None),
-                None,
-            )
-        annotation = with_lists(stand_in(annotation) if is_needed else annotation)
-        if annotation is not written:
-            self.converted.add(parameter.name)
-        return annotation
+            annotation = Annotated[Any, str(parameter.annotation)]
+        return with_lists(stand_in(annotation) if is_needed else annotation)
 
     def _field(
         self, function: Callable[..., Any], parameter: inspect.Parameter, description: str | None
@@ -196,7 +190,8 @@ class SignatureArguments:
             raise ConfigError(
                 f"The type of {self._name}'s parameter `{parameter.name}` {cause}. "
                 "Annotate it with a JSON type, "
-                "a dataclass or a pydantic model; or give it a default, which hides it from the model."
+                "a dataclass or a pydantic model; or give it a default, which hides it from the model.",
+                code="parameter-not-json",
             ) from None
         implied: Any = Any
         if annotation is Any and not required and not isinstance(default, FieldInfo):
@@ -205,13 +200,12 @@ class SignatureArguments:
             annotation = implied = implied_by(default)
         if choices := legend(annotation):
             description = f"{description or ''} ({choices})".lstrip()
-        if implied is not Any or parameter.name not in self._signature.parameters:
-            self.converted.add(parameter.name)
-            self.read_anew.add(parameter.name)
-        elif choices or is_rest:
+        if implied is not Any or parameter.name not in self._signature.parameters or choices or is_rest:
             self.read_anew.add(parameter.name)
         annotation = _described(annotation, description)
         if isinstance(default, FieldInfo):
+            if default.default_factory in (list, dict, set):
+                self.unlisted_defaults[parameter.name] = {} if default.default_factory is dict else []
             return Annotated[annotation, default, pydantic.Field(alias=parameter.name)]
         if (
             required
@@ -219,10 +213,14 @@ class SignatureArguments:
             or (isinstance(default, float) and math.isfinite(default))
         ):
             return annotation, pydantic.Field(... if required else default, alias=parameter.name)
+        if default is not _ABSENT and not isinstance(default, Iterator):
+            with contextlib.suppress(Exception):  # It may hold anything, and is only of use if it is JSON.
+                if len(written := encode(default)) <= _LONGEST_DEFAULT:
+                    self.unlisted_defaults[parameter.name] = pydantic_core.from_json(written)
         return annotation, pydantic.Field(default_factory=lambda: default, alias=parameter.name)
 
     def _validate(self, arguments_json: bytes) -> pydantic.BaseModel:
-        given = orjson.loads(arguments_json)
+        given = pydantic_core.from_json(arguments_json)
         if not isinstance(given, dict):
             raise self._refuse(not_an_object(arguments_json))
         if not self._refused.isdisjoint(given):
@@ -255,9 +253,10 @@ class SignatureArguments:
         try:
             values = self._validate(arguments_json)
         except ToolError:  # An earlier run's call, under an earlier signature.
-            return canonical(arguments_json)
+            return identity_of(pydantic_core.from_json(arguments_json))
         meant = values.model_dump(exclude_unset=True, exclude_defaults=True, warnings=False)
-        return canonical(pydantic_core.to_json(_normal(meant), inf_nan_mode="strings", fallback=_written))
+        written = pydantic_core.to_json(_normal(meant), inf_nan_mode="strings", fallback=_written)
+        return identity_of(pydantic_core.from_json(written))
 
 
 def _unpacked(function: Callable[..., Any], signature: inspect.Signature) -> Iterator[inspect.Parameter]:
@@ -293,8 +292,6 @@ def _normal(value: Any) -> Any:
         return list(map(_normal, value))
     if isinstance(value, set | frozenset):
         return sorted(map(_normal, value), key=repr)
-    if isinstance(value, int) and value.bit_length() > 63:
-        return str(value)  # `canonical` would round it.
     return value.normalize() if isinstance(value, Decimal) else value
 
 

@@ -7,11 +7,11 @@ import json
 import re
 from typing import Any
 
-from ptc_notebook.record.errors import ToolError
-from ptc_notebook.record.setup import Schema
-from ptc_notebook.tools import schemas
-from ptc_notebook.tools.arguments import Arguments, Bound
-from ptc_notebook.tools.encoding import INTEGER_LIMIT
+from ..record.errors import ToolError
+from . import schemas
+from .arguments import Arguments, Bound
+from .encoding import INTEGER_LIMIT
+from .schemas import Schema
 
 _DIGITS = "^-?[0-9]+$"
 _MAY_HOLD_A_BIG_NUMBER = re.compile(rb"\d{16}|\d[eE]\+?\d\d")

@@ -10,16 +10,16 @@ import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, Self, Unpack, cast, overload
 
+from ptc_notebook.record import secrets
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.errors import ConfigError, did_you_mean
 from ptc_notebook.record.setup import Caller, Schema, ToolSpec
-from ptc_notebook.record.signatures import Function, named_options, read_signature
+from ptc_notebook.record.signatures import Function, named_options
 from ptc_notebook.record.text import shorten, valid_unicode
 from ptc_notebook.tools import schemas
 from ptc_notebook.tools.arguments import (
     Arguments,
     SignatureArguments,
-    evaluate,
     is_async,
     named_parameters,
     signature_of,
@@ -27,7 +27,7 @@ from ptc_notebook.tools.arguments import (
 from ptc_notebook.tools.big_integers import ExactArguments, widened
 from ptc_notebook.tools.docstrings import read_docstring
 from ptc_notebook.tools.options import UNSET, ToolOptions, check_options, given_options
-from ptc_notebook.tools.results import Results, SchemaResults, TypedResults, results_of
+from ptc_notebook.tools.results import Results, SchemaResults, TypedResults, results_of, return_annotation
 from ptc_notebook.tools.schema_arguments import SchemaArguments
 from ptc_notebook.tools.typed_dicts import acceptable
 from ptc_notebook.tools.validation import SchemaCheck
@@ -94,11 +94,7 @@ class Tool:
             ) from None
 
     def _read_return_annotation(self, big_integers: bool) -> Results:
-        try:
-            annotation = evaluate(read_signature(self.function).return_annotation, self.function)
-        except (NameError, SyntaxError, ValueError):  # Prose, a name for type checkers, or no signature.
-            annotation = Any
-        return results_of(annotation, big_integers)
+        return results_of(return_annotation(self.function), big_integers)
 
     def _check_schemas(self, name: str, arguments: Arguments) -> None:
         if isinstance(self.results, SchemaResults):
@@ -137,6 +133,7 @@ class Tool:
             writes=needs_approval or bool(self.options.get("writes")),
             needs_approval=needs_approval,
             defer_loading=bool(self.options.get("defer_loading")),
+            unlisted_defaults=secrets.without_secrets(getattr(self.arguments.inner, "unlisted_defaults", {})),
         )
 
     @property

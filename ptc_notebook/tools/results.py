@@ -5,14 +5,16 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pydantic
 import pydantic_core
 import typing_extensions
 
+from ..record.signatures import read_signature
 from . import schemas
+from .arguments import evaluate
 from .big_integers import widened
 from .encoding import DEEPEST, SCALARS, InvalidResult, encode, is_flat, is_frame, simplify, sort_dump
 from .schemas import Schema
@@ -177,6 +179,13 @@ class SchemaResults(Results):
         if problem := self.check.problem(pydantic_core.from_json(encoded), "result"):
             raise InvalidResult(problem)
         return encoded
+
+
+def return_annotation(function: Callable[..., Any]) -> Any:
+    try:
+        return evaluate(read_signature(function).return_annotation, function)
+    except (NameError, SyntaxError, ValueError):  # Prose, a name for type checkers, or no signature.
+        return Any
 
 
 def results_of(annotation: Any, big_integers: bool) -> Results:

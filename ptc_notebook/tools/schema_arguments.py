@@ -6,14 +6,12 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-import orjson
-
-from ptc_notebook.record.errors import ConfigError
-from ptc_notebook.record.json_bytes import dumps
-from ptc_notebook.record.setup import Schema
-from ptc_notebook.tools import schemas
-from ptc_notebook.tools.arguments import Bound, bad_arguments, canonical, not_an_object, signature_of
-from ptc_notebook.tools.validation import SchemaCheck
+from ..record.errors import ConfigError
+from . import schemas
+from .arguments import Bound, bad_arguments, identity_of, not_an_object, signature_of
+from .encoding import simplify
+from .schemas import Schema
+from .validation import SchemaCheck
 
 
 class SchemaArguments:
@@ -21,7 +19,9 @@ class SchemaArguments:
 
     def __init__(self, schema: Schema, name: str) -> None:
         # The API refuses a schema without these two.
-        self.schema: Schema = {"type": "object", "properties": {}} | orjson.loads(orjson.dumps(schema))
+        self.schema: Schema = {"type": "object", "properties": {}} | json.loads(
+            json.dumps(schema, default=simplify)
+        )
         self._name = name
         self.check = SchemaCheck(self.schema)
 
@@ -31,16 +31,21 @@ class SchemaArguments:
         for key in ("function", "parameters", "input_schema", "inputSchema"):
             if key in self.schema and not names:
                 inner = '"function"]["parameters"' if key == "function" else f'"{key}"'
-                raise ConfigError(f"{what} is a whole definition. Pass only definition[{inner}].")
+                raise ConfigError(
+                    f"{what} is a whole definition. Pass only definition[{inner}].", code="bad-schema"
+                )
         self.check.require_valid(what)
         if "object" not in schemas.types_of(self.schema):
-            raise ConfigError(f'{what} must have the type "object", with a property for each argument.')
+            raise ConfigError(
+                f'{what} must have the type "object", with a property for each argument.', code="bad-schema"
+            )
         try:
             signature_of(function, self._name).bind(**dict.fromkeys(names))
         except TypeError as error:
             raise ConfigError(
                 f"{what} does not fit its function ({error}). Arguments arrive as keywords, so "
-                "wrap a dispatcher as in `lambda **arguments: dispatch(name, arguments)`."
+                "wrap a dispatcher as in `lambda **arguments: dispatch(name, arguments)`.",
+                code="schema-misses-function",
             ) from None
 
     def bind(self, arguments_json: bytes) -> Bound:
@@ -51,11 +56,11 @@ class SchemaArguments:
         return [], given
 
     def identity(self, arguments_json: bytes) -> bytes:
-        given = orjson.loads(arguments_json)
+        given = json.loads(arguments_json)
         defaults = {
             name: field["default"]
             for form in schemas.forms(self.schema, self.schema)
             for name, field in schemas.mapping_at(form, "properties").items()
             if isinstance(field, dict) and "default" in field
         }
-        return canonical(dumps(defaults | given) if isinstance(given, dict) else arguments_json)
+        return identity_of(defaults | given if isinstance(given, dict) else given)

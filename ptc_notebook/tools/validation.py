@@ -48,14 +48,6 @@ class SchemaCheck:
                 return cast("Validator", exact(readable, registry=referencing.Registry()))
         return faults[0]
 
-    @property
-    def standard(self) -> Schema:
-        """This is the schema as it is checked, for any validator. It names a draft other than 2020-12."""
-        if isinstance(self._validator, str):
-            return {}
-        schema, draft = _readable(self._schema), self._validator.META_SCHEMA["$schema"]
-        return schema if "2020-12" in draft and "$schema" not in schema else schema | {"$schema": draft}
-
     def require_valid(self, what: str) -> None:
         if isinstance(self._validator, str):
             raise ConfigError(f"{what} is not a valid JSON Schema: {self._validator}.", code="bad-schema")

@@ -195,3 +195,12 @@ def test_a_built_in_with_no_signature_names_the_fix(make):
 def test_an_option_of_the_wrong_type_is_named(option):
     with pytest.raises(ptc.ConfigError, match=f"{option} must be"):
         ptc.tool(lambda: 1, name="one", **{option: ["no"]})
+
+
+def test_a_default_that_the_schema_leaves_out_is_kept_for_replays():
+    def find(tags: list[str] = [], page: int = 1, login: dict = {"password": "hunter2!"}):  # noqa: B006
+        return len(tags)
+
+    run = ptc.execute("text(await tools.find())", tools=[find])
+    assert run.replay("text(await tools.find({tags: [], page: 1}))").output == "0"
+    assert "hunter2" not in repr(run.record.setup.tools)

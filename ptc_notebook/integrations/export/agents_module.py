@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from typing import Any, cast
 
-from ptc_notebook.engine.routes import PROGRAMMATIC, route_of
-from ptc_notebook.integrations.export.adapter_text import AdapterText
-from ptc_notebook.integrations.export.bundle import Bundle
+from ptc_notebook.engine.routes import PROGRAMMATIC
 from ptc_notebook.integrations.export.imports import import_lines
 from ptc_notebook.integrations.export.job import Definition, ExportJob
 from ptc_notebook.integrations.export.literals import Source, call
+from ptc_notebook.integrations.export.runtime import NAMES, runtime_source
 from ptc_notebook.record.setup import ToolSpec
 from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.results import SchemaResults, TypedResults
-from ptc_notebook.tools.schema_arguments import SchemaArguments
 
 _BEHAVIOUR = (
     "output_type",
@@ -24,6 +22,10 @@ _BEHAVIOUR = (
     "concurrency",
     "tool_input_guardrails",
     "tool_output_guardrails",
+)
+_MODEL_SETTINGS = (
+    *("temperature", "top_p", "frequency_penalty", "presence_penalty", "parallel_tool_calls"),
+    *("truncation", "reasoning", "metadata", "top_logprobs", "extra_body"),
 )
 _WITH_CONFIG = {
     "mcp": "HostedMCPTool",
@@ -39,11 +41,6 @@ _WITH_FIELDS = {
 _INDENT = "    "
 
 
-def _converts(tool: Tool) -> bool:
-    """This says whether a tool has a parameter that pydantic alone cannot make, such as a data frame."""
-    return bool(getattr(tool.arguments.inner, "converted", None))
-
-
 def agents_module(job: ExportJob) -> str:
     return _Writer(job).write()
 
@@ -51,12 +48,8 @@ def agents_module(job: ExportJob) -> str:
 class _Writer:
     def __init__(self, job: ExportJob) -> None:
         self._job = job
-        has_built_in = any(spec.kind in ("shell", "apply_patch") for spec in job.specs)
-        self._adapter = AdapterText(
-            with_built_in=has_built_in, with_conversions=any(map(_converts, job.tools.values()))
-        )
-        self._bundle = Bundle(job.secrets, standalone=True, reserved=self._adapter.reserved())
-        self._bundle.imports |= self._adapter.imports
+        reserved = {name: object() for name in (*NAMES, "_runtime", "_load_runtime", "NotCarried")}
+        self._bundle = job.bundle(reserved, standalone=True)
 
     def write(self) -> str:
         job, bundle = self._job, self._bundle
@@ -75,12 +68,12 @@ class _Writer:
             f'"""Tools for the OpenAI Agents SDK, and an agent with them: `Runner.run({agent}, prompt)`.\n\n'
             f'The schemas in `{tools}` are written out: change them when you change a signature.\n"""'
         )
-        adapter = self._adapter.beside(bundle.bound, bundle.imports)
         listed = "".join(f"{_INDENT}{entry},\n" for entry in entries)
+        future = {line for line in bundle.imports if "__future__" in line}
         sections = [
-            f"{head}\n\n{import_lines(bundle.imports)}",
-            f"# The adapter, which checks arguments and results.\n\n\n{adapter}",
-            f"# The tools.\n\n\n{source}",
+            "\n\n".join(filter(None, [head, import_lines(future)])),
+            f"# The runtime, which checks arguments and results. Your code follows.\n\n\n{runtime_source()}",
+            f"# The tools.\n\n{import_lines(bundle.imports - future)}\n\n\n{source}",
             f"{tools} = [\n{listed}]\n\n{agent} = {made}\n",
         ]
         return "\n\n\n".join(sections)
@@ -93,32 +86,30 @@ class _Writer:
     def _settings(self) -> dict[str, Any]:
         """This returns the options of the agent, and notes what the run had that the agent lacks."""
         job = self._job
-        if job.run is None:
+        if (setup := job.setup) is None:
             return {}
-        setup = job.run.record.setup
-        settings: dict[str, Any] = {}
-        if setup.instructions:
-            settings["instructions"] = job.secrets.hide_in(setup.instructions)
-        if (model := setup.model) and not model.scripted:
-            # A model behind another address, such as a local one, cannot run programs for the SDK.
-            if model.provider is None and (route_of(setup).hosted or not model.own_endpoint):
-                settings["model"] = job.secrets.hide(model.name)
-            else:
-                job.notes.append(
-                    f"The run's model, {model.name}, is not known to be at OpenAI, so the agent has the "
-                    "SDK's default. Give it a model. Only OpenAI's, or one in LocalV8Model, runs programs."
-                )
+        given = {"instructions": job.instructions, "model": job.openai_model()}
+        settings: dict[str, Any] = {name: value for name, value in given.items() if value}
+        tuned = job.secrets.hide_in(setup.settings)
+        chosen = {name: tuned.pop(name) for name in _MODEL_SETTINGS if name in tuned}
+        if "max_output_tokens" in tuned:
+            chosen["max_tokens"] = tuned.pop("max_output_tokens")
+        chosen |= {"extra_args": tuned} if tuned else {}
         if isinstance(setup.tool_choice, str):
-            settings["model_settings"] = call(self._sdk("ModelSettings"), tool_choice=setup.tool_choice)
+            chosen["tool_choice"] = setup.tool_choice
+        if chosen:
+            settings["model_settings"] = call(self._sdk("ModelSettings"), indent=_INDENT, **chosen)
+        if setup.stop_after:
+            settings["tool_use_behavior"] = {"stop_at_tool_names": list(setup.stop_after)}
         if setup.output_schema is not None:
-            if (output_type := job.run._context.output_type) is None or output_type.given is None:
-                settings["output_type"] = self._bundle.not_carried("output_type", "a saved run holds no code")
-            else:
+            if (output_type := job.run and job.run.context.output_type) and output_type.given is not None:
                 settings["output_type"] = self._bundle.reference(output_type.given, "output_type")
+            else:
+                settings["output_type"] = self._bundle.not_carried("output_type", "only its schema was saved")
         lacking = {
             "prompt, which is a list of messages": setup.messages,
             "inputs": setup.inputs_json,
-            "settings": setup.settings,
+            "user": setup.user,
             "tool_choice": isinstance(setup.tool_choice, dict),
             "budget": setup.budget,
             "review": setup.review,
@@ -149,11 +140,17 @@ class _Writer:
     def _tool(self, spec: ToolSpec, definition: Definition, indent: str) -> Source:
         bundle, tool = self._bundle, self._job.tools.get(spec.full_name)
         if tool is None:
-            function = bundle.not_carried(spec.full_name, "a saved or imported run holds no code")
+            why = (
+                "a version holds no code, so export it with tools="
+                if self._job.version
+                else "a saved or imported run holds no code"
+            )
+            function = bundle.not_carried(spec.full_name, why)
             options: dict[str, Any] = {"needs_approval": True} if spec.needs_approval else {}
         else:
             function = bundle.function_of(tool)
             options = self._behaviour(tool)
+        definition = self._job.for_sdk(spec, definition)
         fields: dict[str, Any] = {
             key: definition[key]
             for key in ("name", "description", "allowed_callers", "defer_loading", "format")
@@ -172,7 +169,7 @@ class _Writer:
                 "sdk_tool", function, indent=indent, kind=self._sdk("CustomTool"), **fields, **options
             )
         fields |= {"params_json_schema": definition["parameters"], "strict_json_schema": definition["strict"]}
-        if output_schema := spec.strict_output and definition.get("output_schema"):
+        if output_schema := definition.get("output_schema"):
             fields["output_json_schema"] = output_schema
         return call("sdk_tool", function, indent=indent, **fields, **options)
 
@@ -186,11 +183,9 @@ class _Writer:
         }
         if isinstance(tool.results, TypedResults) and "output_type" not in options:
             options["typed"] = True
-        if _converts(tool):
-            options["conversions"] = Source("sdk_conversions()")
         if isinstance(tool.results, SchemaResults):
-            options["check_result"] = self._job.secrets.hide_in(tool.results.check.standard)
-        if (schema := given.get("input_json_schema")) is not None:
-            checked = SchemaArguments(schema, spec.name).check.standard
+            options["check_result"] = self._job.secrets.hide_in(given["output_json_schema"])
+        if "input_json_schema" in given:
+            checked = tool.arguments.inner.schema
             options["check_arguments"] = checked == spec.parameters or self._job.secrets.hide_in(checked)
         return options

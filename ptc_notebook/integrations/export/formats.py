@@ -11,6 +11,7 @@ from typing import Any, Literal
 from ptc_notebook.api.handle import Run
 from ptc_notebook.integrations.export import literals
 from ptc_notebook.integrations.export.agents_module import agents_module
+from ptc_notebook.integrations.export.imports import MustImport
 from ptc_notebook.integrations.export.javascript import declarations, javascript_module
 from ptc_notebook.integrations.export.job import ExportJob
 from ptc_notebook.integrations.export.runs import notebook, regression_test
@@ -83,10 +84,19 @@ def format_for(format: str | None, path: files.StrPath | None) -> str:
     return format
 
 
-def write(given: object, format: str, path: files.StrPath | None, overwrite: bool) -> tuple[str, list[str]]:
+def write(
+    given: object, format: str, path: files.StrPath | None, overwrite: bool, tools: Tools | None = None
+) -> tuple[str, list[str]]:
     """This returns the text of an export, and the notes that the user must read."""
-    job, (writer, sign) = ExportJob.of(given), _FORMATS[format]
-    text = writer(job)
+    writer, sign = _FORMATS[format]
+    imported: list[str] = []
+    while True:
+        job = ExportJob.of(given, tools, imported)
+        try:
+            text = writer(job)
+            break
+        except MustImport as needed:
+            imported.append(needed.module)
     if hidden := len(job.secrets.placeholders):
         job.notes.append(f"The text has REDACTED in the place of {count(hidden, 'secret')}.")
     notes = list(dict.fromkeys(job.notes))

@@ -6,13 +6,42 @@ import __future__
 import ast
 import inspect
 import sys
+import types
 import typing
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ptc_notebook.tools.source.origins import Scope
+from ptc_notebook.integrations.export.origins import Scope, is_users, plain_function
 from ptc_notebook.tools.source.statements import Cells
+
+
+class MustImport(Exception):
+    """The export must begin again, and import from `module` in place of copying from it."""
+
+    def __init__(self, module: str) -> None:
+        self.module = module
+
+
+def module_holding(value: Any) -> str | None:
+    """Name a module of the user's from which another process could import `value`."""
+    for name, module in list(sys.modules.items()):
+        if _is_users_module(name) and any(
+            held is value for held in map(plain_function, vars(module).values())
+        ):
+            return name
+    return None
+
+
+def users_modules(lines: Iterable[str]) -> Iterator[str]:
+    """Yield the modules of the user's own that these lines import."""
+    return filter(_is_users_module, (line.split()[1] for line in lines))
+
+
+def _is_users_module(name: str) -> bool:
+    module = sys.modules.get(name)
+    names = vars(module) if isinstance(module, types.ModuleType) and name != "__main__" else {}
+    return names.get("__spec__") is not None and is_users(names) and not name.startswith("ptc_notebook")
 
 
 def imports_of(name: str, value: Any, scope: Scope | None) -> list[str] | None:

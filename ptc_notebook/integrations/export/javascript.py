@@ -8,7 +8,7 @@ from typing import Any
 
 from ptc_notebook.engine.routes import PROGRAMMATIC, for_programs
 from ptc_notebook.integrations.export.job import Definition, ExportJob
-from ptc_notebook.integrations.export.literals import Source, javascript
+from ptc_notebook.integrations.export.literals import Source, javascript, quoted_lines
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.setup import ToolSpec
 from ptc_notebook.tools.declarations import declare
@@ -31,6 +31,7 @@ _TO_PORT = (
     "tool_output_guardrails",
     "big_integers",
 )
+_CARRIED = ("instructions", "provider", "api", "programs")
 _NOT_WRITTEN = """\
 const notWritten = (name) => async () => {
   throw new Error(`${name} has no implementation yet.`);
@@ -39,27 +40,34 @@ const notWritten = (name) => async () => {
 
 def declarations(job: ExportJob) -> str:
     specs = [spec for spec in for_programs(job.specs) if spec.kind != "hosted"]
-    if not specs:
+    if not specs and not job.version:
         raise ConfigError(
-            'No tool here can be called by a program. Give one allowed_callers=["programmatic"].'
+            'No tool here can be called by a program. Give one allowed_callers=["programmatic"].',
+            code="no-tools",
         )
     parts = ("description", "parameters", "output_schema")
     hidden = (
         dataclasses.replace(spec, **job.secrets.hide_in({part: getattr(spec, part) for part in parts}))
         for spec in specs
     )
-    return f"{declare(hidden)}\n\n{_GLOBALS}\n"
+    said = job.instructions if job.version else None
+    opening = said and quoted_lines(f"The model's instructions:\n{said}", "//")
+    return "\n\n".join(filter(None, [opening, declare(hidden), _GLOBALS])) + "\n"
 
 
 def javascript_module(job: ExportJob) -> str:
     used = {"Agent"}
     entries = [found for entry in job.entries() if (found := _entry(job, *entry, used))]
+    agent = {"name": "agent", "instructions": job.instructions, "model": job.openai_model()}
+    made = _call("Agent", agent | {"tools": Source("tools")}, used)
+    if job.setup and (unported := [name for name in job.setup.options if name not in _CARRIED]):
+        job.notes.append(f"Port these options to the agent: {', '.join(unported)}.")
     job.note_limits_of_sdk()
     return (
         "// Tools for the OpenAI Agents SDK. Replace each notWritten(...) with an async function.\n\n"
         f'import {{ {", ".join(sorted(used))} }} from "@openai/agents";\n\n{_NOT_WRITTEN}\n\n'
         f"export const tools = {_list(entries)};\n\n"
-        'export const agent = new Agent({ name: "agent", tools });\n'
+        f"export const agent = new {made};\n"
     )
 
 
@@ -100,8 +108,7 @@ def _entry(
     if "-" in entry["name"]:
         job.notes.append(f"The SDK sends {entry['name']} with _ in the place of each hyphen.")
     timeout = {"timeout_ms": options["timeout"] * 1000} if "timeout" in options else {}
-    schema = {"output_schema": entry.get("output_schema") if spec.strict_output else None}
-    return _call("tool", entry | schema | common | timeout | {"execute": Source(body)}, used)
+    return _call("tool", job.for_sdk(spec, entry) | common | timeout | {"execute": Source(body)}, used)
 
 
 def _camel(name: str) -> str:

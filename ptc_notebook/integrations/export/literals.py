@@ -21,6 +21,10 @@ def is_plain(value: object, depth: int = 0) -> bool:
         value = [*value.keys(), *value.values()]
     if type(value) in (list, tuple, set) and isinstance(value, Iterable):
         return depth < 20 and all(is_plain(part, depth + 1) for part in value)
+    return is_scalar(value)
+
+
+def is_scalar(value: object) -> bool:
     return type(value) in (str, int, bool, type(None)) or (type(value) is float and math.isfinite(value))
 
 
@@ -32,6 +36,8 @@ def python(value: Any, indent: str = "") -> str:
         return _enclosed("{", [f"{python(k)}: {python(v, inner)}" for k, v in value.items()], "}", indent)
     if isinstance(value, list):
         return _enclosed("[", [python(part, inner) for part in value], "]", indent)
+    if type(value) is tuple:
+        return f"({''.join(f'{python(part, inner)}, ' for part in value).rstrip()})"
     return repr(value)
 
 
@@ -60,6 +66,11 @@ def python_text(text: str) -> str:
     return f'"""\\\n{escaped}\\\n"""' if text.endswith('"') else f'"""\\\n{escaped}"""'
 
 
+def verbatim(source: str) -> str:
+    """Quote one of this package's files as it is, unless it holds the quotes themselves."""
+    return repr(source) if "'''" in source else f"r'''{source}'''"
+
+
 def json_text(document: str) -> str:
     """This quotes JSON as a raw string, in which only a single quote needs escaping."""
     return "r'''\n" + document.replace("'", "\\u0027") + "'''"
@@ -67,6 +78,11 @@ def json_text(document: str) -> str:
 
 def javascript(value: Any) -> str:
     return value if isinstance(value, Source) else json.dumps(value, indent=2)
+
+
+def quoted_lines(text: str, sign: str) -> str:
+    """Write a text as comments, line for line."""
+    return "\n".join(f"{sign} {line}".rstrip() for line in text.splitlines())
 
 
 def comment(paragraphs: Iterable[str], sign: str) -> str:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import ast
-import inspect
 import io
 import re
 import sys
 import tokenize
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from ptc_notebook.integrations.export.redaction import Secrets, names_a_secret
-from ptc_notebook.record.signatures import read_signature
+from ptc_notebook.integrations.export.redaction import Secrets
+from ptc_notebook.record.secrets import names_a_secret
 from ptc_notebook.tools.definition import tool
 from ptc_notebook.tools.kinds import custom_tool
 from ptc_notebook.tools.source.names import last_name
@@ -73,29 +72,6 @@ def standing_alone(text: str, scope: Mapping[str, Any]) -> str:
             segment = ast.get_source_segment(text, node) or ""
             edits.append((node, segment.replace("{ptc.current_call(", "{current_call(")))
     return apply(text, edits)
-
-
-def with_defaults(text: str, function: Any, expression: Callable[[Any, str], str]) -> str:
-    """A default such as `name=spec["name"]` was worked out in a loop or a call, so its value is written."""
-    first = ast.parse(text).body[0]
-    arguments = getattr(getattr(first, "value", first), "args", None)
-    if not (
-        isinstance(arguments, ast.arguments) and inspect.isfunction(function := inspect.unwrap(function))
-    ):
-        return text
-    parameters = read_signature(function).parameters
-    given = (
-        (name, node) for name, node in _named_values(arguments) if node and not isinstance(node, ast.Constant)
-    )
-    return apply(text, [(node, expression(parameters[name].default, name)) for name, node in given])
-
-
-def at_top_level(text: str, closure: Collection[str]) -> str:
-    """The variables of a closure become the module's."""
-    found = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Nonlocal)]
-    return apply(
-        text, [(node, f"global {', '.join(node.names)}") for node in found if node.names[0] in closure]
-    )
 
 
 def secrets_from_environment(text: str, secrets: Secrets, read: Callable[[str], str]) -> str:

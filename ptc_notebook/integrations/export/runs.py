@@ -161,7 +161,7 @@ def _fenced(text: str, language: str) -> str:
 
 def _tool_cells(job: ExportJob) -> Iterator[str]:
     """This yields a cell with the source of the tools, and a cell that registers them."""
-    bundle = Bundle(job.secrets, standalone=False, reserved={"ptc": PACKAGE})
+    bundle = job.bundle({"ptc": PACKAGE}, standalone=False)
     lines = [_registration(tool, bundle, job) for tool in job.tools.values()]
     source = bundle.finish()
     job.notes += bundle.notes

@@ -5,14 +5,16 @@ from __future__ import annotations
 import ast
 import builtins
 import functools
+import inspect
 from collections import ChainMap
 from typing import Any
 
-from ptc_notebook.integrations.export import literals, rewriting
+from ptc_notebook.integrations.export import literals, origins, rewriting
 from ptc_notebook.tools.definition import Tool
-from ptc_notebook.tools.source.statements import Cells, Statement
+from ptc_notebook.tools.source.statements import Cells, Statement, function_statement
 
 _LONGEST_VALUE = 20_000
+_DEEPEST_CALL = 3
 _ASSIGNMENTS = (ast.Assign, ast.AnnAssign, getattr(ast, "TypeAlias", ast.Assign))
 # Calling into these makes a value, and touches nothing outside the process.
 _HARMLESS_MODULES = {
@@ -29,6 +31,15 @@ def is_of_a_connector(value: Any) -> bool:
     return str(getattr(inner, "__module__", "")).startswith(
         ("ptc_notebook.integrations.connectors", "ptc_notebook.integrations.importing")
     )
+
+
+def is_small(value: Any) -> bool:
+    """Say whether `value` is a list, a dict or a set that is short enough to write out."""
+    return type(value) in (dict, list, set) and len(repr(value)) <= _LONGEST_VALUE
+
+
+def is_assigned(name: str, cells: Cells) -> bool:
+    return any(isinstance(statement.node, _ASSIGNMENTS) for statement in cells.binding(name)[:1])
 
 
 def as_typed(name: str, value: Any, cells: Cells) -> list[Statement]:
@@ -55,11 +66,11 @@ def as_typed(name: str, value: Any, cells: Cells) -> list[Statement]:
     return []
 
 
-def as_held(name: str, value: Any, cells: Cells | None) -> str | None:
+def as_held(name: str, value: Any, cells: Cells) -> str | None:
     """This assigns a variable its present value, if that is small, plain and was not read from outside."""
     if not literals.is_plain(value) or len(repr(value)) > _LONGEST_VALUE:
         return None
-    if cells is not None and (bindings := cells.binding(name)):
+    if bindings := cells.binding(name):
         for statement in [
             bindings[0],
             *(each for each in cells.after(bindings[0], name) if name in each.changes),
@@ -86,7 +97,7 @@ def _still_holds(node: Any, value: Any) -> bool:
     )
 
 
-def _is_harmless(statement: ast.stmt, names: dict[str, Any]) -> bool:
+def _is_harmless(statement: ast.stmt, names: dict[str, Any], depth: int = 0) -> bool:
     for node in ast.walk(statement):
         if isinstance(node, ast.Await):
             return False
@@ -95,9 +106,23 @@ def _is_harmless(statement: ast.stmt, names: dict[str, Any]) -> bool:
             if callee is None:
                 if getattr(node.func, "attr", "") not in {*dir(str), *dir(list), *dir(dict), *dir(set)}:
                     return False
-            elif not _makes_a_value(callee):
+            elif not (_makes_a_value(callee) or _is_harmless_code(callee, depth)):
                 return False
     return True
+
+
+def _is_harmless_code(callee: Any, depth: int) -> bool:
+    """Say whether a function or a class of the user's, such as `Shop()`, only builds a value."""
+    if depth > _DEEPEST_CALL or origins.users_namespace(callee) is None:
+        return False
+    bases = callee.__mro__[:-1] if inspect.isclass(callee) else ()
+    functions = [vars(base)["__init__"] for base in bases if "__init__" in vars(base)] if bases else [callee]
+    return all(
+        inspect.isfunction(function)
+        and (statement := function_statement(function))
+        and _is_harmless(statement.node, function.__globals__, depth + 1)
+        for function in functions
+    )
 
 
 def _makes_a_value(callee: Any) -> bool:

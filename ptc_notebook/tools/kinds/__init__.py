@@ -9,9 +9,9 @@ Each is a `Tool`, so its calls take the same path and have the same record on ev
 """
 
 from ptc_notebook.tools.kinds.base import BuiltInTool
+from ptc_notebook.tools.kinds.built_in import ShellTool, apply_patch_tool, shell_tool
 from ptc_notebook.tools.kinds.custom import CustomTool, custom_tool
-from ptc_notebook.tools.kinds.patch import Operation, apply_patch_tool
-from ptc_notebook.tools.kinds.shell import ShellTool, shell_tool
+from ptc_notebook.tools.kinds.handlers import Operation
 
 __all__ = [
     "BuiltInTool",

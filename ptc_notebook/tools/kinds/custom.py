@@ -9,10 +9,11 @@ from typing import Any, Unpack, overload
 
 import orjson
 
+from ptc_notebook.record.call_key import canonical
 from ptc_notebook.record.errors import ConfigError, ToolError
 from ptc_notebook.record.setup import Schema, ToolSpec
 from ptc_notebook.record.text import shorten
-from ptc_notebook.tools.arguments import Arguments, Bound, canonical, signature_of
+from ptc_notebook.tools.arguments import Arguments, Bound, signature_of
 from ptc_notebook.tools.definition import Tool, listing_options
 from ptc_notebook.tools.kinds.base import refuse_options
 from ptc_notebook.tools.options import SCHEMA_OPTIONS, ToolOptions

@@ -136,7 +136,10 @@ def test_a_notebooks_tools_send_our_schemas_and_give_our_results(notebook, serve
     assert list(map(json.loads, outputs(server))) == [
         {"sku": "dock", "available_units": 22, "size": "small"},
         {"error": "No SKU pen."},
-        {"error": "Bad arguments: site: Input should be 'east' or 'west'."},
+        {
+            "error": "Bad arguments: site: Input should be 'east' or 'west', got 'north'. "
+            "Call it as get_stock({sku, site})."
+        },
         {"day": "2026-03-01"},
         [["dock", 90]],
     ]
@@ -186,9 +189,9 @@ def test_approvals_guardrails_timeouts_and_handlers_still_apply(notebook, server
     assert under_the_sdk(tmp_path, server) == "['refund']"
     assert outputs(server) == [
         "A by direct",
-        '{"error": "Closed."}',
-        '{"error": "Withheld."}',
-        '{"error": "slow timed out after 0.01 s. It may still complete."}',
+        '{"error":"Closed."}',
+        '{"error":"Withheld."}',
+        '{"error":"slow timed out after 0.01 s. It may still complete."}',
         '{"failed":"down"}',
         '[{"sku":"a","n":1.0}]',
     ]
@@ -251,12 +254,11 @@ def test_tools_from_a_module_a_closure_and_a_partial(server, tmp_path):
         return number * by
 
     pay, _ = shop.payer()
-    with pytest.warns(UserWarning, match="these have none: pay"):
-        export([shop.stock, pay, functools.partial(scale, by=3)], path=tmp_path / "exported.py")
+    export([shop.stock, pay, functools.partial(scale, by=3)], path=tmp_path / "exported.py")
     server.will([program("..."), call("stock", {"sku": "lamp"}, program="call_p")])
     server.will([program_output("x"), call("pay", {"order": "A"}), call("scale", {"number": 2})], "Done.")
     under_the_sdk(tmp_path, server)
-    assert outputs(server) == ['{"sku":"lamp","available_units":3}', "paid A", "6"]
+    assert outputs(server) == ['{"available_units":3,"sku":"lamp"}', "paid A", "6"]
 
 
 def test_what_cannot_be_carried_is_named_and_fails_by_name(notebook):
@@ -319,10 +321,9 @@ def test_tools_that_a_factory_or_an_object_made_leave_a_module_that_imports(note
         "    return ptc.tool(add, name=f'add_{step}')\n"
         "class Shop:\n    def sell(self): ...\nshop = Shop()\nmade = [make(1), make(2), ptc.tool(shop.sell)]"
     )
-    with pytest.warns(UserWarning) as caught:
-        exec(export(notebook["made"], "python"), names := {"__name__": "__main__"})
-    assert [str(each.message).split()[0] for each in caught] == ["add_2", "shop", "sell"]
-    assert (names["add"](1).n, len(names["tools"])) == (2, 3)
+    exec(export(notebook["made"], "python"), names := {"__name__": "__main__"})
+    assert (names["add"](1).n, names["add_2"](1).n, len(names["tools"])) == (2, 3, 3)
+    assert "NotCarried" not in names
 
 
 def test_no_secret_is_written(notebook, monkeypatch):
@@ -366,14 +367,14 @@ def test_names_that_the_module_also_uses(notebook):
     notebook.run("%%ptc_tool\ndef listing():\n    return json.dumps([tools, agents, Agent.__name__])")
     names = exported(notebook)
     assert names["listing"]() == '[["hammer"], ["a1"], "Agent"]' and len(names["agent"].tools) == 2
-    notebook.run("%%ptc_tool\ndef inspect(part: str): ...")
-    assert "both called inspect" in str(notebook.attempt("%ptc_export").error)
+    notebook.run("%%ptc_tool\ndef sdk_tool(part: str): ...")
+    assert notebook.attempt("%ptc_export").error.code == "name-clash"
 
 
-def test_an_output_schema_that_the_sdk_refuses_is_named(notebook):
+def test_an_output_schema_that_the_sdk_refuses_goes_in_the_description(notebook):
     notebook.run("%%ptc_tool\ndef skus() -> list[str]:\n    return ['a']")
-    assert "output schema, so these have none: skus" in source_of(notebook)[1]
-    assert exported(notebook)["tools"][0].output_json_schema is None
+    tool = exported(notebook)["tools"][0]
+    assert (tool.output_json_schema, tool.description) == (None, "Returns: string[]")
 
 
 def test_a_runs_module_has_its_instructions_and_a_loaded_runs_names_its_missing_code(tmp_path):

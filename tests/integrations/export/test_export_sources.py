@@ -35,9 +35,17 @@ def module_of(text):
     return names
 
 
-def invoked(tool, **arguments):
+def answer_of(tool, arguments):
     context = types.SimpleNamespace(tool_call_id="c1", tool_call=None)
-    return json.loads(asyncio.run(tool.on_invoke_tool(context, json.dumps(arguments))))
+    return asyncio.run(tool.on_invoke_tool(context, json.dumps(arguments)))
+
+
+def invoked(tool, **arguments):
+    answer = answer_of(tool, arguments)
+    try:
+        return json.loads(answer)
+    except ValueError:
+        return answer
 
 
 def look(sku: str = "dock") -> int:
@@ -108,7 +116,7 @@ def test_the_methods_of_an_object_work_and_their_annotations_stay_unenforced(not
     notebook.run("%ptc_tools --add _shop")
     text, notes = noted(notebook["ptc.tools_from(_shop)"])
     assert invoked(module_of(text)["tools"][0], sku="dock") == {"dock": 3}
-    assert "only describe, have none: count" in notes
+    assert notes == ""
     notebook.run("%%ptc_js -o counted\ntext(await tools.count({sku: 'dock'}))")
     book = json.loads(export(notebook["counted"], "notebook"))
     again = "ptc.execute('text(await tools.count({sku: `a`}))', tools=[tool_count]).output"
@@ -127,16 +135,13 @@ DISPATCHERS = {
 
 
 @pytest.mark.parametrize("form", DISPATCHERS)
-def test_each_tool_of_a_dispatcher_calls_its_own_name_or_is_refused(notebook, form):
+def test_each_tool_of_a_dispatcher_calls_its_own_name(notebook, form):
     notebook.run(f"def dispatch(name, given): return [name, given]\n{DISPATCHERS[form]}")
     schema = {"type": "object", "properties": {"n": {"type": "integer"}}}
     pairs = zip("ab", notebook["functions"], strict=True)
     text, notes = noted([ptc.tool(each, name=name, input_json_schema=schema) for name, each in pairs])
     first, second = (invoked(tool, n=1) for tool in module_of(text)["tools"])
-    if form == "loop":  # The module can hold only one function called `each`.
-        assert first == ["a", {"n": 1}] and "b could not be carried" in notes and "error" in second
-    else:
-        assert (first, second, notes) == (["a", {"n": 1}], ["b", {"n": 1}], "")
+    assert (first, second, notes) == (["a", {"n": 1}], ["b", {"n": 1}], "")
 
 
 def test_no_value_of_a_header_is_exported(notebook):
