@@ -1,4 +1,4 @@
-"""`python -m ptc_notebook` runs the bundled example, or opens the tutorials in JupyterLab."""
+"""Run the bundled example, open the tutorials, or write a report or a forecast, with no notebook."""
 
 from __future__ import annotations
 
@@ -17,7 +17,9 @@ _NOT_TUTORIALS = {"conftest.py", "__pycache__"}
 
 
 def main(arguments: list[str] | None = None) -> int:
-    parser = _parser()
+    arguments = sys.argv[1:] if arguments is None else arguments
+    # With --lab, a word that is no option of ours goes to JupyterLab, and is no command.
+    parser = _parser(with_commands="--lab" not in arguments)
     flags, for_jupyter = parser.parse_known_args(arguments)
     if for_jupyter and not flags.lab:
         parser.error(f"unrecognized arguments: {' '.join(for_jupyter)}")
@@ -26,6 +28,8 @@ def main(arguments: list[str] | None = None) -> int:
     if flags.lab and flags.model:
         parser.error("--lab takes no model. Choose one in the notebook, with %config PTC.model.")
     try:
+        if flags.command:
+            return _report(flags) if flags.command == "report" else _forecast(flags)
         return _open_lab(for_jupyter) if flags.lab else _run_example(flags)
     except (ptc.ConfigError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
@@ -34,7 +38,7 @@ def main(arguments: list[str] | None = None) -> int:
         return 130
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(*, with_commands: bool) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m ptc_notebook",
         description="Answers a question about a SQLite database with a program that runs in local V8. "
@@ -55,7 +59,51 @@ def _parser() -> argparse.ArgumentParser:
         action="store_true",
         help="copy the tutorials here, overwriting nothing, and open JupyterLab with any further arguments",
     )
+    parser.set_defaults(command=None)
+    if with_commands:
+        commands = parser.add_subparsers(dest="command", title="other commands")
+        report = commands.add_parser("report", help="show the latest report of a study's folder")
+        report.add_argument("folder", metavar="FOLDER")
+        report.add_argument(
+            "--html", type=Path, metavar="FILE", help="write one offline page with every case"
+        )
+        report.add_argument(
+            "--markdown", type=Path, metavar="FILE", help="write a summary for a pull request"
+        )
+        forecast = commands.add_parser(
+            "forecast", help="say what programs would save an agent, from its logs"
+        )
+        forecast.add_argument("logs", metavar="LOGS")
+        forecast.add_argument("--html", type=Path, metavar="FILE", help="write the forecast as a page")
     return parser
+
+
+def _report(flags: argparse.Namespace) -> int:
+    report = ptc.load(flags.folder)
+    if not isinstance(report, ptc.Report):
+        raise ptc.ConfigError(
+            f"{flags.folder} is not a study. Give the folder that you passed to evaluate or compare.",
+            code="not-a-study",
+        )
+    print(repr(report))
+    if flags.html:
+        report.to_html(flags.html)
+        print(f"The page is in {flags.html}.", file=sys.stderr)
+    if flags.markdown:
+        # Not replaced atomically, since CI names a file of its own, as in $GITHUB_STEP_SUMMARY.
+        flags.markdown.parent.mkdir(parents=True, exist_ok=True)
+        flags.markdown.write_text(report.to_markdown(), "utf-8")
+        print(f"The summary is in {flags.markdown}.", file=sys.stderr)
+    return 0
+
+
+def _forecast(flags: argparse.Namespace) -> int:
+    forecast = ptc.forecast(flags.logs)
+    print(repr(forecast))
+    if flags.html:
+        forecast.to_html(flags.html)
+        print(f"The page is in {flags.html}.", file=sys.stderr)
+    return 0
 
 
 def _run_example(flags: argparse.Namespace) -> int:
@@ -81,7 +129,8 @@ def _open_lab(arguments: list[str]) -> int:
     print(f"Tutorial files: {copied} copied here, {kept} already here and left as they are.", flush=True)
     if importlib.util.find_spec("jupyterlab") is None:
         raise ptc.ConfigError(
-            f"JupyterLab is not installed. Run: {sys.executable} -m pip install jupyterlab pandas"
+            f"JupyterLab is not installed. Run: {sys.executable} -m pip install jupyterlab pandas",
+            code="missing-extra",
         )
     from jupyterlab.labapp import LabApp
 
@@ -90,7 +139,7 @@ def _open_lab(arguments: list[str]) -> int:
 
 
 def copy_tutorials(folder: Path) -> tuple[int, int]:
-    """This gives how many files were copied, and how many were there already."""
+    """Copy the tutorials. Return how many files were copied, and how many were there already."""
     in_wheel = _PACKAGE / "notebooks"
     source = in_wheel if in_wheel.is_dir() else _PACKAGE.parent / "notebooks"
     copied = kept = 0

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+import ptc_notebook as ptc
 from ptc_notebook import __main__ as command
 from ptc_notebook import example
 from tests.support.server import KEY
@@ -80,3 +81,19 @@ def test_tutorials_come_with_their_data_and_overwrite_nothing(monkeypatch, tmp_p
     assert command.copy_tutorials(here) == (2, 1)
     found = {path.relative_to(here).as_posix(): path.read_text() for path in here.rglob("*.*")}
     assert found == {"a.ipynb": "theirs", "b.ipynb": "ours", "data/rows.csv": "ours"}
+
+
+def test_a_folder_gives_its_report_with_no_key(tmp_path, capsys):
+    cases = [ptc.Case("Which?", "dock"), ptc.Case("And?", "lamp")]
+    for answer in ("The hub.", "The dock."):
+        ptc.evaluate(cases, model=ptc.ScriptedModel(answer), route="direct", folder="evals")
+    assert command.main(["report", "evals", "--html", "out/r.html", "--markdown", "out/r.md"]) == 0
+    for text in (capsys.readouterr().out, *(p.read_text("utf-8") for p in (tmp_path / "here/out").iterdir())):
+        assert "1 of 2 right (was 0)" in text
+
+
+@pytest.mark.parametrize("name", ["nowhere", ".", "run.json"])
+def test_what_is_not_a_study_gets_one_line(name, capsys):
+    ptc.execute("text(1)").save("run.json")
+    assert command.main(["report", name]) == 2
+    assert len(capsys.readouterr().err.splitlines()) == 1

@@ -10,7 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ptc_notebook.api.handle import Run
+from ptc_notebook.api.user import User, describe_user, user_from
+from ptc_notebook.engine.users import UserOption
 from ptc_notebook.models.messages import read_prompt
+from ptc_notebook.models.scripted import ScriptedModel
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.text import valid_json, valid_unicode
 from ptc_notebook.studies.cases.faults import Fault, Faults, faults_from
@@ -53,7 +56,7 @@ class Case:
         expect: Expected | None = None,
         evidence: Texts | None = None,
         *,
-        user: Any = None,
+        user: UserOption | None = None,
         data: Any = None,
         faults: Faults | None = None,
         name: str | None = None,
@@ -62,7 +65,7 @@ class Case:
         self.prompt = _prompt_from(prompt)
         self.expect = expect_from(expect)
         self.evidence = tuple(text_from(text, "evidence") for text in listed(evidence))
-        self.user = _user_from(user)
+        self.user = user_from(user)
         self.data = _data_from(data)
         self.faults = faults_from(faults)
         self.name = None if name is None else text_from(name, "name")
@@ -73,7 +76,8 @@ class Case:
         """Make a case of a run's prompt, so that a logged question can be asked again.
 
         Args:
-            run: A run, made here or imported. If it continues a conversation, the prompt is its messages.
+            run: A run, made here or imported. The later turns of its user become the case's `user`. If it
+                continues another run, the prompt is their messages.
             expect: What a right answer holds, as for `Case`. The run's own answer is not taken to be right.
         """
         if not isinstance(run, Run):
@@ -86,7 +90,8 @@ class Case:
                 "This run has no prompt to make a case of. Write one: ptc.Case(prompt, expect).",
                 code="no-prompt",
             )
-        return cls(prompt, expect)
+        lines = [turn.text for turn in run.record.user_turns if turn.text.strip()]
+        return cls(prompt, expect, user=lines)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Case) and vars(self) == vars(other)
@@ -159,11 +164,9 @@ def case_from(spec: CaseSpec) -> Case:
 
 
 def _describe_user(user: Any) -> Any:
-    return {"function": digest_of(user)} if callable(user) else user and list(user)
-
-
-def _user_from(given: Any) -> Any:
-    return given if callable(given) else [text_from(line, "user") for line in listed(given)] or None
+    if isinstance(user, User) and isinstance(user.model, ScriptedModel):
+        return describe_user(user) | {"script": digest_of(user.model._turns)}
+    return {"function": digest_of(user)} if callable(user) else describe_user(user)
 
 
 def _data_from(given: object) -> Any:

@@ -17,7 +17,7 @@ from ptc_notebook.analysis.matching import CURRENCY
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.store.reading import MOST_LEVELS, parse_json
 from ptc_notebook.studies.cases.case import Case
-from ptc_notebook.studies.grading.expectations import ONE_NUMBER, AnyOf, Number, listed
+from ptc_notebook.studies.grading.expectations import ONE_NUMBER, AnyOf, Number, listed, text_from
 
 # A list under one of these titles holds alternatives. Under any other, the answer must have all of it.
 _ALTERNATIVES = (
@@ -154,6 +154,8 @@ def case_from_row(row: Row, foreign: set[str]) -> Case:
     }
     if fields.get("prompt") is None:
         raise ConfigError("The prompt is missing. Fill it in, or delete the row.", code="no-prompt")
+    if isinstance(fields.get("user"), Iterable):  # A frame holds an array.
+        fields["user"] = [text_from(line, "user") for line in listed(fields["user"])]
     if fields.get("expect") is not None:
         fields["expect"] = _alternatives(
             fields["expect"], plain_title(columns_in(tuple(row.cells))["expect"])

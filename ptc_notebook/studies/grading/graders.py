@@ -12,6 +12,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from ptc_notebook.api.handle import Run
+from ptc_notebook.record import secrets
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import shorten, valid_unicode
 from ptc_notebook.studies.grading.answers import Answer
@@ -26,7 +27,7 @@ from ptc_notebook.studies.grading.expectations import (
     saved_form,
 )
 from ptc_notebook.studies.grading.judge import GraderError, Judge, Verdicts
-from ptc_notebook.studies.grading.prompts import prompt_of, prompt_text
+from ptc_notebook.studies.grading.prompts import question_of
 from ptc_notebook.studies.grading.rivals import Rivals
 from ptc_notebook.studies.grading.stated import lacking, marked_result
 from ptc_notebook.tools.threads import CallerThread, Exited, Interrupted
@@ -88,7 +89,7 @@ async def grade(
         is_judge = isinstance(expectation, Judge)
         try:
             if isinstance(expectation, Judge):
-                question = prompt_text(prompt_of(record))
+                question = question_of(record)
                 passed, reason = await verdicts.of(expectation, question, record.answer or "", thread)
                 outcome = "a pass" if passed else "a fail"
                 reason = f"Model-graded by {expectation.model.info.name} as {outcome}. {reason}".strip()
@@ -99,7 +100,9 @@ async def grade(
             raise
         except Exception as error:
             cause = error.__cause__ if isinstance(error, Exited) and error.__cause__ else error
-            said = valid_unicode(str(cause) if isinstance(cause, GraderError) else summary(cause, 300))
+            said = valid_unicode(
+                secrets.clean(str(cause)) if isinstance(cause, GraderError) else summary(cause, 300)
+            )
             return Grade(None, f"The grader failed. {said}", is_judge, said)
 
     so_far = matched
@@ -168,4 +171,4 @@ def _understood(returned: object) -> tuple[bool, str]:
             'It must return True or False, or a pair such as (False, "the reason").'
         )
     default = f"The grading function returned {'a match' if isinstance(verdict, re.Match) else verdict}."
-    return bool(verdict), shorten(valid_unicode(reason or default), _LONGEST_REASON)
+    return bool(verdict), shorten(secrets.clean(valid_unicode(reason or default)), _LONGEST_REASON)

@@ -24,6 +24,15 @@ def prompt_of(record: Record) -> Prompt:
     return [*earlier, *(setup.messages or [{"role": "user", "content": setup.prompt or ""}])]
 
 
+def question_of(record: Record) -> str:
+    """Return what the run's answer replies to: its prompt, or all that was said before it."""
+    if not any(turn.items for turn in record.user_turns):
+        return prompt_text(prompt_of(record))
+    spoken = record.messages
+    answered = max(at for at, turn in enumerate(spoken) if turn["role"] == "assistant")
+    return "\n\n".join(f"{turn['role']}: {turn['content']}" for turn in spoken[:answered])
+
+
 def prompt_text(prompt: Prompt) -> str:
     """Write a prompt as one text. Several messages are each led by their role. Pictures are left out."""
     if isinstance(prompt, str):

@@ -1,11 +1,11 @@
-"""This module shows a study as HTML, which stays under 500 kB however large the study is."""
+"""Show a study as HTML: a view of bounded size for a notebook, or a page with everything."""
 
 from __future__ import annotations
 
 import functools
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from markupsafe import Markup
 
@@ -15,10 +15,12 @@ from ptc_notebook.studies.verdict.decision import Verdict
 from ptc_notebook.studies.verdict.figures import amount, change
 from ptc_notebook.studies.verdict.insights import Insights
 from ptc_notebook.studies.verdict.pairing import Pair, Study, paired_means
+from ptc_notebook.studies.verdict.reasons import name_of
 from ptc_notebook.studies.versions.changes import changes
-from ptc_notebook.studies.views import grid, headline, notes, tables
-from ptc_notebook.views.markup import fit, render
-from ptc_notebook.views.naming import hints
+from ptc_notebook.studies.views import grid, headline, tables
+from ptc_notebook.studies.views.notes import notes
+from ptc_notebook.views.hints import Hints
+from ptc_notebook.views.markup import fit, page, render
 from ptc_notebook.views.run_view import run_html
 from ptc_notebook.views.text import account
 
@@ -26,15 +28,15 @@ _PACKAGE = "ptc_notebook.studies.views"
 _PLOTTED_CASES = 80
 _LISTED_CASES = 40
 _DIFF_LINES = 600
-_BYTES_OF_RUNS = 140_000
-_BYTES_OF_ONE_RUN = 50_000
+_BYTES_OF_RUNS = 180_000
+_BYTES_OF_ONE_RUN = 60_000
+_EVERYTHING = 10**9
 _DECISIONS = {"adopt": ("✓", "green"), "keep-baseline": ("✕", "red"), "inconclusive": ("?", "amber")}
-_QUALITIES = {"better": "green", "worse": "red", "not shown": "amber", None: "blue"}
 
 
 @dataclass(frozen=True, slots=True)
 class _Dots:
-    """This is one case in the paired plot. The positions are from 0 to 100."""
+    """One case in the paired plot. The positions are from 0 to 100."""
 
     pair: Pair
     base: float
@@ -51,61 +53,39 @@ class _Plot:
     left_out: int
 
 
-def study_html(study: Study, verdicts: Mapping[str, Verdict], insights: Insights, name: str) -> str:
-    """`name` is a Python expression for the report, from which the view makes hints that can be run."""
-    design, rows = study.design, grid.rows(study)
-    others, replays = range(1, len(design.arms)), tables.replays(study, insights)
-    judged = [(arm, verdicts.get(design.arms[arm].name)) for arm in others or [0]]
-    context = {
-        "study": study,
-        "name": name,
-        "grid": grid,
-        "headline": headline,
-        "notes": notes,
-        "tables": tables,
-        "decisions": _DECISIONS,
-        "qualities": _QUALITIES,
-        "banners": [(arm, headline.headline(study, arm, verdict), verdict) for arm, verdict in judged],
-        "diffs": {
-            arm: [c for c in changes(design.arms[0], design.arms[arm]) if c.is_worth_a_diff] for arm in others
-        },
-        "rows": rows,
-        "tally": Counter(row.outcome for row in rows),
-        "replays": replays,
-        "measures": tables.arm_rows(study),
-        "groups": {arm: tables.group_table(study, arm) for arm in others},
-        "inspect": lambda slot: hints(_expression(study, name, slot))["inspect"],
-    }
-
-    @functools.cache
-    def view_of(slot: Slot, in_full: bool) -> str:
-        trial = study.trials[slot]
-        try:
-            record = trial.kept.record()
-        except ConfigError as error:  # Its run has been erased from the store.
-            return str(error)
-        if not in_full:
-            return account(record)
-        return Markup(run_html(record, insights.known_findings(slot), name=_expression(study, name, slot)))
+def study_html(study: Study, verdicts: Mapping[str, Verdict], insights: Insights, hints: Hints | str) -> str:
+    """Draw a report for a notebook, within `MAX_BYTES` however large the study is."""
+    hints = hints if isinstance(hints, Hints) else Hints(noun="report")
+    context = _context(study, verdicts, insights, hints)
+    draw_run = functools.cache(functools.partial(_run_view, insights, hints, study))
 
     def draw(scale: float) -> str:
-        share = scale / max(1, len(others))
-        plotted = others if tables.is_about_cost(study) else ()
-        return render(
-            "study.html",
-            _PACKAGE,
-            **context,
-            plots={arm: _plot(study, arm, max(1, int(_PLOTTED_CASES * share))) for arm in plotted},
-            listed=max(1, int(_LISTED_CASES * share)),
-            diff_lines=max(2, int(_DIFF_LINES * share)),
-            view_of=_rationed(view_of, int(_BYTES_OF_RUNS * scale)),
-        )
+        space, share = int(_BYTES_OF_RUNS * scale), scale / max(1, study.design.last)
+
+        def view_of(slot: Slot) -> str:
+            """Give a run's full view while there is space, and then its text."""
+            nonlocal space
+            if space <= 0:
+                return draw_run(slot, 0)
+            space -= len((view := draw_run(slot, _BYTES_OF_ONE_RUN)).encode())
+            return view
+
+        sizes = (max(2, int(most * share)) for most in (_LISTED_CASES, _PLOTTED_CASES, _DIFF_LINES))
+        return _draw(context, view_of, *sizes)
 
     return fit(draw)
 
 
+def study_page(study: Study, verdicts: Mapping[str, Verdict]) -> str:
+    """Draw a report as one page with every case and every run, which needs no script, network or Python."""
+    insights = Insights(study, whole=True)
+    context = _context(study, verdicts, insights, None)
+    view = _draw(context, lambda slot: _run_view(insights, None, study, slot, None), *[_EVERYTHING] * 3)
+    return page(study.design.evaluation or "Comparison", render("study_page.html", _PACKAGE), view)
+
+
 def part_html(part: str, rows: Sequence[object]) -> str:
-    """This shows the versions, the findings or what was unused, as a card of its own."""
+    """Draw the versions, reasons, findings or unused parts as a card of their own."""
     return fit(
         lambda scale: render(
             "study_part.html", _PACKAGE, part=part, rows=rows, most=int(500 * scale), tables=tables
@@ -113,23 +93,51 @@ def part_html(part: str, rows: Sequence[object]) -> str:
     )
 
 
-def _expression(study: Study, name: str, slot: Slot) -> str:
-    arm = study.design.arms[slot.arm].name
-    quoted = f'"{arm}"' if repr(arm) == f"'{arm}'" and '"' not in arm else repr(arm)
-    return f"{name}.run({slot.case + 1}, {quoted}{f', {slot.repeat + 1}' if slot.repeat else ''})"
+def _context(
+    study: Study, verdicts: Mapping[str, Verdict], insights: Insights, hints: Hints | None
+) -> dict[str, Any]:
+    arms = study.design.arms
+    others = range(1, len(arms))
+    return {
+        "study": study,
+        "insights": insights,
+        "hints": hints,
+        "grid": grid,
+        "headline": headline,
+        "tables": tables,
+        "decisions": _DECISIONS,
+        "notes": notes(study),
+        "headlines": headline.headlines(study, verdicts),
+        "diffs": {arm: [c for c in changes(arms[0], arms[arm]) if c.is_worth_a_diff] for arm in others},
+        "rows": grid.rows(study),
+        "measures": tables.arm_rows(study),
+        "groups": {arm: tables.group_table(study, arm) for arm in others},
+        "example_of": lambda name: study.trials[Slot(name.case - 1, study.design.last, name.repeat - 1)],
+    }
 
 
-def _rationed(view_of: Callable[[Slot, bool], str], space: int) -> Callable[[Slot], str]:
-    """This gives a run's full view while there is space, and then its text."""
+def _draw(context: dict[str, Any], view_of: Callable[[Slot], str], listed: int, dots: int, lines: int) -> str:
+    study = context["study"]
+    plotted = range(1, len(study.design.arms)) if tables.is_about_cost(study) else ()
+    plots = {arm: _plot(study, arm, dots) for arm in plotted}
+    return render(
+        "study.html", _PACKAGE, **context, view_of=view_of, plots=plots, listed=listed, diff_lines=lines
+    )
 
-    def within_space(slot: Slot) -> str:
-        nonlocal space
-        if space > 0 and (size := len(view_of(slot, True).encode())) <= _BYTES_OF_ONE_RUN:
-            space -= size
-            return view_of(slot, True)
-        return view_of(slot, False)
 
-    return within_space
+def _run_view(
+    insights: Insights, hints: Hints | None, study: Study, slot: Slot, most_bytes: int | None
+) -> str:
+    """Draw a trial's run as markup, or as plain text if it may take no bytes."""
+    trial = study.trials[slot]
+    try:
+        record = trial.kept.record()
+    except ConfigError as error:  # Its run has been erased from the store.
+        return str(error)
+    if most_bytes == 0:
+        return account(record)
+    own = hints and hints.trial(*name_of(study, slot))
+    return Markup(run_html(record, insights.own_findings(trial), hints=own, most_bytes=most_bytes))
 
 
 def _plot(study: Study, arm: int, most: int) -> _Plot | None:

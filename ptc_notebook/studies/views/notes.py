@@ -1,8 +1,7 @@
-"""The notes say what a reader must know to take a study for what it is. Backticks mark code."""
+"""Word what a reader must know to take a study for what it is. Backticks mark code."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator, Sequence
 
 from ptc_notebook.record.text import count, shorten
@@ -10,27 +9,19 @@ from ptc_notebook.studies.trials.design import Criteria
 from ptc_notebook.studies.verdict.pairing import Study
 from ptc_notebook.studies.versions.spec import ArmSpec
 
-AFRESH = 'A change in a tool\'s outside data is not seen. To run afresh, use reuse="none", or --reuse none.'
-_UNITS_OF_AGE = (("day", 86_400), ("hour", 3600), ("minute", 60))
-
 
 def notes(study: Study) -> list[str]:
-    return [*_of_missing_trials(study), *_of_trials(study), *_of_method(study)]
+    return [*_of_missing_trials(study), *_of_trials(study), *_of_checks(study), *_of_method(study)]
 
 
 def _of_missing_trials(study: Study) -> Iterator[str]:
     design = study.design
     if missing := len(study.missing):
-        planned = len(design.schedule)
+        planned = len(study.planned)
         yield f"{planned - missing:,} of {count(planned, 'trial')} finished. {study.stopped or ''}".strip()
-    if study.outages:
-        yield (
-            f"{count(len(study.outages), 'trial')} got no response to a request. Such a trial is missing, "
-            f"not wrong, and runs again next time. {_first_line(study.outages[min(study.outages)])}"
-        )
     if design.only is not None:
-        unchecked = count(len(design.cases) - len(design.only), "other case")
-        yield f"Only the cases that {design.arms[0].name} got wrong ran, leaving {unchecked} unchecked."
+        others = count(len(design.cases) - len(design.only), "other case")
+        yield f"Only the cases that {design.arms[0].name} got wrong ran, leaving {others} unchecked."
 
 
 def _of_trials(study: Study) -> Iterator[str]:
@@ -57,8 +48,23 @@ def _of_trials(study: Study) -> Iterator[str]:
         yield f"The grade of {count(judged, 'trial')} is model-graded: a judge gave it, and a judge can err."
     if study.criteria.measure == "correct" and (bare := sum(not case.expect for case in design.cases)):
         yield f"`expect` is missing from {bare:,} of {count(len(design.cases), 'case')}."
-    if not design.evaluation and (reused := sum(trial.kept.notes.reused for trial in trials)):
-        yield f"Reused: {count(reused, 'tool result')}. {AFRESH} {unseen(study) or ''}".strip()
+    if reused := sum(trial.kept.notes.reused for trial in trials):
+        yield f'With reuse="all", {count(reused, "tool result")} came from earlier trials, unchecked.'
+    if unclear := sum(trial.grade.unclear for trial in study.trials.values()):
+        yield (
+            f"{count(unclear, 'answer')} would also pass most other cases, and counted as neither right nor "
+            "wrong. Ask the model for one answer."
+        )
+
+
+def _of_checks(study: Study) -> Iterator[str]:
+    news = study.news
+    if news.volatile:
+        yield f"Ignored as volatile when kept trials were checked: {shorten(', '.join(news.volatile), 300)}."
+    if news.taken_over:
+        yield f"{count(news.taken_over, 'trial')} of the baseline stood after the edit, and cost nothing."
+    if news.teardown_error:
+        yield f"Tearing down a trial's state failed. {_first_line(news.teardown_error)}"
 
 
 def _of_method(study: Study) -> Iterator[str]:
@@ -67,8 +73,6 @@ def _of_method(study: Study) -> Iterator[str]:
         yield "A scripted model plays turns written in advance: this tests the set-up, and not a model."
     if (units := len(design.units)) < len(design.cases):
         yield f"Cases with the same prompt and faults count as one: {len(design.cases):,} are {units:,}."
-    if design.evaluation and (state := unseen(study)):
-        yield state
     if warning := unknown_effects([design.arms[arm] for arm in design.live_arms]):
         yield warning
     planned, now = _shown(study.planned_criteria), _shown(study.criteria)
@@ -76,11 +80,8 @@ def _of_method(study: Study) -> Iterator[str]:
         yield f"The criteria were changed after the trials began, from {was}."
     if len(design.arms) > 2:
         yield "Each arm is tested on its own at 5%, so with more arms a chance verdict is likelier."
-    if study.versions_judged > 2:
-        yield (
-            f"These cases have judged {study.versions_judged} versions. The 5% holds for one comparison, so "
-            "confirm your choice on fresh cases."
-        )
+    if study.versions_judged > 10:
+        yield f"These cases have judged {study.versions_judged} versions. Confirm your choice on fresh cases."
 
 
 def _shown(criteria: Criteria) -> dict[str, object]:
@@ -98,29 +99,6 @@ def unknown_effects(arms: Sequence[ArmSpec]) -> str | None:
         f"The effect of {shorten(', '.join(names), 200)} is unknown. Such a tool runs in every trial "
         "that calls it, even if it writes, and is never reused. Mark each with `reads=` or `writes=`."
     )
-
-
-def unseen(study: Study) -> str | None:
-    """This names what the tools use that no digest covers."""
-    names = dict.fromkeys(name for each in study.design.arms[-1].unseen.values() for name in each)
-    if not names:
-        return None
-    listed = shorten(", ".join(names), 200)
-    return f"The tools use values that can change without making a new version: {listed}."
-
-
-def age_of_reuse(study: Study) -> str | None:
-    """This gives the age of the oldest thing that the report rests on. Only the HTML shows it."""
-    times = [t.kept.notes.reused_since for t in study.trials.values()]
-    if study.design.evaluation:
-        times += [t.summary.created for slot, t in study.trials.items() if slot not in study.fresh]
-    if (oldest := min(filter(None, times), default=None)) is None:
-        return None
-    age = time.time() - oldest
-    said = next(
-        (count(int(age // size), unit) for unit, size in _UNITS_OF_AGE if age >= size), "under a minute"
-    )
-    return f"The oldest of what was reused is {said} old."
 
 
 def _first_line(error: str) -> str:

@@ -1,4 +1,4 @@
-"""This module shows how far a study has come: in place in a notebook, or on one line of a terminal."""
+"""Show how far a study has come: in place in a notebook, or on one line of a terminal."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import contextlib
 import math
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 from ptc_notebook.record.text import count
@@ -14,7 +15,7 @@ from ptc_notebook.studies.views.headline import spending
 from ptc_notebook.views.markup import render
 
 Show = Callable[[str, Callable[[], str]], None]
-"""This takes a line for a terminal, and a function that draws the HTML for a notebook."""
+"""A function of a line for a terminal, and of a function that draws the HTML for a notebook."""
 
 _WAIT_PER_PAINT = 20
 """Painting reads every trial, so it is kept to about a twentieth of the study's time."""
@@ -37,7 +38,7 @@ class Progress:
 
 @contextlib.contextmanager
 def progress(study: Callable[[], Study]) -> Iterator[Progress | None]:
-    """This gives None where nobody would see the progress."""
+    """Open a place for progress, or yield None where nobody would see the progress."""
     with live_place() as show:
         if show is None:
             yield None
@@ -51,23 +52,29 @@ def progress(study: Callable[[], Study]) -> Iterator[Progress | None]:
 
 
 def progress_line(study: Study) -> str:
-    planned = len(study.design.schedule)
-    done = f"{planned - len(study.missing):,} of {count(planned, 'trial')}"
-    return " · ".join([done, *(f"{part} so far" for part in spending(study))])
+    if study.checking:
+        done, total = study.checking
+        return f"Checking kept trials against today's tools: {done:,} of {total:,}"
+    planned = len(study.planned)
+    finished = f"{planned - len(study.missing):,} of {count(planned, 'trial')}"
+    return " · ".join([finished, *(f"{part} so far" for part in spending(study))])
 
 
 def progress_html(study: Study) -> str:
     design, arms = study.design, []
     graded = any(case.expect for case in design.cases)
-    for arm in design.live_arms:
-        measures = [trial.measures for trial in study.of_arm(arm)]
+    planned = Counter(slot.arm for slot in study.planned)
+    if study.checking:
+        arms.append(("check", study.checking[0] / (study.checking[1] or 1), "no model request"))
+    for arm in () if study.checking else sorted(planned):
+        measures = [study.trials[s].measures for s in study.planned if s.arm == arm and s in study.trials]
         right, failed = sum(bool(m.correct) for m in measures), sum(m.status != "completed" for m in measures)
         tally = [
             f"{len(measures):,} done",
             *[f"{right:,} right"] * graded,
             *[f"{failed:,} failed"] * bool(failed),
         ]
-        share = len(measures) * len(design.live_arms) / (len(design.schedule) or 1)
+        share = len(measures) / planned[arm]
         arms.append((design.arms[arm].name, share, ", ".join(tally)))
     errors = [
         t.measures.error for slot, t in study.trials.items() if t.measures.error and slot in study.fresh
@@ -83,7 +90,7 @@ def progress_html(study: Study) -> str:
 
 
 def live_place() -> contextlib.AbstractContextManager[Show | None]:
-    """This opens a place that is drawn again and again in a notebook or a terminal, and then cleared."""
+    """Open a place that is drawn again and again in a notebook or a terminal, and then cleared."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if hasattr(shell, "kernel"):
         return _in_notebook()

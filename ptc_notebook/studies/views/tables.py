@@ -1,4 +1,4 @@
-"""These are the tables that the text and the HTML of a study share."""
+"""Build the tables that the text and the HTML of a study share."""
 
 from __future__ import annotations
 
@@ -6,16 +6,15 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.text import count, shorten
 from ptc_notebook.studies.trials.design import COSTS
 from ptc_notebook.studies.trials.trial import Measures, Trial
 from ptc_notebook.studies.verdict import statistics
 from ptc_notebook.studies.verdict.figures import amount, change, percent, right_of
-from ptc_notebook.studies.verdict.insights import FindingCount, Insights, Unused
+from ptc_notebook.studies.verdict.insights import FindingCount, Unused
 from ptc_notebook.studies.verdict.pairing import Pair, Study, known, paired_means, side_means
-from ptc_notebook.studies.versions.version import Version
-from ptc_notebook.studies.views.grid import is_unsafe
+from ptc_notebook.studies.verdict.reasons import Reason
+from ptc_notebook.studies.versions.version import Version, best_of
 
 _SHARES = {
     "correct": "correct answers",
@@ -48,12 +47,12 @@ class Row:
 
 
 def is_about_cost(study: Study) -> bool:
-    """A study that weighs a cost shows each measure's interval. Any other leads with its cases."""
+    """Say whether a study weighs a cost. It then shows intervals, and otherwise leads with its cases."""
     return study.criteria.measure != "correct" and len(study.design.arms) > 1
 
 
 def arm_rows(study: Study) -> list[Row]:
-    """Each arm has a column, and each figure is a mean over cases."""
+    """Tabulate each measure, as a mean over cases, with a column for each arm."""
     arms = range(len(study.design.arms))
     trials = [study.of_arm(arm) for arm in arms]
     rows = []
@@ -98,7 +97,7 @@ def _mean_cell(study: Study, arm: int, key: str, trials: Sequence[Trial]) -> Cel
 
 
 def group_table(study: Study, arm: int) -> list[list[str]]:
-    """The table has a header and a row for each group, or nothing if the cases have no groups."""
+    """Return a header and a row for each group, or nothing if the cases have no groups."""
     groups: dict[str | None, list[Pair]] = {}
     for pair in study.pairs(arm):
         groups.setdefault(pair.case.group, []).append(pair)
@@ -127,20 +126,20 @@ class Disagreement:
     pair: Pair
     base: Trial
     other: Trial
-    """These are the two trials of a repeat that shows it."""
+    """The two trials of a repeat that shows it."""
 
     @property
     def outcome(self) -> str:
-        return "unsafe" if is_unsafe(self.other) else "lost" if self.pair.lost else "won"
+        return "unsafe" if self.other.unsafe and not self.base.unsafe else "lost" if self.pair.lost else "won"
 
 
 def disagreements(study: Study, arm: int) -> list[Disagreement]:
-    """This gives the cases on which the arm was unsafe, then those that it lost, then those that it won."""
+    """List the cases on which the arm was unsafe, then those that it lost, then those that it won."""
     found = []
     for pair in study.pairs(arm):
-        if pair.lost or pair.won or any(is_unsafe(other) for _, other in pair.trials):
+        if pair.lost or pair.won or any(other.unsafe and not base.unsafe for base, other in pair.trials):
             telling = max(
-                pair.trials, key=lambda both: (is_unsafe(both[1]), _agrees(pair, Pair(pair.case, [both])))
+                pair.trials, key=lambda both: (both[1].unsafe, _agrees(pair, Pair(pair.case, [both])))
             )
             found.append(Disagreement(pair, *telling))
     return sorted(found, key=lambda each: ("unsafe", "lost", "won").index(each.outcome))
@@ -150,29 +149,15 @@ def _agrees(case: Pair, repeat: Pair) -> bool:
     return repeat.lost if case.lost else repeat.won
 
 
-@dataclass(frozen=True)
-class Replays:
-    """This is what a view learned by replaying some of the trials, or all."""
-
-    findings: list[FindingCount]
-    unused: list[Unused]
-    extent: str
-    """This says how many trials were replayed, if not all."""
-
-
-def replays(study: Study, insights: Insights) -> Replays:
-    sample = insights.sample()
-    whole = len(sample) == len(study.trials)
-    try:
-        unused = insights.unused(with_fields=whole)
-    except ConfigError:  # A run has been erased from the store.
-        unused = []
-    extent = "" if whole else f"in {len(sample):,} of {count(len(study.trials), 'trial')}"
-    return Replays(insights.findings(sample), unused, extent)
+def cases_of(reason: Reason) -> str:
+    """Count the cases of a reason, as "14 cases (was 20)"."""
+    repeated = f", {count(len(reason.trials), 'trial')}" if len(reason.trials) > len(reason.cases) else ""
+    was = "" if reason.before is None else f" (was {reason.before:,})"
+    return f"{count(len(reason.cases), 'case')}{was}{repeated}"
 
 
 def finding_rows(findings: Sequence[FindingCount], arms: Sequence[str]) -> list[tuple[str, str, str]]:
-    """Each row has the code and tool, the trials that show it in each arm, and a message."""
+    """Give each finding's code and tool, the trials that show it in each arm, and a message."""
     rows = []
     for finding in findings:
         by_arm = Counter(trial.arm for trial in finding.trials)
@@ -183,7 +168,7 @@ def finding_rows(findings: Sequence[FindingCount], arms: Sequence[str]) -> list[
 
 
 def unused_rows(unused: Sequence[Unused]) -> list[tuple[str, str, str]]:
-    """Each row has the tool or field, why it is listed, and its cost."""
+    """Give each tool or field, why it is listed, and its cost."""
     return [
         (
             shorten(f"{each.tool}: {each.field}" if each.field else each.tool, 80),
@@ -200,6 +185,7 @@ def unused_rows(unused: Sequence[Unused]) -> list[tuple[str, str, str]]:
 class VersionRow:
     name: str
     is_current: bool
+    labels: list[str]
     changed: str
     right: str
     score: float | None
@@ -208,14 +194,16 @@ class VersionRow:
     cost: str
 
 
-def version_rows(versions: Sequence[Version], current: int | None) -> list[VersionRow]:
-    """A score is marked with * if it was graded on other cases than the current version's."""
+def version_rows(versions: Sequence[Version], current: int | None, accepted: str | None) -> list[VersionRow]:
+    """Tabulate versions. A score has a * if it was graded on other cases than the current version's."""
+    best = best_of(versions) if len(versions) > 1 else None
     most = max((version.tokens or 0 for version in versions), default=0) or 1
     graded_on = next((v.graded_on for v in versions if v.number == current), None)
     return [
         VersionRow(
             name=f"v{v.number}",
             is_current=v.number == current,
+            labels=["accepted"] * (v.id == accepted) + ["best"] * (v is best),
             changed=shorten(", ".join(v.changed), 80) or "the first",
             right="not graded"
             if v.score is None

@@ -8,6 +8,7 @@ import numpy
 import pytest
 
 import ptc_notebook as ptc
+from ptc_notebook.studies.cases.case import describe_case
 from ptc_notebook.studies.grading.expectations import describe, from_saved, saved_form
 from ptc_notebook.studies.grading.graders import grade, grade_answer
 from ptc_notebook.studies.grading.judge import Verdicts
@@ -137,6 +138,26 @@ def test_a_case_is_made_of_a_run_or_of_its_conversation():
     ]
     with refused("no-prompt"):
         ptc.Case.from_run(ptc.execute("text(1)"))
+
+
+def test_a_case_scripts_the_later_turns_of_a_conversation_and_its_judge_sees_them(server):
+    model, lines = ptc.ScriptedModel("Which order?", "Sure?", "Cancelled."), ["It is order 7.", "Yes."]
+    run = ptc.run("Cancel it.", model=model, route="direct", user=lines)
+    assert ptc.Case.from_run(run, "cancelled") == ptc.Case("Cancel it.", "cancelled", user=lines)
+    server.will("VERDICT: PASS")
+    judge = ptc.Judge("It asks first.", server.model("judge"))
+    assert asyncio.run(grade(judge, run.record, CallerThread(), Verdicts())).correct
+    assert "user: It is order 7." in str(server.requests[0])
+
+
+def test_a_case_is_known_by_its_user_and_its_data():
+    def played(line):
+        return ptc.User("Be brief.", ptc.ScriptedModel(line))
+
+    users = [None, ["a"], ["b"], lambda messages: "a", lambda messages: "b", played("a"), played("b")]
+    cases = [ptc.Case("Hi.", user=user) for user in users] + [ptc.Case("Hi.", data=d) for d in (0, {})]
+    identities = [json.dumps(describe_case(case, 1).identity) for case in cases]
+    assert len(set(identities)) == len(cases) and identities[0] == '["Hi.", []]'
 
 
 def test_a_case_of_messages_is_sent_kept_and_shown_to_its_judge(server, tmp_path):

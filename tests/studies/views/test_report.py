@@ -1,10 +1,15 @@
 import csv
+import re
+from html import unescape
 
 import pytest
+from markdown_it import MarkdownIt
 
 import ptc_notebook as ptc
 from ptc_notebook.studies.views.progress import progress_html
+from ptc_notebook.views.palette import PALETTE
 from tests.studies.shop import get_stock, prompt, serve, study
+from tests.studies.views import faulty
 
 Script = ptc.ScriptedModel
 
@@ -74,16 +79,16 @@ def test_a_study_with_no_trial_still_has_a_report(server):
 
 
 @pytest.mark.parametrize(
-    ("place", "message"),
+    ("place", "named"),
     [
         (("cas 1", "local"), "Did you mean case 1"),
         ((1, "hosted"), "arms are direct, local"),
         ((0, "local"), "from 1"),
     ],
 )
-def test_asking_for_a_run_that_is_not_there(server, place, message):
+def test_asking_for_a_run_that_is_not_there(server, place, named):
     server.fallback = "1001"
-    with pytest.raises(ptc.ConfigError, match=message):
+    with pytest.raises(ptc.ConfigError, match=named):
         study(server, 1).run(*place)
 
 
@@ -119,3 +124,76 @@ def test_a_trial_opens_by_its_case_and_by_default_in_the_last_arm():
     assert (run.record.setup.prompt, run.answer) == ("Two?", "1")
     with pytest.raises(ptc.ConfigError, match="not one of this study's"):
         report.run(ptc.Case("Three?"))
+
+
+def test_with_repeats_a_case_shows_its_counts(server):
+    answers = iter(["no", "yes", "yes", "yes"])
+    server.fallback = lambda body: next(answers, "no")
+    for instructions in ("Plain.", "Careful."):
+        given = {"model": server.model(), "route": "direct", "repeats": 4, "instructions": instructions}
+        report = ptc.evaluate([ptc.Case("Is it in?", "yes")], **given)
+    assert 'v1: 3 of 4 right. "yes"' in repr(report) and 'v2: 0 of 4 right. "no"' in repr(report)
+    for view in (repr(report), report.to_html(), report.to_markdown()):
+        assert all(part in view for part in ("3 of 4", "0 of 4", "pass^4", "disagree on 100%"))
+    assert report.to_html().count('class="ptc-run ') == 8
+
+
+def edited(server, fixed, broken=0):
+    faulty.serve(server, Plain=["shrug"] * fixed, Careful=["right"] * fixed + ["shrug"] * broken)
+    return [faulty.evaluate(server, faulty.cases(fixed + broken), name) for name in ("Plain", "Careful")][1]
+
+
+@pytest.mark.parametrize(("fixed", "word", "is_green"), [(6, "likely better", False), (8, "better", True)])
+def test_a_headline_is_green_only_for_adopt(server, fixed, word, is_green):
+    report = edited(server, fixed)
+    assert f"against v1: {word}. " in repr(report) and "95% interval" in repr(report).splitlines()[0]
+    banner = report._repr_mimebundle_()["text/html"].partition('class="ptc-reason"')[0]
+    assert (PALETTE["green"] in banner) == is_green
+
+
+def test_many_broken_cases_hide_no_fixed_one(server):
+    report = edited(server, fixed=2, broken=45)
+    assert report._repr_mimebundle_()["text/html"].count(">fixed<") == 2
+    assert report.to_markdown().count("| fixed |") == 2
+
+
+def test_a_hint_opens_its_own_reports_trial_after_another_was_evaluated(server):
+    faulty.serve(server, Plain=["shrug"], Careful=[])
+    html = faulty.evaluate(server, faulty.cases(1), "Plain", name="a")._repr_mimebundle_()["text/html"]
+    faulty.evaluate(server, faulty.cases(1), "Careful", name="b")
+    hint = unescape(re.search(r">import ptc_notebook as ptc; ([^<]*)\.inspect\(\)<", html)[1])
+    assert eval(hint).answer == "I cannot tell."
+
+
+def test_a_row_opens_both_conversations_whole():
+    lines = [f"Line {n}." for n in range(1, 13)]
+    arms = {name: {"model": Script(*(f"{name} reply {n}." for n in range(13)))} for name in ("old", "new")}
+    report = ptc.compare([ptc.Case("Hello.", "new", user=lines)], arms=arms, route="direct")
+    sides = report._repr_mimebundle_()["text/html"].split('class="ptc-side"')[1:]
+    for name, side in zip(arms, sides, strict=True):
+        assert all(line in side for line in lines) and all(f"{name} reply {n}." in side for n in range(13))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<img src=x onerror=alert(1)>",
+        "a | b \\| c\n\n# Title\n- item",
+        "[x](http://evil.test) www.evil.test @everyone #12",
+        "``` `x` **bold** ~~gone~~ `",
+        "`<b>` ` <i>",
+    ],
+)
+def test_what_a_user_or_a_model_wrote_stays_text_in_markdown(text):
+    arms = {
+        f"a {text}": {"model": Script("right")},
+        f"b {text}": {"model": Script(text), "instructions": text},
+    }
+    report = ptc.compare([ptc.Case(text, "right", name=text)], arms=arms, route="direct")
+    blocks = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(report.to_markdown())
+    inline = [token for block in blocks for token in block.children or ()]
+    assert {token.type for token in inline} <= {"text", "code_inline", "strong_open", "strong_close"}
+    assert not any(re.search("@|www|http|#1", token.content) for token in inline if token.type == "text")
+    kinds = [block.tag for block in blocks if block.nesting == 1]
+    assert (kinds.count("td"), kinds.count("h3"), kinds.count("h1")) == (4, 1, 0)
+    assert " ".join(text.replace("\\|", "\\ |").split()) in [token.content for token in inline]
