@@ -65,7 +65,8 @@ class RunMagics(BenchMagics):
             And in the {{warehouse}} warehouse?
         """
         bench, flags = self.bench, parse(self.ptc_run, line)
-        prompt = bench.typed("ptc_run", cell)[0].lstrip("\r\n")
+        prompt, cell_id = bench.typed("ptc_run", cell)
+        prompt = prompt.lstrip("\r\n")
         if not prompt.strip():
             raise ConfigError(
                 "The prompt is empty. Write it on the lines below %%ptc_run.", code="empty-prompt"
@@ -99,7 +100,7 @@ class RunMagics(BenchMagics):
             bench.model_words[run.record.setup.id] = flags.model
             return run
 
-        run_in_cell(bench, start, flags.output)
+        run_in_cell(bench, start, flags.output, cell_id)
 
     def _options(self, flags: argparse.Namespace) -> dict[str, Any]:
         """Read the flags of `_option_flags` that were given."""
@@ -146,7 +147,7 @@ class RunMagics(BenchMagics):
             text(await tools.get_inventory({ sku: "dock" }));
         """
         bench, flags = self.bench, parse(self.ptc_js, line)
-        code, tools = bench.typed("ptc_js", cell)[0], bench.tools(flags.tools)
+        (code, cell_id), tools = bench.typed("ptc_js", cell), bench.tools(flags.tools)
         if flags.replay is None and (flags.live or flags.program is not None):
             raise ConfigError(
                 "--live and --program belong to a replay. Add --replay RUN, or leave them out.",
@@ -180,7 +181,7 @@ class RunMagics(BenchMagics):
                 on_event=on_event,
             )
 
-        run_in_cell(bench, start, flags.output)
+        run_in_cell(bench, start, flags.output, cell_id)
 
     @magic_arguments()
     @argument("run", nargs="?", metavar="RUN", help="By default, the latest run that is not a replay.")

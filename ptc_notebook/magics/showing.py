@@ -25,11 +25,10 @@ _UNDER_WAY = (
 )
 
 
-def run_in_cell(bench: Workbench, start: Start, variable: str | None) -> None:
-    if not _has_widgets(bench):
-        show_in_cell(bench, _to_the_end(start, None), variable, {})
-        return
-    with live_in_cell(bench) as live:
+def run_in_cell(bench: Workbench, start: Start, variable: str | None, cell_id: str | None = None) -> None:
+    from ptc_notebook.store.reruns import in_cell
+
+    with in_cell(cell_id), live_in_cell(bench) if _has_widgets(bench) else contextlib.nullcontext() as live:
         run = _to_the_end(start, live)
     show_in_cell(bench, run, variable, {})
 
@@ -183,7 +182,7 @@ class PausedCell:
                     lambda on_event: paused.resume(decisions, on_event=on_event, **self._needs), live
                 )
         except ConfigError as error:
-            self._run = self._run._latest()
+            self._run = self._run.latest()
             self.end(f"That click did nothing. {error}")
             return
         held = self._shell.user_ns.get(self._variable)
@@ -197,7 +196,7 @@ class PausedCell:
         self._bench.follow_paused()
 
     def follow(self) -> None:
-        if (run := self._run._latest()) is not self._run and run.status != "running":
+        if (run := self._run.latest()) is not self._run and run.status != "running":
             self._go_on(run, "The run went on elsewhere, so its buttons no longer apply.")
 
     def _go_on(self, run: ptc.Run, ending: str) -> None:
