@@ -24,11 +24,12 @@ from ptc_notebook.record.items import (
     final_answer,
     is_api_search_output,
     is_program,
+    is_reply,
     program_of,
     refusal_in,
     text_of,
 )
-from ptc_notebook.record.setup import Caller, Item, ModelInfo, Setup, ToolSpec
+from ptc_notebook.record.setup import STOP_WORD, Caller, Item, ModelInfo, Setup, ToolSpec
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.usage import Tokens
 from ptc_notebook.tools.options import CALLERS
@@ -37,7 +38,7 @@ _NO_RESULT = "The log does not hold its result. Import the requests too, or repl
 
 
 def rebuild(log: Log) -> Record:
-    opening = [entry.item for entry in itertools.takewhile(_from_client, log.entries) if entry.item]
+    opening = _opening(log.entries)
     builder = _Builder(_setup(log, opening))
     rest = _with_responses_whole(log.entries[len(opening) :])
     stretches = itertools.groupby(rest, lambda entry: (_from_client(entry), id(entry.response)))
@@ -49,6 +50,22 @@ def rebuild(log: Log) -> Record:
         else:
             builder.take_response(entries[0].response or Response(tokens=Tokens()), items)
     return builder.finish(log)
+
+
+def _opening(entries: list[Entry]) -> list[Item]:
+    """Return the items before the first response. A greeting that comes before any prompt is among them."""
+    greeting = [*itertools.takewhile(lambda e: not e.response and is_reply(e.item or {}), entries)]
+    asked = [*itertools.takewhile(_from_client, entries[len(greeting) :])]
+    has_prompt = any((entry.item or {}).get("role") == "user" for entry in asked)
+    return [entry.item for entry in (greeting + asked if has_prompt or not greeting else ()) if entry.item]
+
+
+def take_client_items(record: Record, items: Sequence[Item], at: float) -> None:
+    """Add what the client sent between two responses: the results of calls, and then the user's turn."""
+    start = next((n for n, item in enumerate(items) if item.get("role") == "user"), len(items))
+    record.apply(ev.TurnAnswered(at=at, items=tuple(items[:start])))
+    if items[start:]:
+        record.apply(ev.UserSpoke(at=at, items=tuple(items[start:])))
 
 
 def _with_responses_whole(entries: list[Entry]) -> list[Entry]:
@@ -85,10 +102,13 @@ def prompt_and_history(opening: Sequence[Item]) -> dict[str, Any]:
     prompt = next((item for item in reversed(opening) if item.get("role") == "user"), None)
     content = prompt.get("content") if prompt else None
     has_more_than_text = isinstance(content, list) and any("text" not in part for part in content)
+    history = tuple(item for item in opening if item is not prompt)
+    spoken = (item for item in history if item.get("role") in ("user", "assistant"))
     return {
         "prompt": text_of(content) if prompt else None,
         "messages": (prompt,) if has_more_than_text else (),
-        "history": tuple(item for item in opening if item is not prompt),
+        "history": history,
+        "earlier_messages": tuple({"role": m["role"], "content": text_of(m.get("content"))} for m in spoken),
     }
 
 
@@ -177,7 +197,7 @@ class _Builder:
 
     def take_answers(self, items: list[Item]) -> None:
         start = len(self._record.items)
-        self._record.apply(ev.TurnAnswered(at=0, items=tuple(items)))
+        take_client_items(self._record, items, 0)
         for position in range(start, len(self._record.items)):
             self._translator.take(position)
 
@@ -214,7 +234,10 @@ class _Builder:
             return ev.RunFinished(
                 at=0, status="failed", error=Failure("model", f"The model refused: {refusal}")
             )
+        if last and last[-1].get("role") == "user" and STOP_WORD in text_of(last[-1].get("content")):
+            last = last[:-1]  # A simulated user has ended the conversation.
         if (answer := final_answer(last)) is None:
             return ev.RunFinished(at=0, status="interrupted")
-        record.apply(ev.TurnAnswered(at=0, items=()))
+        if record.unanswered:
+            record.apply(ev.TurnAnswered(at=0, items=()))
         return ev.RunFinished(at=0, status="completed", answer=answer)

@@ -24,8 +24,13 @@ _LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".sse", ".txt", ".log")
 _BETWEEN_DOCUMENTS = re.compile(r"(?:[\s,]+|data:(?: *\[DONE\])?|(?:(?:event|id|retry)?:|#|//|```)[^\r\n]*)*")
 
 
+def is_path(source: str | os.PathLike[str]) -> bool:
+    """Return whether a source names a file or a folder, and is not itself the text of a log."""
+    return not (isinstance(source, str) and source.lstrip().startswith(("{", "[", "data:", "event:")))
+
+
 def documents_in(source: object, place: str = "The source", container: object = None) -> Iterator[Document]:
-    if isinstance(source, str) and source.lstrip().startswith(("{", "[", "data:", "event:")):
+    if isinstance(source, str) and not is_path(source):
         yield from _parse(source, place)
     elif isinstance(source, str | os.PathLike):
         yield from _read(locate(source))

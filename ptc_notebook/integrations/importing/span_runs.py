@@ -18,6 +18,7 @@ from ptc_notebook.integrations.importing.rebuilding import (
     model_named,
     priced,
     prompt_and_history,
+    take_client_items,
     with_caller,
 )
 from ptc_notebook.integrations.importing.spans import (
@@ -135,7 +136,7 @@ class _Builder:
         record, exchange = self._record, self._exchanges[id(step)]
         if record.unanswered:
             answers = itertools.takewhile(lambda item: not by_model(item), reversed(exchange.items))
-            record.apply(ev.TurnAnswered(at=self._at(step.span.start), items=tuple(answers)[::-1]))
+            take_client_items(record, [*answers][::-1], self._at(step.span.start))
         response = exchange.response
         record.apply(ev.TurnStarted(at=self._at(step.span.start)))
         record.apply(
