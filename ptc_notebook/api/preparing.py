@@ -67,11 +67,19 @@ def first_request(prompt: Prompt, options: RunOptions) -> tuple[Model, Request]:
 
 def describe_run(prompt: Prompt, options: RunOptions) -> tuple[Setup, Context]:
     """Check a run's options, all but its models' keys, and return what it records and what it runs with."""
-    options, after = options.with_version_applied(), _earlier(options.after)
+    after, has_version = _earlier(options.after), options.version is not None
+    if after is not None and options.tools is None:
+        options = replace(options, tools=after._tools().values())
+    options = options.with_version_applied()
     path = files.locate(name) if (name := options.cassette) else None
     recorded = files.read(path).record if path and path.exists() else None
     if after is not None:
         options = _inheriting(options, after, needs_model=recorded is None)
+    if has_version and options.model is None and recorded is None:
+        raise ConfigError(
+            "This version's model had its own address, key or code, which is not saved. Pass it in model=.",
+            code="no-model",
+        )
     model = None if options.model is None and recorded else checks.model_from(options.model)
     extends = model is not None and recorded is not None and Cassette.was_cut_short(recorded)
     cassette = Cassette(recorded, str(name), extends=extends) if recorded else None
@@ -116,12 +124,11 @@ def describe_run(prompt: Prompt, options: RunOptions) -> tuple[Setup, Context]:
 
 
 def _inheriting(options: RunOptions, after: Run, needs_model: bool) -> RunOptions:
-    """Give a run the model, tools, route and instructions of the one that it continues, where it has none."""
+    """Give a run the model, route and instructions of the one that it continues, where it has none."""
     if options.model is None and needs_model:
         options = replace(options, model=model_to_go_on_with(after.record, after._context))
     return replace(
         options,
-        tools=after._tools().values() if options.tools is None else options.tools,
         route=options.route or after.route,
         instructions=after.record.setup.instructions
         if options.instructions is None

@@ -2,8 +2,10 @@
 
 import dataclasses
 import inspect
+import json
 
 import pytest
+from typing_extensions import TypedDict
 
 import ptc_notebook as ptc
 from ptc_notebook.api import running
@@ -12,7 +14,7 @@ from ptc_notebook.api.preparing import first_request
 from ptc_notebook.record.setup import Setup
 from tests.support.errors import refused
 from tests.support.server import run_program
-from tests.support.shop import stock
+from tests.support.shop import BOTH, stock
 
 NAMES = [part.name for part in dataclasses.fields(RunOptions)]
 
@@ -99,3 +101,47 @@ def test_the_first_request_needs_no_key():
 def test_a_version_must_be_one():
     with refused("not-a-version", "report.best"):
         ptc.run("Hi.", tools=[stock], version=2)
+
+
+class Count(TypedDict):
+    units: int
+
+
+@pytest.fixture
+def evaluated(server):
+    """A version with every kind of option set, whose one request is the server's first."""
+    server.fallback = '{"units": 22}'
+    options = {
+        "tools": [stock.with_options(description="Tuned.", allowed_callers=BOTH)],
+        "instructions": "Be brief.",
+        "tool_choice": "auto",
+        "settings": {"top_p": 0.5, "temperature": 0},
+        "output_type": Count,
+        "limits": ptc.Limits(max_turns=3),
+        "review": True,
+    }
+    return ptc.evaluate([ptc.Case("Docks?", "22")], model=server.model(), progress=False, **options).best
+
+
+def test_a_version_sends_what_was_evaluated(server, evaluated):
+    run = ptc.run("Docks?", tools=[stock], model=server.model(), version=evaluated)
+    assert json.dumps(server.requests[1]) == json.dumps(server.requests[0])
+    assert (run.value, run.record.setup.options) == ({"units": 22}, evaluated.setup.options)
+
+
+def test_other_options_override_a_version_and_settings_merge(server, evaluated):
+    own = {"instructions": "Explain.", "review": False, "settings": {"temperature": 1}}
+    setup = ptc.run("Docks?", tools=[stock], model=server.model(), version=evaluated, **own).record.setup
+    assert (setup.instructions, setup.review) == ("Explain.", False)
+    assert (setup.settings, setup.limits.max_turns) == ({"top_p": 0.5, "temperature": 1}, 3)
+
+
+def test_a_version_takes_over_a_conversation_with_its_tools_and_model(server, evaluated):
+    first = ptc.run("Hi.", tools=[stock], model=server.model(), instructions="Old.")
+    setup = ptc.run("Docks?", after=first, version=evaluated).record.setup
+    assert (setup.instructions, setup.tools[0].description) == ("Be brief.", "Tuned.")
+
+
+def test_a_version_whose_model_had_its_own_server_asks_for_it(evaluated):
+    with refused("no-model", "version", "model="):
+        ptc.run("Docks?", tools=[stock], version=evaluated)
