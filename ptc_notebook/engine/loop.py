@@ -71,6 +71,7 @@ class Engine:
             self._interceptor,
             has_programs=self._route.has_programs,
             before_call=self._keeper.before_call,
+            other_writes=self._keeper.other_writes,
         )
         self._handler = ResponseHandler(self._recorder, self._path, self._route, self._context)
 
