@@ -120,7 +120,9 @@ def evaluated(server):
         "limits": ptc.Limits(max_turns=3),
         "review": True,
     }
-    return ptc.evaluate([ptc.Case("Docks?", "22")], model=server.model(), progress=False, **options).versions[1]
+    return ptc.evaluate([ptc.Case("Docks?", "22")], model=server.model(), progress=False, **options).versions[
+        1
+    ]
 
 
 def test_a_version_sends_what_was_evaluated(server, evaluated):

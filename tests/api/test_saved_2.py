@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import ptc_notebook as ptc
+from tests.api import rankings
 from tests.api.refunds import MODEL, TOOLS
 
 
@@ -50,3 +51,15 @@ def test_the_sample_store_lists_its_runs_and_keeps_its_claims(monkeypatch):
         paused.resume(True, tools=TOOLS, model=MODEL)
     done = interrupted.resume(False, tools=TOOLS, model=MODEL)
     assert (done.status, ledger()) == ("completed", ["note"])
+
+
+def test_a_run_from_when_keys_were_sorted_replays_and_plays_as_it_ran():
+    then = '{"dock":4,"lamp":9}\ndock'
+    assert ptc.load("ranking.json").replay().output == then
+    assert ptc.run("Best?", tools=rankings.TOOLS, cassette="ranking.json").answer == then
+    assert ptc.run("Best?", tools=rankings.TOOLS, model=rankings.MODEL).answer == '{"lamp":9,"dock":4}\nlamp'
+
+
+def test_a_continued_sample_has_its_earlier_turns():
+    said = [message["content"] for message in ptc.load("ranking-continued.json").messages]
+    assert said == ["Best?", ptc.load("ranking.json").answer, "Thanks.", "Welcome."]

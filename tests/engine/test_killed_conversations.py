@@ -42,6 +42,8 @@ def test_it_goes_on_from_a_cut_after_any_event(route, user, tmp_path, monkeypatc
     pay, paid = payer(writes=True)
     whole = ptc.run("Pay.", tools=[pay], model=paying(route), route=route, user=user).record
     for length in range(1, len(whole.events)):
+        if whole.events[length - 1].kind == "program_stepped":
+            continue  # A journal takes a step together with what it asked for.
         monkeypatch.setenv("PTC_HOME", str(tmp_path / str(length)))  # Each cut is resumed for the first time.
         cut = Record(whole.setup, whole.events[:length])
         paid[:] = ["A" for call in cut.calls if call.started is not None]
