@@ -1,9 +1,9 @@
 // The clock and Math.random, in forms that can be recorded and played back.
 
 // A program may overwrite any built-in, so the runtime keeps its own copies of those that it needs.
-const { apply, construct, defineProperty, getOwnPropertyDescriptor } = Reflect;
+const { apply, construct, defineProperty } = Reflect;
 const { floor, imul } = Math;
-const unbound = (method) => Function.prototype.call.bind(method);
+const unbound = (function (method) { return Function.prototype.call.bind(method); });
 
 const RealDate = Date;
 const realNow = Date.now;
@@ -31,10 +31,10 @@ function nextReading() {
   return ++clock.virtualReads % VIRTUAL_READS_PER_MS === 0 ? clock.last + 1 : clock.last;
 }
 
-function logRepeats() {
+const logRepeats = (function () {
   if (clock.repeats > 0) clock.log += `${clock.log && ","}[${clock.last},${clock.repeats}]`;
   clock.repeats = 0;
-}
+});
 
 function moveClockTo(milliseconds) {
   if (milliseconds !== clock.last) logRepeats();
@@ -47,12 +47,12 @@ function now() {
   return clock.last;
 }
 
-function takeClockLog() {
+const takeClockLog = (function () {
   logRepeats();
   const log = clock.log;
   clock.log = "";
   return log;
-}
+});
 
 RealDate.now = now;
 globalThis.Date = RealDate.prototype.constructor = new Proxy(RealDate, {
@@ -60,31 +60,6 @@ globalThis.Date = RealDate.prototype.constructor = new Proxy(RealDate, {
   apply: () => new RealDate(now()).toString(),
   construct: (target, values, newTarget) => construct(target, values.length ? values : [now()], newTarget),
 });
-
-{
-  const instant = () => Temporal.Instant.fromEpochMilliseconds(now());
-  const zoned = (zone = Temporal.Now.timeZoneId()) => instant().toZonedDateTimeISO(zone);
-  Object.assign(Temporal.Now, {
-    instant,
-    zonedDateTimeISO: zoned,
-    plainDateTimeISO: (zone) => zoned(zone).toPlainDateTime(),
-    plainDateISO: (zone) => zoned(zone).toPlainDate(),
-    plainTimeISO: (zone) => zoned(zone).toPlainTime(),
-  });
-
-  const formats = Intl.DateTimeFormat.prototype;
-  const formatOf = unbound(getOwnPropertyDescriptor(formats, "format").get);
-  const formatToParts = unbound(formats.formatToParts);
-  defineProperty(formats, "format", {
-    get() {
-      const format = formatOf(this);
-      return (date = now()) => format(date);
-    },
-  });
-  formats.formatToParts = function (date = now()) {
-    return formatToParts(this, date);
-  };
-}
 
 // A Weyl sequence through MurmurHash3's finaliser. Saved runs depend on these exact numbers.
 let randomState = 0;

@@ -17,6 +17,9 @@ _STALLED = (
     "The program waits for a promise that nothing will settle. Await only tool calls, "
     "and call resolve on every path of a new Promise."
 )
+_UNAWAITED = (
+    "Nothing awaited the promise that this rejected. Use `await`, or `await Promise.all(...)` for a list."
+)
 _FAILED_ALLOCATION = re.compile(
     r"RangeError: (Array buffer allocation failed|Invalid (string|typed array|array buffer) length"
     r"|\w+ maximum size exceeded|.*Out of memory)"
@@ -108,6 +111,8 @@ def explain(reported: dict[str, Any], code: str, tools: Collection[str], limits:
     if _FAILED_ALLOCATION.match(message):
         return Failure("limit", f"{message}. {limits.breach('memory_mb').message}", line)
     hint = _hint(message, lines[line - 1][:500] if line else "", tools)
+    if kind == "unawaited":
+        kind, hint = "exception", f"{hint or ''} {_UNAWAITED}".lstrip()
     return Failure(kind, f"{message.rstrip('.')}. {hint}" if hint else message, line)
 
 

@@ -3,6 +3,9 @@
 // Once a program has started, no built-in can be trusted. So reports are built by joining strings,
 // and the bridge is a value that only the worker holds, never a global. Any function call can overflow
 // the stack, so a call or a timer is counted only after the last of them.
+//
+// Every program pays for compiling this. V8 compiles a function in parentheses as it first reads it, which
+// costs half of reading it again later. So the functions that nearly every program needs are written that way.
 
 const { parse, stringify } = JSON;
 const { captureStackTrace } = Error;
@@ -18,8 +21,8 @@ const wellFormed = unbound(String.prototype.toWellFormed);
 const search = unbound(RegExp.prototype.exec);
 const withResolvers = unbound(Promise.withResolvers);
 const toInteger = parseInt;
-const quote = (text) => stringify(wellFormed(text));
-const append = (list, entry) => (list ? `${list},${entry}` : entry);
+const quote = (function (text) { return stringify(wellFormed(text)); });
+const append = (function (list, entry) { return list ? `${list},${entry}` : entry; });
 
 const LONGEST_MESSAGE = 2000;
 const MOST_SWALLOWED_STOPS = 100;
@@ -34,6 +37,7 @@ defineProperty(RealError, "prepareStackTrace", { get() {}, set(_) {} });
 let limits;
 let code;
 let probe = null; // Analysis can watch a replay through this; see Sandbox.start.
+let promises = null; // See promises.js.
 let failure = null;
 let swallowedStops = 0;
 let unfinished = 0; // The top level, and the promises watched on its behalf
@@ -46,7 +50,9 @@ let openTimers = 0;
 const calls = { __proto__: null };
 const timers = { __proto__: null };
 const flagged = { __proto__: null };
-const emptyReport = () => ({ __proto__: null, calls: "", timers: "", cleared: "", output: "", images: "", flags: "" });
+const emptyReport = (function () {
+  return { __proto__: null, calls: "", timers: "", cleared: "", output: "", images: "", flags: "" };
+});
 let report = emptyReport();
 
 // A program can write its own stack traces.
@@ -84,17 +90,26 @@ function flag(feature, line = currentLine) {
   report.flags = append(report.flags, entry);
 }
 
+function describe(kind, message, line) {
+  return `{"kind":"${kind}","message":${quote(slice(message, 0, LONGEST_MESSAGE))},"line":${line}}`;
+}
+
+function failureOf(thrown, kind) {
+  try {
+    if (isError(thrown)) return describe(kind, `${thrown.name}: ${thrown.message}`, lineIn(thrown.stack));
+    return describe(kind, `Uncaught ${render(thrown)}`, null);
+  } catch {
+    return describe(kind, "Uncaught value that cannot be shown", null);
+  }
+}
+
 function fail(kind, message, line) {
-  failure ??= `{"kind":"${kind}","message":${quote(slice(message, 0, LONGEST_MESSAGE))},"line":${line}}`;
+  failure ??= describe(kind, message, line);
 }
 
 function failWith(thrown) {
-  try {
-    if (isError(thrown)) fail("exception", `${thrown.name}: ${thrown.message}`, lineIn(thrown.stack));
-    else fail("exception", `Uncaught ${render(thrown)}`, null);
-  } catch {
-    fail("exception", "Uncaught value that cannot be shown", null);
-  }
+  const described = failureOf(thrown, "exception"); // This runs the program's code, which may fail first.
+  failure ??= described;
 }
 
 // Unwinds a program that has failed. One that keeps catching this is made to run out of memory,
@@ -110,11 +125,14 @@ function breach(limit) {
 }
 
 // The first report of a failure is final, so nothing after it may be queued.
-const stopIfFailed = () => failure === null || stop();
+const stopIfFailed = (function () { if (failure !== null) stop(); });
 
-function toJson(value) {
+const toJson = (function (value) {
   const json = stringify(value);
-  if (json === undefined || indexOf(json, "\\ud") < 0) return json;
+  return json === undefined || indexOf(json, "\\ud") < 0 ? json : withoutLoneSurrogates(json);
+});
+
+function withoutLoneSurrogates(json) {
   // Half a surrogate pair is the only thing that stringify writes as such an escape.
   const escapes = /\\\\|(\\ud[89a-f][0-9a-f]{2})/g;
   let mended = "";
@@ -125,29 +143,29 @@ function toJson(value) {
   return mended + slice(json, from);
 }
 
-function render(value) {
+const render = (function (value) {
   probe?.emitting(value);
   return (typeof value === "object" ? toJson(value) : undefined) ?? RealString(value);
-}
+});
 
-function utf8Length(text) {
+const utf8Length = (function (text) {
   let length = text.length;
   for (let at = 0; at < text.length; at++) {
     const unit = charCodeAt(text, at);
     if (unit > 0x7f) length += unit < 0x800 || (unit >= 0xd800 && unit < 0xe000) ? 1 : 2;
   }
   return length;
-}
+});
 
-function emit(list, text) {
+const emit = (function (list, text) {
   text = RealString(text);
   stopIfFailed();
   outputBytes += 1 + (text.length > limits.output_bytes ? text.length : utf8Length(wellFormed(text)));
   if (outputBytes > limits.output_bytes) breach("output_bytes");
   report[list] = append(report[list], quote(text));
-}
+});
 
-globalThis.text = (value) => emit("output", render(value));
+globalThis.text = ((value) => emit("output", render(value)));
 
 globalThis.image = (url) => {
   if (typeof url !== "string" || !search(/^data:image\/[\w.+-]+;base64,[A-Za-z0-9+/]*={0,2}$/, url)) {
@@ -196,7 +214,7 @@ function isTooDeep(json) {
   return false;
 }
 
-function call(callee, quotedName, knownLine, values = {}) {
+const call = (function (callee, quotedName, knownLine, values = {}) {
   probe?.sending(values);
   const json = toJson(values) ?? "null";
   if (json.length > 2 * DEEPEST_ARGUMENTS && isTooDeep(json)) {
@@ -211,7 +229,7 @@ function call(callee, quotedName, knownLine, values = {}) {
   calls[index] = { __proto__: null, resolve, line };
   openCalls++;
   return probe ? probe.promise(promise, index, line, quotedName) : promise;
-}
+});
 
 function nearNames(name, names) {
   const pairs = (text) => new Set(Array.from(text, (_, at) => ` ${text.toLowerCase()}`.substr(at, 2)));
@@ -220,29 +238,33 @@ function nearNames(name, names) {
   return names.toSorted((a, b) => likeness(b) - likeness(a)).slice(0, 5);
 }
 
-function installTools(callable, refused) {
+function refuse(name, functions, refused) {
+  // `await` and JSON.stringify look for the last two on any object.
+  if (typeof name === "symbol" || name === "then" || name === "toJSON") return undefined;
+  const reasons = { __proto__: null, ...refused };
+  const near = nearNames(name, Object.keys(functions));
+  const advice = near.length ? `Nearest tools: ${near.join(", ")}.` : "This program has no tools.";
+  throw new TypeError(`tools.${name} ${reasons[name] ?? "is an unknown tool"}. ${advice}`);
+}
+
+const installTools = (function (callable, refused, soleLines) {
   const functions = { __proto__: null };
-  const lines = soleCallLines(code);
+  const lines = { __proto__: null, ...soleLines };
   for (const [name, tool] of Object.entries(callable)) {
     const quotedName = quote(tool);
-    const callee = (functions[name] = (values) => call(callee, quotedName, lines[name], values));
+    const callee = (functions[name] = ((values) => call(callee, quotedName, lines[name], values)));
   }
-  const reasons = { __proto__: null, ...refused };
-  const get = (_, name) => {
-    // `await` and JSON.stringify look for the last two on any object.
-    if (name in functions || typeof name === "symbol" || name === "then" || name === "toJSON") return functions[name];
-    const near = nearNames(name, Object.keys(functions));
-    const advice = near.length ? `Nearest tools: ${near.join(", ")}.` : "This program has no tools.";
-    throw new TypeError(`tools.${name} ${reasons[name] ?? "is an unknown tool"}. ${advice}`);
-  };
+  const get = (function (_, name) {
+    return name in functions ? functions[name] : refuse(name, functions, refused);
+  });
   globalThis.tools = new Proxy(Object.freeze(functions), { __proto__: null, get });
-}
+});
 
 function installInputs(inputs) {
   defineProperty(globalThis, "inputs", { get: () => (flag("inputs"), inputs) });
 }
 
-async function watch(promise) {
+const watch = (async function (promise) {
   unfinished++;
   try {
     await promise;
@@ -250,36 +272,34 @@ async function watch(promise) {
     failWith(thrown);
   }
   unfinished--;
-}
+});
 
 const watchIfPromise = (value) => value instanceof RealPromise && watch(value);
 
-// forEach drops what its callback returns, and with it any rejection of an async callback.
-function watchAsyncForEach() {
-  for (const { prototype } of [Array, Map, Set]) {
-    const forEach = unbound(prototype.forEach);
-    prototype.forEach = function (callback, self) {
-      if (!(callback instanceof AsyncFunction)) return forEach(this, callback, self);
-      return forEach(this, (...values) => watch(apply(callback, self, values)));
-    };
-  }
-}
-
-async function runTopLevel(program) {
-  const hooks = { __proto__: null, set watched(value) { watchIfPromise(value); } };
+const runTopLevel = (async function (program) {
+  const hooks = {
+    __proto__: null,
+    set watched(value) { watchIfPromise(value); },
+    set tracked(value) { promises.track(value); },
+  };
   const returned = await program(hooks);
   topLevelDone = true;
   if (returned === hooks) return;
   flag("return", () => lineOfTopLevelReturn(code));
   if (returned !== undefined) emit("output", render(returned));
-}
+});
 
-function start(setup) {
+const start = (function (setup) {
   ({ limits, code } = setup);
   ({ tape: clock.tape, virtual: clock.virtual, epoch_ms: clock.last, seed: randomState } = setup);
-  installTools(setup.callable, setup.refused);
+  installTools(setup.callable, setup.refused, setup.lines);
   if (setup.inputs) installInputs(setup.inputs);
-  if (/\.forEach\b/.test(code) && /\basync\b/.test(code)) watchAsyncForEach();
+  if (setup.calendars) globalEval(setup.calendars)({ now, unbound });
+  else delete globalThis.Temporal, delete globalThis.Intl; // They would read the real clock.
+  if (setup.promises) {
+    const given = { code, tracks: setup.tracks, watch, failureOf, compiles, unbound, MOST_COMPILED };
+    promises = globalEval(setup.promises)(given);
+  }
   if (setup.probe) probe = globalEval(setup.probe)({ code, sourceName: SOURCE_NAME });
   let program;
   try {
@@ -290,9 +310,9 @@ function start(setup) {
   }
   probe?.compiled(program);
   watch(runTopLevel(program));
-}
+});
 
-function settle(results) {
+const settle = (function (results) {
   for (let at = 0; at < results.length; at += 2) {
     const index = results[at];
     const { resolve } = calls[index];
@@ -300,7 +320,7 @@ function settle(results) {
     openCalls--;
     resolve(probe ? probe.result(results[at + 1], index) : results[at + 1]);
   }
-}
+});
 
 function fire(id) {
   const { callback, values, due } = timers[id];
@@ -311,7 +331,7 @@ function fire(id) {
 }
 
 // `message` is the setup, a flat list of call positions and results, a timer's number, or null for the end.
-async function advance(message) {
+const advance = (async function (message) {
   await null; // Leaves the worker's call first: V8 cannot survive stopping a program inside it.
   try {
     const input = parse(message);
@@ -322,7 +342,7 @@ async function advance(message) {
   } catch (thrown) {
     failWith(thrown);
   }
-}
+});
 
 function probeReport() {
   try {
@@ -332,8 +352,9 @@ function probeReport() {
   }
 }
 
-function takeReport() {
+const takeReport = (function () {
   const waiting = openCalls + openTimers > 0;
+  if (promises && !waiting) failure ??= promises.unhandled();
   if (unfinished > 0 && !waiting) fail("stalled", "", null);
   if (topLevelDone && openCalls > 0) for (const index in calls) flag("outstanding", () => calls[index].line);
   const done = failure !== null || !waiting;
@@ -345,7 +366,7 @@ function takeReport() {
     `"output":[${taken.output}],"images":[${taken.images}],"flags":[${taken.flags}],` +
     `"clock":[${takeClockLog()}],"probe":${probe ? probeReport() : null}}`
   );
-}
+});
 
 // The worker passes a message as `this`, and the empty list as every call's arguments.
-return [function () { advance(this); }, takeReport, []];
+return [(function () { advance(this); }), takeReport, []];

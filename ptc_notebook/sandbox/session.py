@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import secrets
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from ptc_notebook.record.errors import Failure
 from ptc_notebook.record.events import Unportable
 from ptc_notebook.record.limits import Limits
 from ptc_notebook.record.setup import identifier
-from ptc_notebook.sandbox import framing, hints, pool
+from ptc_notebook.sandbox import framing, hints, parts, pool
 from ptc_notebook.sandbox.process import Worker, WorkerDied
 
 _FENCE = re.compile(r"\A(\s*(`{3,})[\w ]*\r?\n)(.*?)(\2\s*)\Z", re.DOTALL)
@@ -56,6 +57,10 @@ class Determinism:
     """The clock gives these readings first."""
     virtual: bool = False
     """If this is true, time then goes on from the last reading, instead of by the real clock."""
+
+    @classmethod
+    def fresh(cls) -> Determinism:
+        return cls(parts.FIRST_TRACKED_SEED + secrets.randbits(31), int(time.time() * 1000))
 
 
 class Sandbox:
@@ -122,6 +127,7 @@ class Sandbox:
             "virtual": determinism.virtual,
             "inputs": inputs and orjson.Fragment(inputs),
             "probe": probe,
+            **parts.runtime_for(self._code, determinism.seed),
         }
         self._is_observed = probe is not None
         await self._acquire()
@@ -132,10 +138,10 @@ class Sandbox:
 
     async def settle(self, results: Iterable[tuple[int, bytes]]) -> Step:
         """This resolves calls, each given by its position among the program's calls, with JSON."""
-        parts = [framing.SETTLE, b"["]
+        pieces = [framing.SETTLE, b"["]
         for position, result in results:  # Joined once, since a result can be large.
-            parts += (b",%d," % position if len(parts) > 2 else b"%d," % position, result)
-        return await self._step(b"".join([*parts, b"]"]))
+            pieces += (b",%d," % position if len(pieces) > 2 else b"%d," % position, result)
+        return await self._step(b"".join([*pieces, b"]"]))
 
     async def fire(self, timer: int) -> Step:
         return await self._step(b"%b%d" % (framing.SETTLE, timer))
