@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -135,3 +136,58 @@ def test_arguments_and_results_are_as_they_were_at_the_call():
     kept["items"].append(2)
     run.calls[0].result["items"].append(3)
     assert (run.calls[0].arguments, run.calls[0].result) == ({"tags": ["a"]}, {"items": [1]})
+
+
+FAILING = "async (n) => {\n  await tools.first({ n });\n  throw new Error('lost');\n}"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        f"[1, 2].map({FAILING});\ntext('done');",
+        f"const kept = [1, 2].filter({FAILING});\ntext('done');",
+        f"const work = {FAILING};\nconst all = Array.from([1], (n) => work(n));\ntext('done');",
+        f"const work = {FAILING};\n[1].forEach((n) => work(n));\ntext('done');",
+        f"const work = {FAILING}\nfor (const n of [1, 2]) work(n)\ntext('done')",
+        f"({FAILING})(1);\ntext('done');",
+        f"Promise.all([1].map({FAILING}));\ntext('done');",
+        f"tools.first().then(() => 1).then({FAILING});\ntext('done');",
+    ],
+)
+def test_an_error_that_nothing_awaits_fails_the_program_at_its_line(code):
+    run = execute(code)
+    assert (run.status, run.error.kind, run.error.line, run.output) == ("failed", "exception", 3, "done")
+    assert "Error: lost" in run.error.message
+    assert run.replay().error == run.error
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        f"const all = [1, 2].map({FAILING});\nawait tools.raw(); await tools.raw(); await Promise.allSettled(all);",
+        f"const [one] = [1].map({FAILING});\nawait tools.raw(); await tools.raw(); try {{ await one }} catch {{}}",
+        f"await Promise.all([1, 2].map({FAILING})).finally(() => 1).catch(() => 1);",
+        f"const work = {FAILING};\nwork(1).catch(() => 1);",
+        f"const all = [1].map({FAILING});\ntry {{ await (async () => all[0])() }} catch {{}}",
+        f"await Promise.any([...[1].map({FAILING}), tools.raw()]);",
+        "async function work() {}\nconst held = { work() {} };\nif (`;work()` !== ';wo' + 'rk()') throw 1;",
+    ],
+)
+def test_an_error_that_is_handled_however_late_fails_nothing(code):
+    run = execute(f"{code}\ntext('done');")
+    assert (run.error, run.output) == (None, "done")
+
+
+def test_a_program_that_an_earlier_release_let_pass_replays_as_it_ran():
+    run = ptc.load(Path(__file__).with_name("saved") / "2/unawaited.json")
+    again = run.replay()
+    assert (run.status, again.status, again.output) == ("completed", "completed", run.output)
+
+
+@pytest.mark.parametrize(
+    "reading", ["Temporal.Now.instant().epochMilliseconds", "globalThis['Tempo' + 'ral'].Now.plainTimeISO()"]
+)
+def test_temporal_reads_the_recorded_clock(reading):
+    run = execute(f"text(String({reading}))")
+    assert run.status == "completed" and run.record.programs[0].clock
+    assert run.replay().output == run.output
