@@ -127,8 +127,10 @@ def _with_specs(arm: ArmSpec, then: Setup | None) -> ArmSpec:
         saved.read(ToolSpec, {"name": name, "strict": is_strict(parts.get("parameters", {})), **parts})
         for name, parts in arm.tools.items()
     )
-    own_endpoint = then.model.own_endpoint if then and then.model else True
-    return dataclasses.replace(arm, specs=then.tools if then else tuple(implied), own_endpoint=own_endpoint)
+    own = then.model.own_endpoint if then and then.model else True
+    return dataclasses.replace(
+        arm, specs=then.tools if then else tuple(implied), own_endpoint=own, at_openai=not own
+    )
 
 
 def upgrade_store(connection: sqlite3.Connection, study: str, put: saved.PutTools) -> None:

@@ -9,6 +9,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from ptc_notebook.models.quirks import is_openai
 from ptc_notebook.models.scripted import ScriptedModel
 from ptc_notebook.studies.versions.spec import ArmSpec, digest
 from ptc_notebook.studies.versions.tool_source import digest_of, source_of
@@ -22,6 +23,8 @@ def with_code(arm: ArmSpec, options: Mapping[str, Any], *, with_address: bool) -
         sources={name: source.own for name, source in sources.items()},
         cells={name: source.with_cell for name, source in sources.items() if source.with_cell != source.own},
         digests=digests_of(options, with_address=with_address),
+        streams=getattr(options["model"], "_stream", True),
+        at_openai=is_openai(options["model"].address),
     )
 
 

@@ -34,8 +34,9 @@ def model_by_name(arm: ArmSpec) -> Model | None:
     if arm.scripted or provider == OWN_PROVIDER or (arm.own_endpoint and not is_addressed):
         return None
     if provider:
-        return ProviderModel(f"{provider}:{arm.model}", programs=programs)
-    return OpenAIModel(arm.model, api=arm.options.get("api", "responses"), programs=programs)
+        return ProviderModel(f"{provider}:{arm.model}", programs=programs, stream=arm.streams)
+    api = arm.options.get("api", "responses")
+    return OpenAIModel(arm.model, api=api, programs=programs, stream=arm.streams)
 
 
 def restore(spec: ArmSpec, today: Mapping[str, Any]) -> dict[str, Any]:

@@ -28,6 +28,9 @@ class ArmSpec:
     scripted: bool = False
     own_endpoint: bool = False
     """The model was given an address, key or client, none of which is kept."""
+    streams: bool = True
+    at_openai: bool = True
+    """Both shape the body of a request, and neither makes another version."""
     options: dict[str, Any]
     """`instructions`, `settings.temperature`, `limits.max_turns` and so on."""
     tools: dict[str, dict[str, Any]]
