@@ -110,7 +110,7 @@ def describe_run(prompt: Prompt, options: RunOptions) -> tuple[Setup, Context]:
     )
     checks.check_setup(setup)
     if cassette is not None:
-        cassette.check_setup(setup)
+        cassette.check_setup(setup, tools)
     return setup, Context(
         tools=tools,
         model=None if setup.played else model,

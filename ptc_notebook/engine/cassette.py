@@ -17,7 +17,9 @@ from ptc_notebook.record.events import UserSpoke
 from ptc_notebook.record.setup import ModelInfo, Setup, UserSpec, tool_changes
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import shorten
+from ptc_notebook.tools.format_1 import as_read_now
 from ptc_notebook.tools.lifecycle import Interceptor, Outcome
+from ptc_notebook.tools.toolbox import Toolbox
 
 _NEVER_SENT = ("store", "limits")
 """Options that the model is not told of. A limit that matters shows as a changed result."""
@@ -49,8 +51,10 @@ class Cassette:
         has_writes = len(record.writes) >= len(self._recorded.writes)
         return len(record.response_spans) >= len(self._turns) and has_writes and not mismatch
 
-    def check_setup(self, setup: Setup) -> None:
-        if changes := list(_setup_changes(self._recorded.setup, setup)):
+    def check_setup(self, setup: Setup, tools: Toolbox) -> None:
+        then = self._recorded.setup
+        specs = as_read_now(then.tools, tools) if then.format_1_tools else then.tools
+        if changes := [*_setup_changes(then, setup), *tool_changes(specs, setup.tools)]:
             raise ConfigError(self._mismatch("; ".join(changes)), code="cassette-mismatch")
 
     def program_at(self, record: Record, item: int | None) -> Program | None:
@@ -184,7 +188,6 @@ def _setup_changes(then: Setup, now: Setup) -> Iterator[str]:
     ]
     if len(before) != len(after) or said[0] != said[1]:
         yield "the conversation before it changed"
-    yield from tool_changes(then.tools, now.tools)
 
 
 def _changed(what: str, then: object, now: object) -> str:

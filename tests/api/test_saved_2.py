@@ -42,7 +42,8 @@ def test_the_sample_evaluation_opens():
 
 def test_the_sample_store_lists_its_runs_and_keeps_its_claims(monkeypatch):
     monkeypatch.setenv("PTC_HOME", "home")
-    interrupted, paused = ptc.history(everywhere=True)
+    (interrupted,) = ptc.history(everywhere=True)
+    paused = ptc.load(interrupted.parent_id)
     assert (interrupted.status, [call.tool for call in interrupted.record.in_doubt]) == (
         "interrupted",
         ["refund"],
