@@ -8,8 +8,6 @@ from __future__ import annotations
 
 import asyncio
 import re
-import secrets
-import time
 from collections.abc import Sequence
 
 from ptc_notebook.engine.routes import for_programs, why_refused
@@ -36,12 +34,8 @@ _DIVERGED = Failure(
 )
 
 
-def fresh_determinism() -> Determinism:
-    return Determinism(secrets.randbits(31), int(time.time() * 1000))
-
-
 def emulated_program(code: str, call_id: str) -> Item:
-    determinism = fresh_determinism()
+    determinism = Determinism.fresh()
     return program_item(call_id, code, f"local-v8:{determinism.seed}:{determinism.epoch_ms}")
 
 

@@ -6,7 +6,6 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ptc_notebook.engine.emulator import fresh_determinism
 from ptc_notebook.engine.routes import for_programs, route_of
 from ptc_notebook.engine.tape import Tape, calls_held_by
 from ptc_notebook.record.calls import Program
@@ -15,6 +14,7 @@ from ptc_notebook.record.events import ProgramStarted
 from ptc_notebook.record.setup import Setup, ToolSpec
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import count, valid_unicode
+from ptc_notebook.sandbox.session import Determinism
 from ptc_notebook.tools.encoding import InvalidResult, encode
 
 
@@ -22,7 +22,7 @@ def opening(setup: Setup, code: str, tools: Sequence[str], like: Program | None 
     """Return the event that starts the program of a run with no model, with the seed and clock of `like`."""
     if not isinstance(code, str):
         raise ConfigError(f"A program must be JavaScript in a string, not {code!r:.80}.", code="not-text")
-    determinism = like or fresh_determinism()
+    determinism = like or Determinism.fresh()
     return ProgramStarted(
         at=0,
         program_id=f"program_{setup.id}",

@@ -10,7 +10,7 @@ from collections.abc import Callable, Container
 
 import orjson
 
-from ptc_notebook.engine.emulator import determinism_of, fresh_determinism
+from ptc_notebook.engine.emulator import determinism_of
 from ptc_notebook.engine.routes import for_programs, route_of
 from ptc_notebook.record import events as ev
 from ptc_notebook.record import items
@@ -18,6 +18,7 @@ from ptc_notebook.record.calls import Call, Program
 from ptc_notebook.record.errors import Failure
 from ptc_notebook.record.setup import Item, api_name
 from ptc_notebook.record.state import Record
+from ptc_notebook.sandbox.session import Determinism
 
 _HOSTED_FAILURE = Failure(
     "exception", "The program did not complete. Its output is all that the runtime said."
@@ -56,7 +57,7 @@ class Translator:
         record, item = self._record, self._record.items[position]
         if (known := self._programs.get(item.get("call_id"))) and not known.finished:
             return known
-        determinism = like or determinism_of(item) or fresh_determinism()
+        determinism = like or determinism_of(item) or Determinism.fresh()
         # A log may lack the searches that loaded its tools.
         tools = record.setup.tools if self._is_log else self._route.loaded(record.items[:position])
         self._emit(
