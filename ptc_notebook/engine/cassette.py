@@ -45,11 +45,13 @@ class Cassette:
         """A failed request or an interrupt ended the recording, and left no write in doubt."""
         return recorded.resumable and recorded.status != "paused" and not recorded.in_doubt
 
-    def is_outgrown_by(self, record: Record) -> bool:
+    def can_be_replaced_by(self, record: Record) -> bool:
         """Tell whether `record` holds all that the cassette does, and so may take its place."""
         mismatch = record.error is not None and record.error.kind == "replay"
         has_writes = len(record.writes) >= len(self._recorded.writes)
         return len(record.response_spans) >= len(self._turns) and has_writes and not mismatch
+
+    is_outgrown_by = can_be_replaced_by
 
     def check_setup(self, setup: Setup, tools: Toolbox) -> None:
         then = self._recorded.setup
