@@ -27,6 +27,7 @@ _MODEL_SETTINGS = (
     *("temperature", "top_p", "frequency_penalty", "presence_penalty", "parallel_tool_calls"),
     *("truncation", "reasoning", "metadata", "top_logprobs", "extra_body"),
 )
+_LONGEST_ANSWER = ("max_output_tokens", "max_completion_tokens", "max_tokens")
 _WITH_CONFIG = {
     "mcp": "HostedMCPTool",
     "code_interpreter": "CodeInterpreterTool",
@@ -92,9 +93,9 @@ class _Writer:
         settings: dict[str, Any] = {name: value for name, value in given.items() if value}
         tuned = job.secrets.hide_in(setup.settings)
         chosen = {name: tuned.pop(name) for name in _MODEL_SETTINGS if name in tuned}
-        if "max_output_tokens" in tuned:
-            chosen["max_tokens"] = tuned.pop("max_output_tokens")
-        chosen |= {"extra_args": tuned} if tuned else {}
+        chosen |= {"max_tokens": tuned.pop(name) for name in _LONGEST_ANSWER if name in tuned}
+        if tuned and "model" in settings and setup.model and setup.model.api == "responses":
+            chosen["extra_args"], tuned = tuned, {}
         if isinstance(setup.tool_choice, str):
             chosen["tool_choice"] = setup.tool_choice
         if chosen:
@@ -105,17 +106,18 @@ class _Writer:
             if (output_type := job.run and job.run.context.output_type) and output_type.given is not None:
                 settings["output_type"] = self._bundle.reference(output_type.given, "output_type")
             else:
-                settings["output_type"] = self._bundle.not_carried("output_type", "only its schema was saved")
+                settings["output_type"] = call("SdkOutput", job.secrets.hide_in(setup.output_schema), indent=_INDENT)
         lacking = {
             "prompt, which is a list of messages": setup.messages,
             "inputs": setup.inputs_json,
+            "settings " + ", ".join(tuned): tuned,
             "user": setup.user,
             "tool_choice": isinstance(setup.tool_choice, dict),
             "budget": setup.budget,
             "review": setup.review,
         }
         if names := [name for name, value in lacking.items() if value]:
-            job.notes.append(f"The agent goes without the run's {'; '.join(names)}.")
+            job.notes.append(f"The agent goes without these, which you gave: {'; '.join(names)}.")
         return settings
 
     def _entry(self, entry: Definition, members: list[tuple[ToolSpec, Definition]]) -> str | None:

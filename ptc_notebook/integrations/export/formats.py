@@ -14,21 +14,26 @@ from ptc_notebook.integrations.export.agents_module import agents_module
 from ptc_notebook.integrations.export.imports import MustImport
 from ptc_notebook.integrations.export.javascript import declarations, javascript_module
 from ptc_notebook.integrations.export.job import ExportJob
+from ptc_notebook.integrations.export.request import first_request
 from ptc_notebook.integrations.export.runs import notebook, regression_test
 from ptc_notebook.record.errors import ConfigError, did_you_mean
 from ptc_notebook.record.text import count
 from ptc_notebook.store import files
+from ptc_notebook.studies.versions.version import Version
 from ptc_notebook.tools.toolbox import Tools
 
-Format = Literal["json", "typescript", "python", "javascript", "notebook", "pytest"]
+Format = Literal["request", "json", "typescript", "python", "javascript", "notebook", "pytest"]
 
 
 def _definitions(job: ExportJob) -> str:
-    return json.dumps(job.definitions(), indent=2, ensure_ascii=False) + "\n"
+    tools = job.definitions()
+    document = {"instructions": job.instructions, "tools": tools} if job.version else tools
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
 
 # Each format's writer, and the sign that starts a comment in it.
 _FORMATS: dict[str, tuple[Callable[[ExportJob], str], str | None]] = {
+    "request": (first_request, None),
     "json": (_definitions, None),
     "typescript": (declarations, "//"),
     "python": (agents_module, "#"),
@@ -37,6 +42,7 @@ _FORMATS: dict[str, tuple[Callable[[ExportJob], str], str | None]] = {
     "pytest": (regression_test, "#"),
 }
 _BY_FILE_NAME = {
+    "*request.json": "request",
     "test_*.py": "pytest",
     "*_test.py": "pytest",
     "*.py": "python",
@@ -49,23 +55,26 @@ _BY_FILE_NAME = {
 
 
 def export(
-    tools_or_run: Tools | Callable[..., Any] | Run,
+    tools_or_run: Tools | Callable[..., Any] | Run | Version,
     format: Format | None = None,
     *,
+    tools: Tools | None = None,
     path: files.StrPath | None = None,
     overwrite: bool = False,
 ) -> str:
-    """This returns tools or a run as source text. A warning names each thing that it could not carry.
+    """Write tools, a run or a version as source text. A warning names each thing that was not carried.
 
     Args:
-        tools_or_run: A list of tools, or a run. A run stands for its tools in the first four formats.
-        format: "json" for the `tools` of a Responses request, "typescript" for what a program can call,
-            "python" for an Agents SDK module, "javascript" for a start on one, "notebook" for a run to
-            reopen, or "pytest" for a regression test of a run's program. By default, what `path` suggests.
+        tools_or_run: A list of tools, a run, or a version of an evaluation.
+        format: "request" for the first request of a version or a run, less its prompt; "json" for the
+            `tools` of a Responses request; "typescript" for what a program can call; "python" for an Agents
+            SDK module; "javascript" for a start on one; "notebook" for a run or a version to reopen; or
+            "pytest" for a regression test of one. By default, what `path` suggests.
+        tools: The functions of a version, which holds no code. "python" and "notebook" copy them.
         path: A file to write the text to.
         overwrite: Whether that file may exist already.
     """
-    text, notes = write(tools_or_run, format_for(format, path), path, overwrite)
+    text, notes = write(tools_or_run, format_for(format, path), path, overwrite, tools)
     for note in notes:
         warnings.warn(note, stacklevel=2)
     return text
@@ -80,7 +89,7 @@ def format_for(format: str | None, path: files.StrPath | None) -> str:
             if format
             else "Name a format."
         )
-        raise ConfigError(f"{problem} The formats are {', '.join(_FORMATS)}.")
+        raise ConfigError(f"{problem} The formats are {', '.join(_FORMATS)}.", code="unknown-format")
     return format
 
 
@@ -119,6 +128,7 @@ def _save(path: Path, data: bytes, overwrite: bool) -> None:
         if isinstance(error, FileExistsError) and path.is_file():
             raise ConfigError(
                 f"{path.name} exists, and was left as it is. Choose another name, "
-                "or replace it with overwrite=True (--overwrite)."
+                "or replace it with overwrite=True (--overwrite).",
+                code="file-exists",
             ) from None
-        raise ConfigError(f"{path} cannot be written: {error.strerror}. Choose another path.") from None
+        raise ConfigError(f"{path} cannot be written: {error.strerror}. Choose another path.", code="cannot-write") from None

@@ -11,11 +11,12 @@ from nbformat.v4 import new_code_cell as code
 from nbformat.v4 import new_markdown_cell as markdown
 
 from ptc_notebook.api.handle import Run
-from ptc_notebook.integrations.export import literals
+from ptc_notebook.integrations.export import literals, notebooks
 from ptc_notebook.integrations.export.bundle import Bundle
 from ptc_notebook.integrations.export.imports import import_lines
 from ptc_notebook.integrations.export.job import ExportJob
 from ptc_notebook.integrations.export.rewriting import PACKAGE
+from ptc_notebook.integrations.export.versions import version_notebook, version_test
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.setup import identifier
 from ptc_notebook.record.state import Record
@@ -25,7 +26,7 @@ from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.imported import ImportedTool
 
 _TEST = '''\
-"""This test runs a program in local V8 on recorded results. It needs no key, and no model or tool runs.
+"""Run a program in local V8 on recorded results. It needs no key, and no model or tool runs.
 
 It fails if a change to PROGRAM changes the output or the calls. If you keep the program elsewhere, read
 it into PROGRAM from there.
@@ -63,13 +64,6 @@ def test_the_program_makes_the_expected_calls(replay):
 
 RECORDING = {recording}
 '''
-_LOAD = """\
-RECORDING = {recording}
-
-with tempfile.TemporaryDirectory() as folder:
-    path = pathlib.Path(folder, "recording.json")
-    path.write_text(RECORDING, encoding="utf-8")
-    recorded = ptc.load(path)"""
 
 
 def _recording(record: Record, job: ExportJob) -> tuple[str, Run]:
@@ -84,27 +78,33 @@ def _recording(record: Record, job: ExportJob) -> tuple[str, Run]:
 
 
 def regression_test(job: ExportJob) -> str:
+    if job.version:
+        return version_test(job.version, job)
     run = job.needs_run("A regression test")
     if not run.programs:
         raise ConfigError(
-            "This run has no program to test. Write one with run.replay(code), and export that."
+            "This run has no program to test. Write one with run.replay(code), and export that.",
+            code="no-program",
         )
     replay = run.replay()
     if replay.error:
         raise ConfigError(
             f"Its test could not pass, since the program fails on the recorded results: {replay.error}\n"
-            "Mend it with run.replay(code), or give results with run.replay(overrides=...), and export that."
+            "Mend it with run.replay(code), or give results with run.replay(overrides=...), and export that.",
+            code="test-would-fail",
         )
     if replay.output != run.output and run.programs[-1].status == "completed":
         raise ConfigError(
             f"In local V8 the program gives {shorten(replay.output, 200)!r}, and the run has "
-            f"{shorten(run.output, 200)!r}. If the first is right, export run.replay()."
+            f"{shorten(run.output, 200)!r}. If the first is right, export run.replay().",
+            code="replay-differs",
         )
     recording, hidden = _recording(replay.record, job)
     expected = hidden.replay() if job.secrets.placeholders else hidden
     if expected.error:
         raise ConfigError(
-            f"The program does not complete once secrets are taken out of its results: {expected.error}"
+            f"The program does not complete once secrets are taken out of its results: {expected.error}",
+            code="test-would-fail",
         )
     return _TEST.format(
         program=literals.python_text(expected.programs[0].code),
@@ -115,22 +115,12 @@ def regression_test(job: ExportJob) -> str:
 
 
 def notebook(job: ExportJob) -> str:
+    if job.version:
+        return version_notebook(job.version, job)
     run = job.needs_run("A notebook")
-    tool_cells = list(_tool_cells(job))
+    tools = notebooks.tool_section(job)
     recording, recorded = _recording(run.record, job)
-    notes = [markdown("Before you run the tools:\n\n" + _fenced("\n".join(job.notes), "text"))]
-    cells = [
-        markdown(
-            "# A recorded run\n\nEvery cell runs with no key. No model is asked, and no tool is called."
-        ),
-        code("%load_ext ptc_notebook\nimport pathlib\nimport tempfile\n\nimport ptc_notebook as ptc"),
-        markdown("## The run"),
-        code(
-            _LOAD.format(recording=literals.json_text(recording)),
-            metadata={"jupyter": {"source_hidden": True}},
-        ),
-        code("recorded"),
-    ]
+    cells = [markdown("## The run"), notebooks.loading("RECORDING", "recorded", recording), code("recorded")]
     for number, program in enumerate(recorded.programs):
         fails = recorded.replay(program=number).status != "completed"
         said = "It ends in an error, as you will see." if fails else "Edit it and run it again."
@@ -141,52 +131,10 @@ def notebook(job: ExportJob) -> str:
             cells.append(code(f"{source} = recorded.replay(program={number})"))
         tags = {"tags": ["raises-exception"]} if fails else {}
         cells.append(code(f"%%ptc_js --replay {source}\n{program.code}", metadata=tags))
-    if tool_cells:
-        cells += [markdown("## The tools"), *(notes if job.notes else ()), *map(code, tool_cells)]
+    cells += tools
     setup = recorded.record.setup
-    # The magic would ask something else without the run's list of messages, or its output type.
-    if tool_cells and setup.prompt and not (setup.messages or setup.output_schema):
-        cell = _fenced(f"%%ptc_run --route {setup.route} --model YOUR_MODEL\n{setup.prompt}", "text")
+    # The magic would ask something else without the run's list of messages, its user or its output type.
+    if tools and setup.prompt and not (setup.messages or setup.user or setup.output_schema):
+        cell = notebooks.fenced(f"%%ptc_run --route {setup.route} --model YOUR_MODEL\n{setup.prompt}", "text")
         cells.append(markdown(f"## Ask again\n\nThis cell would ask a model, and run the tools:\n\n{cell}"))
-    for number, each in enumerate(cells, 1):
-        each.id = f"cell-{number}"
-    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    return str(nbformat.writes(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}))) + "\n"
-
-
-def _fenced(text: str, language: str) -> str:
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
-    return f"{fence}{language}\n{text}\n{fence}"
-
-
-def _tool_cells(job: ExportJob) -> Iterator[str]:
-    """This yields a cell with the source of the tools, and a cell that registers them."""
-    bundle = job.bundle({"ptc": PACKAGE}, standalone=False)
-    lines = [_registration(tool, bundle, job) for tool in job.tools.values()]
-    source = bundle.finish()
-    job.notes += bundle.notes
-    job.note_withheld()
-    if source or bundle.imports:
-        yield f"{import_lines(bundle.imports)}\n\n\n{source}".strip()
-    if any(lines):
-        yield "%%ptc_tool --callers direct\n" + "\n".join(filter(None, lines))
-
-
-def _registration(tool: Tool, bundle: Bundle, job: ExportJob) -> str | None:
-    """This returns the line that makes a tool again, or None if its function could not be carried."""
-    spec = tool.spec
-    function = None if spec.kind == "hosted" else bundle.function_of(tool)
-    if function and function.startswith("NotCarried("):
-        return None
-    options = {
-        name: bundle.reference(value, f"the {name} of {spec.full_name}")
-        for name, value in tool.options.items()
-    }
-    variable = "tool_" + identifier(spec.full_name).replace("$", "_")
-    if function is None:
-        definition = job.secrets.hide_in(spec.definition)
-        return f"{variable} = {literals.call('ptc.hosted_tool', definition, **options)}"
-    if isinstance(tool, ImportedTool):  # Its return annotation must stay unenforced.
-        return f"{variable} = {literals.call(f'ptc.tools_from([{function}])[0].with_options', **options)}"
-    maker = "ptc.tool" if spec.kind == "function" else f"ptc.{spec.kind}_tool"
-    return f"{variable} = {literals.call(maker, function, **(spec.definition or {}), **options)}"
+    return notebooks.written("A recorded run", *cells)

@@ -18,7 +18,7 @@ FILES = (  # Each comes after those that it imports.
     *("tools.big_integers", "tools.validation", "tools.schema_arguments", "tools.results"),
     *("tools.kinds.handlers", "integrations.export.sdk"),
 )
-NAMES = ("ToolError", "current_call", "sdk_tool", "sdk_shell", "sdk_apply_patch")
+NAMES = ("ToolError", "current_call", "sdk_tool", "sdk_shell", "sdk_apply_patch", "SdkOutput")
 """What an exported module takes from its copy."""
 
 _LOADER = '''\

@@ -27,6 +27,7 @@ from ...tools.kinds.handlers import PatchResults, patch_function, shell_function
 from ...tools.results import Results, SchemaResults, TypedResults, results_of, return_annotation
 from ...tools.schema_arguments import SchemaArguments
 from ...tools.typed_dicts import acceptable
+from ...tools.validation import SchemaCheck
 
 _MOST_AT_ONCE = 32
 
@@ -283,3 +284,31 @@ def sdk_apply_patch(editor: Any, **options: Any) -> agents.ApplyPatchTool:
 
     methods = types.SimpleNamespace(create_file=execute, update_file=execute, delete_file=execute)
     return agents.ApplyPatchTool(editor=methods, **path.options)
+
+
+class SdkOutput(agents.AgentOutputSchemaBase):
+    """An agent's output type that is known only by its JSON Schema. The answer arrives as plain JSON."""
+
+    def __init__(self, schema: dict[str, Any]) -> None:
+        self._schema, self._check = schema, SchemaCheck(schema)
+
+    def name(self) -> str:
+        return "answer"
+
+    def json_schema(self) -> dict[str, Any]:
+        return self._schema
+
+    def is_plain_text(self) -> bool:
+        return False
+
+    def is_strict_json_schema(self) -> bool:
+        return False
+
+    def validate_json(self, json_str: str) -> Any:
+        try:
+            problem = self._check.problem(answer := json.loads(json_str), "answer")
+        except ValueError as error:
+            problem = f"The answer is not JSON: {error}"
+        if problem:
+            raise agents.ModelBehaviorError(problem)
+        return answer

@@ -186,7 +186,10 @@ def test_an_agent_has_the_output_type_and_says_what_else_it_lacks(tmp_path):
     assert "list of messages; budget" in notes
     assert "%%ptc_run" not in export(run, "notebook")
     run.save(tmp_path / "run.json")
-    assert "output_type could not be carried" in noted(ptc.load(tmp_path / "run.json"))[1]
+    by_schema = module_of(noted(ptc.load(tmp_path / "run.json"))[0])["agent"].output_type
+    assert by_schema.validate_json('{"units": 2}') == {"units": 2}
+    with pytest.raises(Exception, match=r"answer\.units"):
+        by_schema.validate_json('{"units": "two"}')
 
 
 def test_a_programs_inputs_go_into_its_test_without_their_secrets(tmp_path):
