@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 import genson
+import orjson
 
 from ptc_notebook.analysis.data_keys import DataKeys
 from ptc_notebook.analysis.shapes import is_map
+from ptc_notebook.record.call_key import canonical
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.setup import Schema, ToolSpec
 from ptc_notebook.record.state import Record
 from ptc_notebook.tools import schemas
+from ptc_notebook.tools.validation import SchemaCheck
 
 _DEEPEST = 12
 _ANY_KEY = "\0"
@@ -44,8 +48,8 @@ def learned_schemas(records: Iterable[Record], tools: Iterable[ToolSpec]) -> dic
     keys = DataKeys(calls)
     results = defaultdict(list)
     for call in calls:
-        result = call.result
-        if not (isinstance(result, dict) and result.keys() == {"error"}):
+        # With sorted keys, the order of a dict cannot make another shape, and so another version.
+        if not _is_error(result := orjson.loads(canonical(call.result_json or b"null"))):
             results[call.tool].append(result)
     learned = {}
     for tool in filter(lacks_shape, tools):
@@ -56,6 +60,20 @@ def learned_schemas(records: Iterable[Record], tools: Iterable[ToolSpec]) -> dic
         if any(part.get("properties") or not _is_open(part) for part in schemas.walk(schema)):
             learned[tool.full_name] = schema
     return learned
+
+
+def misfit(shape: Schema, calls: Iterable[Call]) -> str | None:
+    """Name the first field of these calls' results that does not fit a learned shape."""
+    shape = copy.deepcopy(shape)
+    for part in schemas.walk(shape):
+        if "integer" in (types := schemas.types_of(part)):  # The model was told only of a number.
+            part["type"] = list({*types, "number"})
+    check, results = SchemaCheck(shape), (call.result for call in calls)
+    return next(filter(None, (check.problem(r, "result") for r in results if not _is_error(r))), None)
+
+
+def _is_error(result: Any) -> bool:
+    return isinstance(result, dict) and result.keys() == {"error"}
 
 
 def _latest_calls(records: Iterable[Record]) -> list[Call]:
@@ -88,7 +106,7 @@ def _without_data(
                 children[_ANY_KEY if key in data else key].append(inner)
     copies = {key: iter(_without_data(held, keys, False, key, depth + 1)) for key, held in children.items()}
 
-    def copy(value: Any) -> Any:
+    def copied(value: Any) -> Any:
         if isinstance(value, list):
             return [next(copies[None]) for _ in value]
         if not isinstance(value, dict):
@@ -97,7 +115,7 @@ def _without_data(
         others = [next(copies[_ANY_KEY]) for key in value if key in data]
         return fields | {_ANY_KEY: others} if others else fields
 
-    return [copy(value) for value in values]
+    return [copied(value) for value in values]
 
 
 def _tidied(schema: Schema) -> Schema:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -107,6 +108,8 @@ class Observation:
     lost: list[LostValue] = field(default_factory=list)
     read_numeral: bool = False
     """This says whether the program read a string that holds a number."""
+    listed: list[tuple[int, str]] = field(default_factory=list)
+    """The line, and the tool, of each listing of keys that `orders` changed."""
     variables: list[Variable] = field(default_factory=list)
     operands: list[Operands] = field(default_factory=list)
     """This and the next two are filled only when `observe` is asked for that detail."""
@@ -145,6 +148,8 @@ class Observation:
                 self.promises.append(PromiseUse(*rest))
             case ["lost", *rest]:
                 self.lost.append(LostValue(*rest))
+            case ["listed", int(line), str(tool)]:
+                self.listed.append((line, tool))
             case ["numeral"]:
                 self.read_numeral = True
             case ["operands", line, sign, left, right, tool, list(path)]:
@@ -165,6 +170,7 @@ async def observe(
     tape: Tape | None = None,
     *,
     detail: Literal["exact", "values", "operands"] | None = None,
+    orders: Sequence[Sequence[str]] = (),
     live: LiveTools | None = None,
     **bounds: Any,
 ) -> Observation:
@@ -175,6 +181,7 @@ async def observe(
         program: The program to replay.
         tape: What answers its calls, in place of the recorded results.
         detail: What else to observe. Each is too slow to be observed always.
+        orders: An object that has just the keys of one of these lists them in its order.
         live: The tools that run for calls which `tape` leaves unanswered. Without them, no tool can run.
         bounds: Limits in place of the run's own.
     """
@@ -189,7 +196,7 @@ async def observe(
     recorder = Recorder(Record(dataclasses.replace(planned.setup, limits=limits)))
     recorder.emit(dataclasses.replace(opening, code=code))
     observed = Observation(recorder.record, declared)
-    options = json.dumps({detail: True} if detail else {})
+    options = json.dumps({"orders": orders} | ({detail: True} if detail else {}))
     running = LocalProgram(
         recorder,
         CallPath(recorder, tools, caller_thread),

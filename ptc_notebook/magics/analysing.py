@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import dataclasses
-from pathlib import Path
 from typing import Any
 
 from IPython.core.magic import line_magic, magics_class, no_var_expand
@@ -12,7 +9,7 @@ from IPython.core.magic_arguments import argument, magic_arguments
 from IPython.display import display
 
 import ptc_notebook as ptc
-from ptc_notebook.magics.arguments import output_flag, parse, tools_flag, unquoted
+from ptc_notebook.magics.arguments import output_flag, parse, tools_flag
 from ptc_notebook.magics.showing import inspector_of
 from ptc_notebook.magics.workbench import BenchMagics
 from ptc_notebook.record.errors import ConfigError
@@ -119,12 +116,15 @@ class AnalysisMagics(BenchMagics):
     def ptc_learn(self, line: str) -> None:
         """Give each tool that declares no shape for its results one that is learned from earlier results.
 
+        A shape stays when the tool's cell or line is run again, until a result no longer fits it.
+
         Examples::
 
             %ptc_learn
 
             %ptc_learn report --tools get_stock
         """
+        from ptc_notebook.api.learning import LearnedShapes
         from ptc_notebook.views.analyses import learned_view
 
         bench, flags = self.bench, parse(self.ptc_learn, line)
@@ -132,24 +132,15 @@ class AnalysisMagics(BenchMagics):
         if not tools:
             raise ConfigError("There is no tool to learn a shape for. %%ptc_tool adds some.")
         learned = ptc.learn_schemas(self._to_learn_from(flags.source), tools)
-        for old, new in zip(tools, learned, strict=True):
-            if new.spec == old.spec:
-                continue
-            if entry := bench.registered.get(old.spec.full_name):
-                bench.registered[old.spec.full_name] = dataclasses.replace(entry, tool=new)
-            # `%%ptc_tool` binds each tool to its name, which Python code may pass to `ptc.run`.
-            bench.shell.user_ns.update(
-                {name: new for name, held in bench.shell.user_ns.items() if held is old}
-            )
+        changed = [(old, new) for old, new in zip(tools, learned, strict=True) if new.spec != old.spec]
+        bench.replace_tools(changed)
+        bench.shapes = bench.shapes or LearnedShapes()
+        for _, new in changed:
+            bench.shapes.remember(new)
         display(learned_view([tool.spec for tool in tools], [tool.spec for tool in learned]))
 
     def _to_learn_from(self, word: str | None) -> Any:
         bench = self.bench
         if word is None:
             return [*ptc.history(_RUNS_TO_LEARN_FROM), *bench.runs, *filter(None, [bench.report])]
-        if word not in bench.shell.user_ns and Path(unquoted(word)).is_dir():
-            return ptc.load(unquoted(word))
-        with contextlib.suppress(ConfigError):  # If it is no expression, it may be a file or an id.
-            if isinstance(value := bench.value(word, "RUN_OR_REPORT"), ptc.Report | list | tuple):
-                return value
-        return bench.run(word)
+        return bench.saved(word, "RUN_OR_REPORT")

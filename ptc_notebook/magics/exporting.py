@@ -26,7 +26,9 @@ class ExportMagics(BenchMagics):
         metavar="RUN",
         help="Export this run, or its tools. For notebook and pytest, by default the latest.",
     )
-    @argument("--version", metavar="VERSION", help="Export this version, such as report.best or a saved file.")
+    @argument(
+        "--version", metavar="VERSION", help="Export this version, such as report.best or a saved file."
+    )
     @tools_flag
     @argument("--overwrite", action="store_true", help="Replace FILE if it exists.")
     @no_var_expand

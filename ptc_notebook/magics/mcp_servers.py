@@ -74,6 +74,7 @@ class McpMagics(BenchMagics):
         except ConfigError:
             tools.close()
             raise
+        tools = list(map(self.bench.with_learned_shape, tools))
         new = {tool.spec.full_name for tool in tools}
         gone = [name for name in replaced if self.bench.registered.pop(name) and name not in new]
         display(tool_card(tools, gone + self.bench.add_tools(tools, cell_id=origin)))

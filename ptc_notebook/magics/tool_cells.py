@@ -85,6 +85,8 @@ class ToolMagics(BenchMagics):
                     "The cell ran, but defines no tool. Add a `def` whose name does not start with `_`."
                 )
             _note_source(tools, module)
+            shaped = {tool: self.bench.with_learned_shape(tool) for tool in tools.values()}
+            tools = {name: shaped[tool] for name, tool in tools.items()}
             removed = self.bench.add_tools(tools.values(), source, cell_id)
         except BaseException:
             namespace.update(earlier)
@@ -145,7 +147,10 @@ class ToolMagics(BenchMagics):
         added = ptc.tools_from(self._source(source), **options) if source else []
         unwanted = bench.tools(None if flags.clear else flags.remove or [])
         removed = [name for tool in unwanted if bench.registered.pop(name := tool.spec.full_name, None)]
+        if bench.shapes:
+            bench.shapes.forget(removed)
         if source:
+            added = list(map(bench.with_learned_shape, added))
             # The source stands in for a cell, so that adding it again replaces its tools.
             removed += self._add(added, f"added:{source}:{flags.namespace}")
         display(tool_card(added if source and not flags.names else bench.tools(flags.names or None), removed))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
@@ -17,6 +18,7 @@ from ptc_notebook.record.errors import ConfigError, did_you_mean
 from ptc_notebook.record.ids import is_id
 
 if TYPE_CHECKING:
+    from ptc_notebook.api.learning import LearnedShapes
     from ptc_notebook.views.inspector import Inspector
 
 _REMEMBERED_RUNS = 10
@@ -42,6 +44,9 @@ class Workbench:
         self.settings = PTC(parent=shell)
         self.registered: dict[str, Registered] = {}
         """The tools are listed by each tool's full name."""
+        self.shapes: LearnedShapes | None = None
+        self.restored: dict[str, Any] = {}
+        """The options of `run` that `%ptc_restore` chose, less its tools. They are the magics' defaults."""
         self.runs: deque[ptc.Run] = deque(maxlen=_REMEMBERED_RUNS)
         """The oldest is first. Replays are left out, lest they push out the run that they replay."""
         self.replays: deque[ptc.Run] = deque(maxlen=_REMEMBERED_RUNS)
@@ -57,6 +62,7 @@ class Workbench:
         shell.configurables.append(self.settings)  # type: ignore[arg-type]
         shell.events.register("pre_run_cell", self._cell_started)
         shell.events.register("post_run_cell", self.follow_paused)
+        shell.events.register("post_run_cell", self._drop_outgrown_shapes)
 
     @classmethod
     def of(cls, shell: InteractiveShell) -> Workbench:
@@ -94,6 +100,29 @@ class Workbench:
         Toolbox.of(entry.tool for entry in merged.values())  # Refuses names that clash in JavaScript.
         self.registered = merged
         return gone
+
+    def with_learned_shape(self, tool: ptc.Tool) -> ptc.Tool:
+        return self.shapes.carried_to(tool) if self.shapes else tool
+
+    def replace_tools(self, pairs: Iterable[tuple[ptc.Tool, ptc.Tool]]) -> None:
+        """Put each new tool in the place of the old: in the list of tools, and in any variable."""
+        namespace = self.shell.user_ns
+        for old, new in pairs:
+            if entry := self.registered.get(old.spec.full_name):
+                self.registered[old.spec.full_name] = replace(entry, tool=new)
+            # `%%ptc_tool` binds each tool to its name, which Python code may pass to `ptc.run`.
+            namespace.update({name: new for name, held in namespace.items() if held is old})
+
+    def _drop_outgrown_shapes(self, _: object = None) -> None:
+        if not self.shapes:
+            return
+        for shaped, plain, misfit in self.shapes.outgrown(
+            [*self.runs, self.report, *self.shell.user_ns.values()]
+        ):
+            if (entry := self.registered.get(name := shaped.spec.full_name)) and entry.tool is shaped:
+                self.replace_tools([(shaped, plain)])
+                print(f"{name} no longer fits its learned shape, which was dropped: {misfit}.")
+                print(f"`%ptc_learn --tools {name}` learns it anew.")
 
     def tools(self, words: list[str] | None = None) -> list[ptc.Tool]:
         """This gives all the tools, or those named: each a tool, a namespace, or a variable with tools."""
@@ -145,18 +174,37 @@ class Workbench:
                     "Make one with %%ptc_run, or name a variable or a saved file that holds one."
                 )
             return self.runs[-1]
-        is_saved = unquoted(word).endswith(".json") or (
-            is_id(unquoted(word)) and word not in self.shell.user_ns
-        )
-        try:
-            found = ptc.load(unquoted(word)) if is_saved else self.value(word, "RUN")
-        except ConfigError as error:
-            if is_saved and (near := did_you_mean(word, self.shell.user_ns)):  # A name can look like an id.
-                raise ConfigError(f"{error}{near}") from None
-            raise
+        found = self.saved(word, "RUN")
         if not isinstance(found, ptc.Run):
             raise ConfigError(
                 f"{word} holds a {type(found).__name__}, not a run. `%%ptc_run -o VAR` binds one."
+            )
+        return found
+
+    def saved(self, word: str, role: str) -> Any:
+        """Evaluate an expression, or open the id, file or folder that it names. A variable wins."""
+        text = unquoted(word)
+        is_place = is_id(text) or text.endswith(".json") or (len(text) < 256 and Path(text).is_dir())
+        if word in self.shell.user_ns or not is_place:
+            return self.value(word, role)
+        try:
+            return ptc.load(text)
+        except ConfigError as error:
+            if near := did_you_mean(word, self.shell.user_ns):  # A name can look like an id.
+                raise ConfigError(f"{error}{near}", code=error.code) from None
+            raise
+
+    def version(self, word: str) -> Any:
+        """Find a version: an expression, a saved file, or the number or id of one in the latest report."""
+        from ptc_notebook.studies.versions.version import Version
+
+        known = self.report.versions if self.report and word not in self.shell.user_ns else ()
+        listed = known.values() if isinstance(known, Mapping) else known
+        named = (each for each in listed if word in (str(each.number), f"v{each.number}", each.id))
+        if not isinstance(found := next(named, None) or self.saved(word, "VERSION"), Version):
+            raise ConfigError(
+                f"{word} is not a version. Name one such as report.best, or a file that version.save wrote.",
+                code="not-a-version",
             )
         return found
 

@@ -93,3 +93,31 @@ def test_inputs_are_flagged_and_reach_every_analysis():
     assert held(run) == [("sku", 2, '"dock"')]
     assert run.check(tools).ok
     assert {scenario.output for scenario in run.rehearse().scenes} == {"undefined"}
+
+
+def ranked():
+    return {"pear": 0.3, "fig": 0.2, "apple": 0.1}
+
+
+def by_year():
+    return {2025: 2, 2023: 1}
+
+
+@pytest.mark.parametrize(
+    ("use", "code"),
+    [
+        ("text(Object.keys(r)[0])", "not-portable"),
+        ("text(Object.entries({...r}).slice(0, 2))", "not-portable"),
+        ("for (const name in r) { text(name); break }", "not-portable"),
+        ("text(Object.keys(years)[0])", "lost-value"),
+        ("text(r)", None),
+        ("text(`${Object.keys(r).length} in ${JSON.stringify(r)}`)", None),
+        ("text(Object.entries(r).sort((a, b) => b[1] - a[1])[0])", None),
+        ("text(Object.values(r).reduce((a, b) => a + b))", None),
+        ("text(Object.entries(years))", None),
+    ],
+)
+def test_a_program_that_depends_on_the_order_of_keys_is_told_so(use, code):
+    start = "const [r, years] = await Promise.all([tools.ranked(), tools.by_year()]);\n"
+    run = ptc.execute(start + use, tools=[ranked, by_year])
+    assert [(finding.code, finding.line) for finding in run.findings()] == [(code, 2)] * bool(code)

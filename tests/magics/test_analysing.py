@@ -1,4 +1,10 @@
+import shlex
+
 import pytest
+
+from ptc_notebook.integrations.connectors.mcp.servers import close_all
+from ptc_notebook.magics.workbench import Workbench
+from tests.support.mcp_servers import PATIENCE, WAREHOUSE
 
 TOOL = "%%ptc_tool\ndef units(sku: str):\n    made.append(sku)\n    return {'lamp': 3, 'dock': 22}[sku]"
 
@@ -81,3 +87,64 @@ def test_learn_gives_the_registered_tools_their_shapes(notebook, line):
     assert "No result shows the shape of `idle`" in shown
     assert "on_hand" in notebook.run("%ptc_tools stock").text
     assert "on_hand" in notebook["stock.output_schema"]["properties"]
+
+
+LOOSE = "%%ptc_tool\ndef stock(sku: str) -> dict:\n    return {'on_hand': 3}"
+CALL = "%%ptc_js\ntext(await tools.stock({sku: 'dock'}))"
+
+
+def fields(notebook):
+    assert notebook["stock"] is Workbench.of(notebook.shell).tools()[0]
+    return list(notebook["stock.output_schema"].get("properties", ()))
+
+
+@pytest.fixture
+def learned(notebook):
+    for cell in LOOSE, CALL, "%ptc_learn":
+        notebook.run(cell)
+    return notebook["stock.spec"]
+
+
+def test_a_learned_shape_survives_its_cell_while_the_results_fit(notebook, learned):
+    assert "on_hand" in notebook.run(LOOSE).text
+    assert notebook["stock.spec"] == learned
+    notebook.run(LOOSE.replace("3", "2.5, 'more': 1"))
+    assert "dropped" not in notebook.run(CALL).printed
+    assert fields(notebook) == ["on_hand"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        CALL,
+        "seen = ptc.execute('await tools.stock({sku: `a`})', tools=[stock])",
+        "model = Script(Script.program('await tools.stock({sku: `a`})'), 'Done.')\n"
+        "report = ptc.evaluate([ptc.Case('Go.', expect='Done')], tools=[stock], model=model)",
+    ],
+)
+def test_a_learned_shape_goes_once_an_edited_tool_misfits_it(notebook, learned, call):
+    notebook.run(edited := LOOSE.replace("on_hand", "units"))
+    assert "stock no longer fits its learned shape" in notebook.run(call).printed
+    assert fields(notebook) == []
+    notebook.run(edited)
+    assert fields(notebook) == []
+
+
+def test_a_declared_shape_or_removing_the_tool_ends_a_learned_one(notebook, learned):
+    notebook.run(LOOSE.replace("-> dict", "-> dict[str, int]"))
+    assert fields(notebook) == []
+    for cell in LOOSE, "%ptc_learn", "%ptc_tools --remove stock", LOOSE:
+        notebook.run(cell)
+    assert fields(notebook) == []
+
+
+def test_a_learned_shape_survives_adding_its_server_again(notebook):
+    line = f"%ptc_mcp --callers both --connect-timeout {PATIENCE} {shlex.join(WAREHOUSE)}"
+    try:
+        assert "orders" not in notebook.run(line).text
+        for cell in "%%ptc_js\ntext(await tools.server_facts())", "%ptc_learn":
+            notebook.run(cell)
+        assert "orders" in notebook.run(line).text
+        assert '"orders":[]' in notebook.run("%%ptc_js\ntext(await tools.server_facts())").text
+    finally:
+        close_all()

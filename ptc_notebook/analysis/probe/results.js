@@ -32,9 +32,11 @@ const spots = new WeakMap();
 const NUMERAL = /^[+-]?\d+(\.\d+)?([eE][+-]?\d+)?$/;
 const isNumeral = (value) => typeof value === "string" && value.length < 50 && NUMERAL.test(value);
 
+const orders = new Map((options.orders ?? []).map((order) => [stringify(order.toSorted()), order]));
+
 class Place {
   constructor(tool, path) {
-    Object.assign(this, { tool, path, id: placeCount++, read: false, inner: null, traces: null });
+    Object.assign(this, { tool, path, id: placeCount++, read: false, inner: null, traces: null, listings: 0 });
   }
 
   at(key) {
@@ -75,6 +77,17 @@ class Place {
     } else if (Object.hasOwn(target, key)) this.at(key).reading(value);
     else if (!(key in target) && key !== "error") this.lacking(key, target);
     return value;
+  }
+
+  // `options.orders` lists keys in another order, to see whether the program depends on theirs.
+  ownKeys(target) {
+    const own = Reflect.ownKeys(target);
+    const order = orders.size > 0 && !isArray(target) && orders.get(stringify(own.toSorted()));
+    if (order && ++this.listings <= MOST_TRACES_OF_A_KEY) {
+      const [line] = site();
+      noteOnce(`listed ${this.id} ${line}`, "listed", line, this.tool);
+    }
+    return order || own;
   }
 
   has(target, key) {

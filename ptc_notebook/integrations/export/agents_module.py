@@ -93,7 +93,8 @@ class _Writer:
         settings: dict[str, Any] = {name: value for name, value in given.items() if value}
         tuned = job.secrets.hide_in(setup.settings)
         chosen = {name: tuned.pop(name) for name in _MODEL_SETTINGS if name in tuned}
-        chosen |= {"max_tokens": tuned.pop(name) for name in _LONGEST_ANSWER if name in tuned}
+        for name in tuned.keys() & _LONGEST_ANSWER:
+            chosen["max_tokens"] = tuned.pop(name)
         if tuned and "model" in settings and setup.model and setup.model.api == "responses":
             chosen["extra_args"], tuned = tuned, {}
         if isinstance(setup.tool_choice, str):
@@ -106,7 +107,9 @@ class _Writer:
             if (output_type := job.run and job.run.context.output_type) and output_type.given is not None:
                 settings["output_type"] = self._bundle.reference(output_type.given, "output_type")
             else:
-                settings["output_type"] = call("SdkOutput", job.secrets.hide_in(setup.output_schema), indent=_INDENT)
+                settings["output_type"] = call(
+                    "SdkOutput", job.secrets.hide_in(setup.output_schema), indent=_INDENT
+                )
         lacking = {
             "prompt, which is a list of messages": setup.messages,
             "inputs": setup.inputs_json,

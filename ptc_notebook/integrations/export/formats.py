@@ -131,4 +131,6 @@ def _save(path: Path, data: bytes, overwrite: bool) -> None:
                 "or replace it with overwrite=True (--overwrite).",
                 code="file-exists",
             ) from None
-        raise ConfigError(f"{path} cannot be written: {error.strerror}. Choose another path.", code="cannot-write") from None
+        raise ConfigError(
+            f"{path} cannot be written: {error.strerror}. Choose another path.", code="cannot-write"
+        ) from None

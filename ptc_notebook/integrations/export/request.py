@@ -50,7 +50,9 @@ def _model(job: ExportJob, info: ModelInfo) -> Model:
             code="no-request-body",
         )
     if info.scripted:
-        job.notes.append("The model was scripted, so this is a request for the Responses API. Name a model in it.")
+        job.notes.append(
+            "The model was scripted, so this is a request for the Responses API. Name a model in it."
+        )
     elif job.run and job.run.context.model:
         return job.run.context.model
     arm = job.version and job.version.setup

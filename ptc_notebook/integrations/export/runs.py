@@ -3,27 +3,18 @@
 from __future__ import annotations
 
 import json
-import re
-from collections.abc import Iterator
 
-import nbformat
 from nbformat.v4 import new_code_cell as code
 from nbformat.v4 import new_markdown_cell as markdown
 
 from ptc_notebook.api.handle import Run
 from ptc_notebook.integrations.export import literals, notebooks
-from ptc_notebook.integrations.export.bundle import Bundle
-from ptc_notebook.integrations.export.imports import import_lines
 from ptc_notebook.integrations.export.job import ExportJob
-from ptc_notebook.integrations.export.rewriting import PACKAGE
 from ptc_notebook.integrations.export.versions import version_notebook, version_test
 from ptc_notebook.record.errors import ConfigError
-from ptc_notebook.record.setup import identifier
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import shorten
 from ptc_notebook.store import saved
-from ptc_notebook.tools.definition import Tool
-from ptc_notebook.tools.imported import ImportedTool
 
 _TEST = '''\
 """Run a program in local V8 on recorded results. It needs no key, and no model or tool runs.
