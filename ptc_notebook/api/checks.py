@@ -259,5 +259,5 @@ def warn_of_unverified_outputs(setup: Setup) -> None:
             f"The output schema of {', '.join(loose)} is not a strict object, "
             "the only shape known to work on "
             "the hosted runtime. Return a pydantic model, a dataclass or a TypedDict to be sure.",
-            stacklevel=4,
+            stacklevel=5,
         )
