@@ -10,7 +10,7 @@ import threading
 import time
 
 import ptc_notebook as ptc
-from ptc_notebook.store import runs
+from ptc_notebook.store import erasing, runs
 from ptc_notebook.store.database import Database
 
 PAIRS = 41
@@ -52,7 +52,7 @@ def keeping(label, function):
 
 def history():
     with Database.open().write() as connection:
-        runs.clear(connection)
+        erasing.clear(connection)
         for n in range(10_000):
             code = f"const rows = await Promise.all([1, 2, 3].map((n) => tools.plain({{n}}))); text({n})"
             runs.add(connection, ptc.execute(code, tools=[plain]).record)

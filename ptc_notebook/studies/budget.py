@@ -1,4 +1,4 @@
-"""A budget caps what a study may spend."""
+"""Cap what a study may spend."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ptc_notebook.studies.verdict.figures import amount
 
 
 class Budget:
-    """`limits` is US dollars, or `{measure: most}`. Several studies may share one budget."""
+    """A cap in US dollars, or `{measure: most}`. Several studies may share one budget."""
 
     def __init__(self, limits: BudgetOption) -> None:
         self.limits = budget_from(limits, COSTS)
@@ -19,14 +19,16 @@ class Budget:
         self._charged: set[tuple[TrialKey, float]] = set()
 
     def charge_trial(self, key: TrialKey, summary: Summary, scripted: bool) -> None:
-        """A trial counts once, whether it ran now or in an earlier call."""
+        """Count a trial once, whether it ran now or in an earlier call."""
         if self.limits and (key, summary.created) not in self._charged:
             self._charged.add((key, summary.created))
             reports = summary.responded and not scripted
             self.charge(summary.usage, reports, latency=summary.latency, calls=summary.calls)
+            if user := summary.user_usage:
+                self.charge(user, should_report=user.total_tokens is not None)
 
     def charge(self, usage: Usage, should_report: bool = True, **others: float) -> None:
-        """If a model that should report a measure did not, the budget can no longer be kept."""
+        """Add what was used. If a model that should report a measure did not, the budget cannot be kept."""
         for measure in self.limits:
             if (value := getattr(usage, measure, others.get(measure, 0))) is not None:
                 self.spent[measure] += value
@@ -34,7 +36,7 @@ class Budget:
                 self._unknown = measure
 
     def refusal(self) -> str | None:
-        """This says why no more trials may start."""
+        """Say why no more trials may start."""
         if self._unknown:
             other = "total_tokens" if self._unknown == "cost" else "requests"
             in_a_magic = ", which is --budget 500000tokens in a magic" if self._unknown == "cost" else ""

@@ -1,11 +1,12 @@
-"""`compare` runs the same cases through several arms, and judges each against the first."""
+"""Run the same cases through several arms, and judge each against the first."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any, Literal
+from typing import Any
 
+from ptc_notebook.api.options import RunOptions
 from ptc_notebook.models.base import Model
 from ptc_notebook.record.budget import BudgetOption
 from ptc_notebook.record.limits import Limits
@@ -14,16 +15,13 @@ from ptc_notebook.record.signatures import named_options
 from ptc_notebook.store.files import StrPath
 from ptc_notebook.studies.cases.case import describe_case
 from ptc_notebook.studies.cases.tables import cases_from
-from ptc_notebook.studies.grading.expectations import from_saved
-from ptc_notebook.studies.planning import Plan, given, open_storage, whole, with_versions
+from ptc_notebook.studies.planning import Plan, open_storage
 from ptc_notebook.studies.report import Report
-from ptc_notebook.studies.runner import slots_by_key
 from ptc_notebook.studies.storage.base import Storage
-from ptc_notebook.studies.storage.folder import FolderStorage
 from ptc_notebook.studies.trials.arms import Arms, arms_from
-from ptc_notebook.studies.trials.design import Design
-from ptc_notebook.studies.trials.trial import measure as measure_trial
-from ptc_notebook.studies.verdict.pairing import Study
+from ptc_notebook.studies.trials.design import Criteria, Design
+from ptc_notebook.studies.trials.options import Repeats, Reuse, StudyOptions
+from ptc_notebook.studies.trials.states import SetUp
 from ptc_notebook.tools.lifecycle import Approver
 from ptc_notebook.tools.toolbox import Tools
 
@@ -38,45 +36,49 @@ def compare(
     route: Route | None = None,
     instructions: str | None = None,
     tool_choice: str | Mapping[str, Any] | None = None,
-    store: bool = False,
+    store: bool | None = None,
     output_type: Any = None,
-    review: bool = False,
+    review: bool | None = None,
+    stop_after: Sequence[str] | None = None,
     settings: Mapping[str, Any] | None = None,
     limits: Limits | None = None,
     approver: Approver | None = None,
-    repeats: int = 1,
+    setup: SetUp | None = None,
+    repeats: Repeats = 1,
     measure: str = "total_tokens",
     margin: float = 0.05,
     min_correct: float | None = None,
     concurrency: int | None = None,
     budget: BudgetOption = None,
-    reuse: Literal["all", "trials", "none"] | None = None,
+    reuse: Reuse | None = None,
     folder: StrPath | None = None,
     keep: bool | None = None,
     executor: Executor | None = None,
     allow_writes: bool = False,
     progress: bool = True,
 ) -> Report:
-    """This runs the same cases through each arm, and says whether to adopt an arm in place of the first.
+    """Run the same cases through each arm, and say whether to adopt an arm in place of the first.
 
     An arm is one set-up. `tools`, `model`, `route`, `instructions`, `tool_choice`, `store`, `output_type`,
-    `review`, `settings`, `limits` and `approver` are the options of `run`, and hold for every arm that does
-    not set its own.
+    `review`, `stop_after`, `settings`, `limits` and `approver` are the options of `run`, and hold for every
+    arm that does not set its own.
 
     A mistake raises `ConfigError` before any request. An interrupt has the report so far as its `.report`.
 
     Args:
-        cases: A list of `ptc.Case`, a data frame, or the path of a CSV or JSON Lines file.
+        cases: A list of `ptc.Case`, a data frame, or the path of a file of cases.
         arms: Routes, or `{name: options}`. The first is the baseline. One arm gets a score and no verdict.
-        repeats: The trials of each case in each arm. They are averaged.
+        setup: A function of the case, a generator or a context manager that gives each trial its own state.
+        repeats: The trials of each case in each arm, which are averaged. "auto" tries 1, 2, 4 and 8.
         measure: What an arm must save: "total_tokens", "input_tokens", "output_tokens", "cost", "latency",
             "turns", "requests" or "calls". With "correct", it must give better answers, at any cost.
         margin: The share of cases that a cheaper arm may lose.
         min_correct: The share that an arm must get right: by default 0.5, or 0 with `measure="correct"`.
         concurrency: The trials that run at once: by default 1, or 8 with an executor.
         budget: US dollars, or such as `{"total_tokens": 500_000}`. Once it is spent, no trial starts.
-        reuse: "trials", the default, runs only the trials that are missing. "all" also reuses the results
-            of tools, and "none" runs everything again.
+        reuse: With "checked", the default, a kept trial stands if today's tools give what they gave. With
+            "trials" it stands unchecked, and "all" also reuses the results of tools. With "none",
+            everything runs again.
         folder: A folder that keeps each trial as it ends. More cases, arms or repeats can be added later.
         keep: True keeps the trials in the store, if there is no folder. By default they are kept there
             only if `reuse` is given.
@@ -84,7 +86,18 @@ def compare(
         allow_writes: True lets tools that write without approval run, in every trial.
         progress: False hides the live progress.
     """
-    return _plan(None, given(locals())).run()
+    run = RunOptions(
+        tools=tools, model=model, route=route, instructions=instructions, tool_choice=tool_choice,
+        store=store, output_type=output_type, review=review, stop_after=stop_after, settings=settings,
+        limits=limits, approver=approver,
+    )  # fmt: skip
+    study = StudyOptions(
+        criteria=Criteria(measure=measure, margin=margin, min_correct=min_correct), setup=setup,
+        repeats=repeats, concurrency=concurrency, budget=budget, reuse=reuse or "checked", folder=folder,
+        executor=executor, allow_writes=allow_writes, progress=progress,
+    )  # fmt: skip
+    storage = _storage(folder, keep, reuse)
+    return plan_comparison(cases, arms, run, study, storage).run()
 
 
 @named_options()
@@ -97,61 +110,66 @@ async def acompare(
     route: Route | None = None,
     instructions: str | None = None,
     tool_choice: str | Mapping[str, Any] | None = None,
-    store: bool = False,
+    store: bool | None = None,
     output_type: Any = None,
-    review: bool = False,
+    review: bool | None = None,
+    stop_after: Sequence[str] | None = None,
     settings: Mapping[str, Any] | None = None,
     limits: Limits | None = None,
     approver: Approver | None = None,
-    repeats: int = 1,
+    setup: SetUp | None = None,
+    repeats: Repeats = 1,
     measure: str = "total_tokens",
     margin: float = 0.05,
     min_correct: float | None = None,
     concurrency: int | None = None,
     budget: BudgetOption = None,
-    reuse: Literal["all", "trials", "none"] | None = None,
+    reuse: Reuse | None = None,
     folder: StrPath | None = None,
     keep: bool | None = None,
     executor: Executor | None = None,
     allow_writes: bool = False,
     progress: bool = True,
 ) -> Report:
-    """This is `compare` on the caller's event loop. A plain `def` tool blocks that loop while it runs."""
-    return await _plan(None, given(locals())).arun()
+    """Run `compare` on the caller's event loop. A plain `def` tool blocks that loop while it runs."""
+    run = RunOptions(
+        tools=tools, model=model, route=route, instructions=instructions, tool_choice=tool_choice,
+        store=store, output_type=output_type, review=review, stop_after=stop_after, settings=settings,
+        limits=limits, approver=approver,
+    )  # fmt: skip
+    study = StudyOptions(
+        criteria=Criteria(measure=measure, margin=margin, min_correct=min_correct), setup=setup,
+        repeats=repeats, concurrency=concurrency, budget=budget, reuse=reuse or "checked", folder=folder,
+        executor=executor, allow_writes=allow_writes, progress=progress,
+    )  # fmt: skip
+    storage = _storage(folder, keep, reuse)
+    return await plan_comparison(cases, arms, run, study, storage).arun()
 
 
-def run_arms(cases: Any, storage: Storage, **options: Any) -> Report:
-    """This is `compare` on a storage from `open_storage`. Its `budget` may be a `Budget` that calls share.
-
-    Pass the storage's `folder` too, if it has one, since the server's address then does not count.
-    """
-    return _plan(storage, given({"cases": cases, **options})).run()
+def _storage(folder: StrPath | None, keep: bool | None, reuse: Reuse | None) -> Storage | None:
+    return open_storage("", folder, keep) if folder is not None or keep or reuse else None
 
 
-def _plan(storage: Storage | None, options: dict[str, Any]) -> Plan:
-    cases = cases_from(options.get("cases"))
-    arms = arms_from(options.get("arms", ("direct", "local")), options, cases)
+def plan_comparison(
+    given: Any,
+    arms: Arms,
+    run: RunOptions,
+    study: StudyOptions,
+    storage: Storage | None,
+    is_addressed: bool = True,
+) -> Plan:
+    """Plan a comparison on a storage from `open_storage`, or on none that outlasts it."""
+    cases = cases_from(given)
+    checked = arms_from(arms, run, cases, study)
     design = Design(
-        arms=tuple(arm.spec for arm in arms),
+        arms=tuple(arm.spec for arm in checked),
         cases=tuple(describe_case(case, number) for number, case in enumerate(cases, 1)),
-        repeats=whole(options, "repeats", 1),
+        repeats=1 if study.repeats == "auto" else study.repeats,
+        auto=study.repeats == "auto",
     )
-    if storage is None:
-        lasts = "folder" in options or options.get("keep", "reuse" in options)
-        storage = open_storage("", options.get("folder"), options.get("keep")) if lasts else Storage()
-    plan = Plan(design, cases, arms, storage, {"reuse": "trials"} | options)
+    plan = Plan(design, cases, checked, storage or Storage(), study, is_addressed and storage is not None)
     plan.begin()
     return plan
 
 
-def load_report(folder: StrPath) -> Report:
-    """This opens a folder's latest study. It runs no code, so a grading function's last grade stands."""
-    storage = FolderStorage(folder)
-    design, criteria, arm_ids = storage.latest()
-    slots, trials = slots_by_key(design, arm_ids), {}
-    expects = [from_saved(case.expect) for case in design.cases]
-    for key, kept in storage.find(slots).items():
-        for number, slot in enumerate(slots[key]):
-            by_code = kept.notes.grades.get(str(number))
-            trials[slot] = measure_trial(design, slot, kept, expects[slot.case], by_code)
-    return Report(with_versions(Study(design, criteria, trials, criteria), storage))
+from ptc_notebook.studies.report import load_report as load_report  # noqa

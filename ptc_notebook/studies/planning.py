@@ -1,76 +1,56 @@
-"""A plan is a study that has passed its checks and is ready to go. `evaluate` and `compare` both make one."""
+"""Carry out a study that has passed its checks. `evaluate`, `compare` and `optimize` each make a plan."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 import dataclasses
-import importlib
-import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from ptc_notebook.api.blocking import wait_for
-from ptc_notebook.api.preparing import prepare_run
-from ptc_notebook.models.openai_model import OpenAIModel
-from ptc_notebook.models.prices import estimate
 from ptc_notebook.record.errors import ConfigError
-from ptc_notebook.record.usage import Tokens
-from ptc_notebook.sandbox import pool
+from ptc_notebook.studies import defaults
 from ptc_notebook.studies.budget import Budget
 from ptc_notebook.studies.cases.case import Case
-from ptc_notebook.studies.grading.prompts import Prompt
+from ptc_notebook.studies.recording import saved_study, scored_versions, with_versions
 from ptc_notebook.studies.report import Report
 from ptc_notebook.studies.runner import TrialRunner
+from ptc_notebook.studies.scoresheet import Scoresheet
 from ptc_notebook.studies.storage.base import Storage
 from ptc_notebook.studies.storage.database import DatabaseStorage
 from ptc_notebook.studies.storage.folder import FolderStorage
 from ptc_notebook.studies.trials.arms import Arm
-from ptc_notebook.studies.trials.design import Criteria, Design, check_choice
-from ptc_notebook.studies.trials.running import TrialExecutor
-from ptc_notebook.studies.verdict.pairing import Study
-from ptc_notebook.studies.versions.spec import digest
+from ptc_notebook.studies.trials.design import Design, Slot
+from ptc_notebook.studies.trials.options import StudyOptions
+from ptc_notebook.studies.verdict.decision import is_settled
+from ptc_notebook.studies.verdict.gate import RERUNS, Steadiness
+from ptc_notebook.studies.verdict.pairing import Paid, Study
 from ptc_notebook.studies.versions.version import Version
 from ptc_notebook.studies.views.notes import unknown_effects
 from ptc_notebook.studies.views.progress import progress
 from ptc_notebook.tools.threads import CallerThread, Interrupted
 
-_TRIALS_WITH_AN_EXECUTOR = 8
+_MOST_REPEATS = 8
 _in_memory: dict[tuple[Path, str], Storage] = {}
 
 
 def open_storage(name: str, folder: Any = None, keep: bool | None = None) -> Storage:
-    """The trials of a name go to the folder, or else to the store, or else stay in this process's memory."""
+    """Open the trials of a name: in the folder, or else in the store, or else in this process's memory."""
     if folder is not None:
         return FolderStorage(folder, name or None)
-    if _shell_keeps() if keep is None else keep:
+    if defaults.keeps() if keep is None else keep:
         return DatabaseStorage(name)
     return _in_memory.setdefault((Path.cwd(), name), Storage())
 
 
-def _shell_keeps() -> bool:
-    """`%config PTC.keep = False` holds for a study that a notebook starts from Python, too."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    bench = shell.meta.get("ptc_notebook") if shell else None
-    return bench is None or bool(bench.settings.keep)
-
-
-def given(options: Mapping[str, Any]) -> dict[str, Any]:
-    """An option that is None is one that was left out."""
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def whole(options: Mapping[str, Any], name: str, default: int) -> int:
-    value = options.get(name, default)
-    if isinstance(value, bool) or not isinstance(value, int) or value < 1:
-        raise ConfigError(f"{name} must be a whole number above zero, not {value!r}.")
-    return value
-
-
 class Plan:
-    """`arms` are those of the design that run. A mistake raises here, before anything is kept."""
+    """A study that is ready to go. A mistake raises here, before anything is kept.
+
+    Unless `is_addressed`, its report is not saved for `ptc.load`, as for the steps of a search.
+    """
 
     def __init__(
         self,
@@ -78,42 +58,37 @@ class Plan:
         cases: Sequence[Case],
         arms: Sequence[Arm],
         storage: Storage,
-        options: Mapping[str, Any],
+        options: StudyOptions,
+        is_addressed: bool = True,
     ) -> None:
-        criteria = Criteria(**{name: options[name] for name in Criteria.__annotations__ if name in options})
-        check_choice(options["reuse"], ["all", "trials", "none"], "reuse")
-        find = storage.result if options["reuse"] == "all" else None
-        live = dict(zip(design.live_arms, arms, strict=True))
-        executor = TrialExecutor(options["executor"], live, find) if "executor" in options else None
-        budget = options.get("budget")
-        for arm in arms:
-            storage.recognise(arm.spec, [tool.spec for tool in arm.options["tools"]])
-        self._cases, self._storage, self._shows_progress = cases, storage, options.get("progress", True)
-        self.runner = TrialRunner(
-            design=design,
-            criteria=criteria,
-            planned_criteria=storage.planned(criteria),
-            cases=cases,
-            arms=live,
-            storage=storage,
-            reuse_trials=options["reuse"] != "none",
-            find_result=find,
-            budget=budget if isinstance(budget, Budget) else Budget(budget),
-            concurrency=whole(options, "concurrency", _TRIALS_WITH_AN_EXECUTOR if executor else 1),
-            executor=executor,
-        )
+        self._is_addressed = is_addressed
+        budget = options.budget if isinstance(options.budget, Budget) else Budget(options.budget)
+        self._options, self._planned = options, storage.planned(options.criteria)
+        self._sheet = Scoresheet(design, cases, dict(enumerate(arms)), storage, budget)
+        self._runner = runner = TrialRunner(self._sheet, options)
+        runner.before_running = self._before_running
         self._version: Version | None = None
-        self._to_run = self.runner.arms_to_run() if design.only is None else list(arms)
-        if find and self._to_run:
-            storage.prepare_results()
-        if executor is None:  # A worker may have a key that this process has not.
-            for arm in self._to_run:
-                _check_and_warm_up(arm, cases[0].prompt)
+        keys = runner.add(design.slots())
+        lacking = {self._sheet.arm_of(k) for k in keys if not runner.kept.candidate(k)} & set(
+            design.live_arms
+        )
+        # Otherwise the checks, or what was spent before, may leave nothing to run, and then no key is needed.
+        is_certain = not runner.kept.can_take_over and not (budget.limits and runner.kept.history)
+        self._will_run = sorted(lacking) if is_certain else []
+        for arm in self._will_run:
+            runner.get_ready(arm)
 
     def begin(self, version: Version | None = None) -> bool:
-        """This tells the storage of the study. It gives False if the version's number was just taken."""
-        runner, self._version = self.runner, version
-        return self._storage.begin(runner.design, runner.planned_criteria, version, bool(self._to_run))
+        """Tell the storage of the study. Return False if the version's number was just taken."""
+        self._version = version
+        return self._sheet.storage.begin(self._sheet.design, self._planned, version, bool(self._will_run))
+
+    def _before_running(self) -> None:
+        if not self._will_run:  # This proves that the trials can be kept, before any is paid for.
+            self._will_run = list(self._sheet.design.live_arms)
+            self.begin(self._version)
+        if self._options.reuse == "all":
+            self._sheet.storage.prepare_results()
 
     def run(self) -> Report:
         with self._watched():
@@ -125,19 +100,34 @@ class Plan:
             await self._go(CallerThread())
         return self._report()
 
-    async def _go(self, caller_thread: CallerThread) -> None:
-        if self.runner.design.only is not None:
-            await self.runner.choose_failing(caller_thread)
-            self.begin(self._version)
-        await self.runner.go(caller_thread)
+    async def _go(self, thread: CallerThread) -> None:
+        await self._runner.settle(thread)
+        if self._sheet.design.only is not None:
+            await self._extend(thread, only=tuple(self._study().failing(0)))
+        while self._needs_more_repeats():
+            await self._extend(thread, repeats=2 * self._sheet.design.repeats)
+
+    async def _extend(self, thread: CallerThread, **changes: Any) -> None:
+        self._sheet.design = dataclasses.replace(self._sheet.design, **changes)
+        self._runner.add(self._sheet.design.slots())
+        await self._runner.settle(thread)
+
+    def _needs_more_repeats(self) -> bool:
+        design = self._sheet.design
+        if not design.auto or design.repeats >= _MOST_REPEATS or design.only is not None:
+            return False
+        study = self._study()
+        # No repeat could make up for a baseline that cannot run, or for a doubt about the world.
+        is_hopeless = self._runner.kept.baseline_refusal or study.world.edited or study.world.unchecked
+        return not (study.missing or study.stopped or is_hopeless or is_settled(study))
 
     @contextlib.contextmanager
     def _watched(self) -> Iterator[None]:
-        """This shows progress, and gives whatever stops the study the report of the finished trials."""
-        _warn_of_unknown_effects(self._to_run)
-        shown = self._shows_progress and self._to_run
+        """Show progress, and give whatever stops the study the report of the finished trials."""
+        if warning := unknown_effects([self._sheet.design.arms[arm] for arm in self._will_run]):
+            warnings.warn(warning.replace("`", ""), stacklevel=6)
         try:
-            with progress(self.runner.study) if shown else contextlib.nullcontext() as self.runner.progress:
+            with self._showing_progress():
                 yield
         except (KeyboardInterrupt, Interrupted):
             interrupt = KeyboardInterrupt(
@@ -150,56 +140,89 @@ class Plan:
             vars(error)["report"] = self._report(f"The study was stopped by {type(error).__name__}.")
             raise
 
-    def _report(self, stopped: str | None = None) -> Report:
-        study = self.runner.study(stopped)
-        if study.design.evaluation is None:
-            return Report(study, self._cases)
-        try:
-            self._storage.rescore(_scored(study, self._storage.versions()))
-            study = with_versions(study, self._storage)
-        except ConfigError as error:  # The trials are paid for, so their report must not be lost.
-            warnings.warn(f"The version's score was not kept. {error}", stacklevel=4)
-        return Report(study, self._cases)
+    @contextlib.contextmanager
+    def _showing_progress(self) -> Iterator[None]:
+        is_shown = self._options.progress and (self._will_run or not self._options.trusts)
+        with progress(self._study) if is_shown else contextlib.nullcontext() as shown:
 
-
-def with_versions(study: Study, storage: Storage) -> Study:
-    versions, cases = storage.versions(), set(study.design.case_keys)
-    judged = sum(not cases.isdisjoint(storage.cases_run_by(version.setup)) for version in versions)
-    return dataclasses.replace(study, versions=tuple(versions), versions_judged=judged)
-
-
-def _scored(study: Study, versions: Sequence[Version]) -> dict[int, Version]:
-    """This gives the versions that are arms of the study, with the figures that it found."""
-    design, scored = study.design, {}
-    for arm, spec in enumerate(design.arms):
-        graded = {t.slot.case for t in study.of_arm(arm) if t.measures.correct is not None}
-        for version in versions:
-            # A failed grader, or a look at the failing cases alone, must not replace a whole score.
-            says_less = not graded or (design.only is not None and arm == design.last)
-            if version.setup.name == spec.name and not (says_less and version.score is not None):
-                asked = sorted(f"{design.case_keys[case]}{design.cases[case].expect}" for case in graded)
-                scored[version.number] = dataclasses.replace(
-                    version,
-                    score=study.mean(arm, "correct"),
-                    cases=len(study.case_means(arm, "correct")),
-                    tokens=study.mean(arm, "total_tokens"),
-                    cost=study.mean(arm, "cost"),
-                    graded_on=digest(asked),
+            async def paint(thread: CallerThread) -> None:
+                await (
+                    thread.run(lambda: shown.paint(self._study))
+                    if shown and shown.is_due()
+                    else asyncio.sleep(0)
                 )
-    return scored
 
+            self._runner.on_step = paint
+            try:
+                yield
+            finally:
+                self._runner.on_step = None
+                self._runner.workers.states.close_all()
 
-def _check_and_warm_up(arm: Arm, prompt: Prompt) -> None:
-    """This loads what a first run would, or that second would be charged to the baseline's latency."""
-    prepare_run(prompt, **arm.options)
-    if arm.spec.route == "local":
-        pool.warm_up()
-    if isinstance(arm.options["model"], OpenAIModel):
-        importlib.import_module("openai.resources")
-    if not arm.spec.scripted:
-        estimate(arm.spec.model, Tokens(input_tokens=1, output_tokens=1), None)
+    def _study(self, stopped: str | None = None) -> Study:
+        sheet, runner = self._sheet, self._runner
+        return Study(
+            sheet.design,
+            self._options.criteria,
+            dict(sheet.trials),
+            self._planned,
+            stopped or runner.stopped,
+            dict(sheet.outages),
+            frozenset(runner.fresh),
+            self._paid(),
+            world=runner.kept.world(),
+            news=runner.kept.news(runner.workers.states.teardown_error),
+            checking=runner.checking,
+        )
 
+    def _paid(self) -> Paid:
+        return self._sheet.paid + Paid(tool_calls=self._runner.kept.reader.tool_calls)
 
-def _warn_of_unknown_effects(arms: Sequence[Arm]) -> None:
-    if warning := unknown_effects([arm.spec for arm in arms]):
-        warnings.warn(warning.replace("`", ""), stacklevel=7)
+    def _report(self, stopped: str | None = None) -> Report:
+        storage, study, address = self._sheet.storage, self._study(stopped), None
+        if study.design.evaluation:
+            first = tuple(self._runner.kept.first_grades(arm) for arm in range(len(study.design.arms)))
+            study = dataclasses.replace(study, first_grades=first)
+        try:
+            if study.design.evaluation:
+                storage.rescore(scored_versions(study, storage.versions()))
+                study = with_versions(study, storage)
+            if self._is_addressed:
+                address = storage.save_study(saved_study(study, self._planned))
+        except ConfigError as error:  # The trials are paid for, so their report must not be lost.
+            warnings.warn(f"The report was not kept. {error}", stacklevel=4)
+        return Report(study, self._sheet.cases, storage, address, self._rerun)
+
+    def _rerun(self, cases: Sequence[int]) -> tuple[Steadiness, Paid]:
+        """Run the last arm's trials of `cases` again for the gate, until one wavers."""
+        try:
+            found = wait_for(lambda thread: self._find_waver(cases, thread))
+        except (ConfigError, RuntimeError) as error:  # There is no key, or the executor was shut down.
+            found = Steadiness(unknown=str(error))
+        finally:
+            self._runner.workers.states.close_all()
+        return found, self._paid()
+
+    async def _find_waver(self, cases: Sequence[int], thread: CallerThread) -> Steadiness:
+        sheet, design = self._sheet, self._sheet.design
+        arm, unknown = sheet.arms[design.last], None
+        first = {case: sheet.trials[Slot(case, design.last, 0)] for case in cases}
+        in_state, outside = set[str](), set[int]()
+        for case, trial in first.items():
+            for call in trial.kept.made_calls():
+                if call.id in (trial.kept.notes.used_state or ()):
+                    in_state.add(call.tool)
+                elif call.ran and arm.effect_of(call.tool) != "read" and not arm.is_recorded(call.tool):
+                    outside.add(case)
+                    unknown = f"{call.tool} may write, and the gate never repeats a write."
+        recorded = {name for name in arm.tools if arm.is_recorded(name)}
+        for repeat in range(design.repeats, design.repeats + RERUNS):
+            for case in (case for case in cases if case not in outside):
+                slot = Slot(case, design.last, repeat)
+                self._runner.add(slot._replace(case=copy) for copy in design.copies_of(case))
+                await self._runner.settle(thread, in_state | recorded)
+                if slot not in sheet.trials:
+                    return Steadiness(unknown=sheet.outages.get(slot) or self._runner.stopped or "")
+                if sheet.trials[slot].grade.correct not in (None, first[case].grade.correct):
+                    return Steadiness(wavers=True)
+        return Steadiness(unknown=unknown)

@@ -1,231 +1,238 @@
-"""The runner grades the trials that a study has, runs those that it lacks, and keeps each as it ends."""
+"""Fill a study's slots: check the trials that it has, run those that it lacks, and keep each as it ends."""
 
 from __future__ import annotations
 
 import asyncio
 import dataclasses
-from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import importlib
+from collections import deque
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 
-from ptc_notebook.api.handle import Run
-from ptc_notebook.engine.context import Context
-from ptc_notebook.engine.output_type import OutputType
-from ptc_notebook.record.state import Record
-from ptc_notebook.record.usage import Usage
-from ptc_notebook.studies.budget import Budget
-from ptc_notebook.studies.cases.case import Case
-from ptc_notebook.studies.grading.graders import grade
-from ptc_notebook.studies.grading.judge import Verdicts
-from ptc_notebook.studies.storage.base import Storage
-from ptc_notebook.studies.trials.arms import Arm
-from ptc_notebook.studies.trials.design import Criteria, Design, Slot
-from ptc_notebook.studies.trials.reuse import FindResult
-from ptc_notebook.studies.trials.running import TrialExecutor, run_trial
-from ptc_notebook.studies.trials.trial import KeptTrial, Trial, TrialKey, held, measure, saved_form
-from ptc_notebook.studies.verdict.pairing import Paid, Study
-from ptc_notebook.studies.views.progress import Progress
+from ptc_notebook.api.preparing import prepare_run
+from ptc_notebook.models.openai_model import OpenAIModel
+from ptc_notebook.models.prices import estimate
+from ptc_notebook.record.errors import ConfigError
+from ptc_notebook.record.text import count
+from ptc_notebook.record.usage import Tokens
+from ptc_notebook.sandbox import pool
+from ptc_notebook.studies.keeping import MOST_OUTAGES, KeptTrials
+from ptc_notebook.studies.scoresheet import Scoresheet, slots_by_key
+from ptc_notebook.studies.trials.design import Slot
+from ptc_notebook.studies.trials.options import StudyOptions
+from ptc_notebook.studies.trials.running import FinishedTrial, run_trial
+from ptc_notebook.studies.trials.states import SetUpFailed
+from ptc_notebook.studies.trials.trial import KeptTrial, TrialKey, held, saved_form
+from ptc_notebook.studies.trials.workers import Bench, Workers
+from ptc_notebook.studies.verdict.figures import amount
 from ptc_notebook.tools.threads import CallerThread, Interrupted
 
-_MOST_OUTAGES = 20
-"""After so many in a row the server or the key is at fault, and the rest would fail too."""
+MOST_STALE_UNASKED = 100
 
 
-@dataclass(kw_only=True)
 class TrialRunner:
-    design: Design
-    criteria: Criteria
-    planned_criteria: Criteria
-    cases: Sequence[Case]
-    arms: Mapping[int, Arm]
-    """These are the arms that run, by their position in the design."""
-    storage: Storage
-    reuse_trials: bool
-    find_result: FindResult | None
-    budget: Budget
-    concurrency: int
-    executor: TrialExecutor | None
-    progress: Progress | None = None
-    _trials: dict[Slot, Trial] = field(default_factory=dict)
-    _outages: dict[Slot, str] = field(default_factory=dict)
-    _fresh: set[Slot] = field(default_factory=set)
-    _paid: Paid = field(default_factory=Paid)
-    _outages_in_a_row: int = 0
+    """Fills the slots of one study.
 
-    def __post_init__(self) -> None:
-        self._kept: dict[TrialKey, KeptTrial] = {}
-        self._verdicts: dict[str, str] = {}
-        self._answers: defaultdict[tuple[str, str | None], asyncio.Lock] = defaultdict(asyncio.Lock)
-        given = (arm.options.get("output_type") for arm in self.arms.values())
-        self._output_types = [OutputType.of(kind) for kind in given if kind is not None]
-        self._load()
+    Attributes:
+        fresh: The slots whose trials ran in this call.
+        checking: While kept trials are being checked, how many are done and how many there are.
+        on_step: Awaited after each check and each trial.
+        before_running: Called once it is known that a trial will run.
+    """
 
-    def _load(self) -> None:
-        """This measures the kept trials of the design that are not yet measured."""
-        self._slots = slots_by_key(self.design, self.storage.arm_ids(self.design.arms))
-        wanted = [key for key in self._slots if self.reuse_trials or self._arm_of(key) not in self.arms]
-        found = self.storage.find(key for key in wanted if key not in self._kept)
-        self._kept |= found
-        # Case by case, so that what grading compiles for a case is still cached for its other trials.
-        for key in sorted(found, key=lambda key: key.case):
-            self._measure(key)
-            self._verdicts |= found[key].notes.verdicts
-            if (arm := self.arms.get(self._arm_of(key))) is not None:
-                self.budget.charge_trial(key, found[key].notes.summary, arm.spec.scripted)
+    def __init__(self, sheet: Scoresheet, options: StudyOptions) -> None:
+        self.sheet, self._options = sheet, options
+        find = sheet.storage.result if options.reuse == "all" else None
+        self.workers = Workers(Bench(sheet.arms, options.setup, find), options.executor)
+        self.kept = KeptTrials(sheet, self.workers, options)
+        self.fresh: set[Slot] = set()
+        self.checking: tuple[int, int] | None = None
+        self.on_step: Callable[[CallerThread], Awaitable[None]] | None = None
+        self.before_running: Callable[[], object] = lambda: None
+        self._waiting: list[TrialKey] = []
+        self._ready: set[int] = set()
+        self._cut_off: dict[TrialKey, tuple[KeptTrial, FinishedTrial]] = {}
+        self._outages_in_a_row = 0
+        self._too_many_stale: str | None = None
 
-    async def choose_failing(self, caller_thread: CallerThread) -> None:
-        """This grades the baseline, and schedules the cases that it got wrong."""
-        await self.go(caller_thread)
-        self.design = dataclasses.replace(self.design, only=tuple(self.study().failing(0)))
-        self._load()
+    def add(self, slots: Iterable[Slot]) -> list[TrialKey]:
+        """Take on the slots that are new to the study, and return their keys."""
+        sheet = self.sheet
+        found = slots_by_key(sheet.design, slots, sheet.arm_ids)
+        new = [key for key in found if key not in sheet.slots]
+        sheet.slots |= {key: found[key] for key in new}
+        self.kept.load(new)
+        self._waiting += new
+        return new
 
-    def _arm_of(self, key: TrialKey) -> int:
-        return self._slots[key][0].arm
-
-    def _measure(self, key: TrialKey) -> None:
-        for slot in self._slots[key]:
-            self._trials[slot] = measure(self.design, slot, self._kept[key], self.cases[slot.case].expect)
-
-    def _to_run(self) -> list[TrialKey]:
-        missing = [key for key in self._slots if key not in self._kept and self._arm_of(key) in self.arms]
-        return [] if self.budget.refusal() else missing
-
-    def _to_grade(self) -> list[TrialKey]:
-        return [key for key in self._kept if any(self._trials[s].awaits_grade for s in self._slots[key])]
-
-    def arms_to_run(self) -> list[Arm]:
-        return [self.arms[arm] for arm in sorted(set(map(self._arm_of, self._to_run())))]
+    @property
+    def stopped(self) -> str | None:
+        """Why trials did not start."""
+        return self._refusal() or self._too_many_stale
 
     def _refusal(self) -> str | None:
-        if self._outages_in_a_row >= _MOST_OUTAGES:
-            return f"The study stopped, because the server failed {_MOST_OUTAGES} trials in a row."
-        return self.budget.refusal()
+        if self._outages_in_a_row >= MOST_OUTAGES:
+            return f"The study stopped, because an outage failed {MOST_OUTAGES} trials in a row."
+        return self.sheet.budget.refusal()
 
-    def study(self, stopped: str | None = None) -> Study:
-        return Study(
-            self.design,
-            self.criteria,
-            dict(self._trials),
-            self.planned_criteria,
-            stopped or self._refusal(),
-            dict(self._outages),
-            frozenset(self._fresh),
-            self._paid,
+    async def settle(self, thread: CallerThread, may_write: Collection[str] | None = None) -> None:
+        """Fill the slots that were added. With `may_write`, a new trial runs no other tool that writes."""
+        sheet, kept = self.sheet, self.kept
+        keys, self._waiting = sorted(self._waiting, key=lambda k: sheet.design.turn_of(sheet.slots[k][0])), []
+        to_check = [key for key in keys if kept.candidate(key)]
+
+        async def check(key: TrialKey) -> None:
+            await kept.vet(key, thread)
+            self.checking = self.checking and (self.checking[0] + 1, len(to_check))
+
+        try:
+            self.checking = (0, len(to_check)) if to_check and not self._options.trusts else None
+            await self._in_lanes(check, to_check, thread, lambda: None)
+            self.checking = None
+            await kept.conclude(thread)
+            to_run = list(kept.to_run(keys))
+            if to_run and not self._refusal():
+                to_run = await thread.run(lambda: self._prepare(self._within_reason(to_run)))
+            await self._in_lanes(lambda key: self._run(key, thread, may_write), to_run, thread, self._refusal)
+            await self._blame(thread)
+        finally:
+            self.checking = None
+            await sheet.save()
+
+    def _within_reason(self, keys: list[TrialKey]) -> list[TrialKey]:
+        """Leave out the stale trials if there are too many to pay for unasked."""
+        stale = [kept for key in keys if key in self.kept.stale and (kept := self.kept.candidate(key))]
+        if len(stale) <= MOST_STALE_UNASKED or self.sheet.budget.limits:
+            return keys
+        used = [kept.notes.summary.usage for kept in stale]
+        tokens, cost = (sum(getattr(usage, part) or 0 for usage in used) for part in ("total_tokens", "cost"))
+        requests = sum(usage.requests for usage in used)
+        parts = [count(requests, "request"), *[count(tokens, "token")] * bool(tokens)]
+        parts += [amount(cost, "cost")] * bool(cost)
+        measure, most = ("total_tokens", tokens) if tokens else ("requests", requests)
+        self._too_many_stale = (
+            f"{count(len(stale), 'trial')} are stale, and more than {MOST_STALE_UNASKED} run only under a "
+            f"budget. They took about {', '.join(parts)}. A budget counts the trials that stand too: "
+            f'pass `budget={{"{measure}": {self._budget_for(most, keys)}}}`.'
         )
+        return [key for key in keys if key not in self.kept.stale]
 
-    async def go(self, caller_thread: CallerThread) -> None:
-        to_grade, to_run = deque(self._to_grade()), deque(self._to_run())
-        errors: list[Exception] = []
+    def _budget_for(self, of_stale: float, keys: list[TrialKey]) -> int:
+        """Suggest a round budget that covers the whole study, going by what the stale trials took."""
+        trials = len(self.sheet.kept) + len(keys)
+        return int(float(f"{1.5 * of_stale * trials / len(self.kept.stale):.2g}"))
+
+    def _prepare(self, keys: list[TrialKey]) -> list[TrialKey]:
+        for arm in sorted({self.sheet.arm_of(key) for key in keys}, reverse=True):
+            try:
+                self.get_ready(arm)
+            except ConfigError as error:
+                if arm in self.sheet.design.live_arms:
+                    raise
+                self.kept.baseline_refusal = (
+                    f"{self.sheet.design.arms[arm].name} cannot be run again. {error}"
+                )
+                keys = list(self.kept.to_run(keys))
+        if keys:
+            self.before_running()
+        return keys
+
+    def get_ready(self, position: int) -> None:
+        """Check an arm's key, and load what a first run would, or that second would count as its latency."""
+        arm, case = self.sheet.arms[position], self.sheet.cases[0]
+        if position in self._ready or self.workers.executor:  # A worker may have a key that we have not.
+            return
+        prepare_run(case.prompt, **arm.options, user=case.user)
+        self._ready.add(position)
+        if arm.spec.route == "local":
+            pool.warm_up()
+        if isinstance(arm.options["model"], OpenAIModel):
+            importlib.import_module("openai.resources")
+        if not arm.spec.scripted:
+            estimate(arm.spec.model, Tokens(input_tokens=1, output_tokens=1), None)
+
+    async def _in_lanes(
+        self,
+        work: Callable[[TrialKey], Awaitable[None]],
+        keys: Sequence[TrialKey],
+        thread: CallerThread,
+        must_stop: Callable[[], object],
+    ) -> None:
+        left, errors = deque(keys), list[Exception]()
 
         async def lane() -> None:
             try:
-                while to_grade and not errors:
-                    await self._grade(to_grade.popleft(), None, caller_thread)
-                while to_run and not errors and not self._refusal():
-                    await self._run(to_run.popleft(), caller_thread)
-                    if self.progress and self.progress.is_due():
-                        await caller_thread.run(self._paint)
+                while left and not errors and not must_stop():
+                    await work(left.popleft())
+                    await (self.on_step(thread) if self.on_step else asyncio.sleep(0))
             except Interrupted:
                 raise
             except Exception as error:  # The trials under way are paid for, so they finish first.
                 errors.append(error)
 
-        lanes = [
-            asyncio.create_task(lane()) for _ in range(min(self.concurrency, len(to_grade) + len(to_run)))
-        ]
+        lanes = [asyncio.create_task(lane()) for _ in range(min(self._options.lanes, len(keys)))]
         try:
             await asyncio.gather(*lanes)
-        finally:
+        except BaseException:
             for task in lanes:
-                task.cancel()
+                if not task.cancelling():  # A second cancellation would cut an async teardown short.
+                    task.cancel()
+            await asyncio.wait(lanes)
+            raise
         if errors:
             raise errors[0]
 
-    def _paint(self) -> None:
-        assert self.progress is not None
-        self.progress.paint(self.study)
-
-    async def _run(self, key: TrialKey, caller_thread: CallerThread) -> None:
-        slots = self._slots[key]
-        case, arm = self.cases[slots[0].case], self.arms[slots[0].arm]
-        if self.executor:
-            record, notes, tool_calls = await self.executor.run(slots[0].arm, case)
-        else:
-            finished = await run_trial(arm, case.prompt, case.faults, self.find_result, caller_thread)
-            record, notes, tool_calls = finished
-        self._pay(notes.summary.usage, notes.summary.responded, tool_calls)
-        self.budget.charge_trial(key, notes.summary, arm.spec.scripted)
-        if record.error and record.error.transient:
-            self._outages |= dict.fromkeys(slots, record.error.message)
+    async def _run(self, key: TrialKey, thread: CallerThread, may_write: Collection[str] | None) -> None:
+        sheet, has_state = self.sheet, self._options.setup is not None
+        try:
+            done = await self.workers.do(run_trial, thread, sheet.job(key, has_state), may_write)
+        except SetUpFailed as error:
             self._outages_in_a_row += 1
-            return
-        self._outages_in_a_row = 0
+            return sheet.withdraw(key, str(error))
+        record, notes = done.record, dataclasses.replace(done.notes, sitting=self.kept.sitting)
+        sheet.pay(notes.summary.usage, notes.summary.responded, done.tool_calls)
+        if user := notes.summary.user_usage:
+            sheet.pay(user, responded=user.total_tokens is not None)
+        sheet.budget.charge_trial(key, notes.summary, sheet.arms[sheet.arm_of(key)].spec.scripted)
+        has_no_answer = notes.outage is not None and (record.error.transient if record.error else False)
 
-        def keep() -> None:
+        def keep() -> KeptTrial:
+            kept = None
             try:
-                self._kept[key] = self.storage.keep(key, record, notes)
+                return (kept := sheet.storage.keep(key, record, notes))
             finally:  # A full disk stops the study, but the report still has the trial that was paid for.
-                if key not in self._kept:
-                    self._kept[key] = KeptTrial(notes, held(saved_form(record)))
-                self._fresh.update(slots)
-                self._measure(key)
+                if notes.outage is None:
+                    sheet.place(key, kept or KeptTrial(notes, held(saved_form(record)), record.id))
+                self.fresh.update(sheet.slots[key])
 
         # It is kept before it is graded, since a grader can hang or be interrupted.
-        await asyncio.to_thread(keep)
-        if any(self._trials[slot].awaits_grade for slot in slots):
-            await self._grade(key, record, caller_thread)
+        kept = await asyncio.to_thread(keep)
+        reached = (call for call in kept.made_calls() if call.ran and call.id not in notes.unreached)
+        self.kept.reader.note_answered(reached)
+        if notes.outage and self.kept.is_baseline(key) and self.kept.give_up(key, kept):
+            return None
+        if not has_no_answer:
+            await sheet.enter(key, kept, thread, record=record, grades=done.grades)
+        if notes.outage and (
+            has_no_answer or not all(sheet.trials[s].grade.correct for s in sheet.slots[key])
+        ):
+            self._outages_in_a_row += 1
+            if not has_no_answer:
+                self._cut_off[key] = sheet.kept[key], done
+            return sheet.withdraw(key, notes.outage)
+        self._outages_in_a_row = 0
+        # One that is right in spite of an outage has recovered from it.
+        sheet.annotate(key, sheet.kept[key], dataclasses.replace(sheet.kept[key].notes, outage=None))
+        if done.grades or notes.outage or sheet.kept[key].notes.by_function:
+            await sheet.save()
+        return None
 
-    def _pay(self, usage: Usage, responded: bool, tool_calls: int = 0) -> None:
-        self._paid += Paid(usage.requests, tool_calls, usage.cost if responded else 0)
-
-    async def _grade(self, key: TrialKey, record: Record | None, caller_thread: CallerThread) -> None:
-        """A function grades again in every call. Only a judge's verdicts stand."""
-        kept = self._kept[key]
-        record = record or kept.record()
-        own, grades = _TrialVerdicts(kept.notes.verdicts, self._verdicts), dict(kept.notes.grades)
-        verdicts, run = Verdicts(own), Run(record)
-        if schema := record.setup.output_schema:  # A grader then gets `run.value` as the user's own class.
-            run._context = Context(
-                output_type=next((t for t in self._output_types if t.schema == schema), None)
+    async def _blame(self, thread: CallerThread) -> None:
+        """Count as wrong the trials whose outage has turned out to be the set-up's doing."""
+        sheet, cut_off, self._cut_off = self.sheet, self._cut_off, {}
+        trials = {key: kept for key, (kept, _) in cut_off.items()}
+        for key in self.kept.blamed_on_the_setup(trials) if trials else ():
+            kept, done = cut_off[key]
+            await sheet.enter(
+                key, kept, thread, record=done.record, grades=done.grades, is_frozen=not done.grades
             )
-        for number, slot in enumerate(self._slots[key]):
-            if self._trials[slot].awaits_grade:
-                expect = self.cases[slot.case].expect
-                async with self._answers[
-                    key.case, record.answer
-                ]:  # Two arms with one answer get one verdict.
-                    by_code = grades[str(number)] = await grade(expect, record, caller_thread, verdicts, run)
-                self._trials[slot] = measure(self.design, slot, kept, expect, by_code)
-        for usage in verdicts.paid:
-            self._pay(usage, responded=usage.total_tokens is not None)
-            self.budget.charge(usage, should_report=usage.total_tokens is not None)
-        notes = dataclasses.replace(kept.notes, verdicts=dict(own), grades=grades)
-        if notes != kept.notes:
-            await asyncio.to_thread(self.storage.annotate, key, kept, KeptTrial(notes, kept.record))
-
-
-class _TrialVerdicts(dict[str, str]):
-    """These are the verdicts on one trial. It borrows from, and lends to, the study's other trials."""
-
-    def __init__(self, own: Mapping[str, str], shared: dict[str, str]) -> None:
-        super().__init__(own)
-        self._shared = shared
-
-    def get(self, key: str, default: None = None) -> str | None:  # type: ignore[override]
-        if key not in self and key in self._shared:
-            self[key] = self._shared[key]
-        return super().get(key)
-
-    def __setitem__(self, key: str, verdict: str) -> None:
-        super().__setitem__(key, verdict)
-        self._shared[key] = verdict
-
-
-def slots_by_key(design: Design, arm_ids: Sequence[str]) -> dict[TrialKey, list[Slot]]:
-    """Two cases of an evaluation that differ only in what they expect share their trials."""
-    slots: dict[TrialKey, list[Slot]] = {}
-    for slot in design.slots():
-        slots.setdefault(TrialKey(arm_ids[slot.arm], design.case_keys[slot.case], slot.repeat), []).append(
-            slot
-        )
-    return slots
+            sheet.annotate(key, kept, dataclasses.replace(sheet.kept[key].notes, outage=None))

@@ -1,1 +1,1 @@
-"""The optimiser searches for better instructions and tool descriptions, with the `gepa` library."""
+"""Search for better instructions and tool descriptions, with the `gepa` library."""

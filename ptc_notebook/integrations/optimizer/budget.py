@@ -1,4 +1,4 @@
-"""The budget of a search leaves enough unspent for the held-out cases, which judge what it found."""
+"""Leave enough of a search's budget for the held-out cases, which judge what it found."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _ALLOWANCE = 1.25
 
 
 class SearchBudget(Budget):
-    """This refuses a trial that may not fit, going by what the earlier trials cost.
+    """A budget that refuses a trial that may not fit, going by what the earlier trials cost.
 
     `gepa` looks at its own budget only between iterations, each of which can run every case.
     """
@@ -26,10 +26,10 @@ class SearchBudget(Budget):
     def __init__(self, limits: float | Mapping[str, float], held_out: int, concurrency: int) -> None:
         super().__init__(limits)
         self.held_out = held_out
-        """This many cases are still to be run in two arms."""
+        """How many cases are still to be run in two arms."""
         self.reflecting = False
         self.closed: str | None = None
-        """This is a reason to spend nothing more, though there may be some left."""
+        """A reason to spend nothing more, though there may be some left."""
         self._concurrency = concurrency
         self._dearest = dict.fromkeys(self.limits, 0.0)
         self._by_arm: defaultdict[str, list[dict[str, float]]] = defaultdict(list)
@@ -57,7 +57,7 @@ class SearchBudget(Budget):
         return None
 
     def _set_aside(self, measure: str) -> float:
-        """The held-out cases run in the original, and in a best that may be the dearest candidate so far."""
+        """Estimate the held-out cases, in the original and in the dearest candidate so far."""
         if not self._by_arm:
             return 0
         original, *others = self._by_arm.values()
@@ -67,7 +67,7 @@ class SearchBudget(Budget):
 
     @property
     def progress(self) -> str:
-        """This says how much of the budget is used."""
+        """How much of the budget is used."""
         return ", ".join(
             f"{amount(self.spent[measure], measure)} of {amount(limit, measure)}"
             + ("" if measure in ("cost", "latency") else f" {measure.replace('_', ' ')}")

@@ -1,4 +1,4 @@
-"""This module writes what the reflection model is asked, and reads the text that it proposes.
+"""Write what the reflection model is asked, and read the text that it proposes.
 
 The prompt of `gepa` tells the model to copy facts from the cases, which teaches answers and no method.
 """
@@ -51,7 +51,7 @@ def reflection_prompt(
     rejected: Sequence[str],
     attempt: int,
 ) -> str:
-    """This asks for new instructions, or for a new description of `tool`.
+    """Ask for new instructions, or for a new description of `tool`.
 
     `rejected` has the earlier proposals for this text. `attempt` makes each prompt differ from the last,
     whose reply would otherwise come back from the store.
@@ -69,7 +69,7 @@ def reflection_prompt(
 
 
 def proposal_in(reply: str) -> str:
-    """The text runs from the first fence to the last, since it may hold an example in a fence of its own."""
+    """Take the text from the first fence to the last, since it may hold an example in a fence of its own."""
     fenced = re.search(r"```(?:[\w-]*[ \t]*\n)?(.*)```", reply, re.DOTALL)
     text = re.sub(r"^\s*<text>|</text>\s*$", "", fenced[1] if fenced else reply).strip()
     with contextlib.suppress(ValueError):
@@ -80,9 +80,11 @@ def proposal_in(reply: str) -> str:
 
 
 def feedback_on(case: Case, trial: Trial) -> str:
-    """This tells of one trial. A wrong one shows its programs, their faults and the evidence it lost."""
+    """Describe one trial. A wrong one shows its programs, their faults and the evidence it lost."""
     lines = [f"Question: {shorten(prompt_text(case.prompt), 1500)}"]
     if not trial.grade.correct:
+        turns = trial.kept.record().messages[1:-1] if case.user else []
+        lines += [f"{turn['role'].title()}: {shorten(str(turn['content']), 300)}" for turn in turns[-10:]]
         lines += _steps(Run(trial.kept.record()), trial.missing_evidence)
     lines.append(f"Answer: {shorten(trial.summary.answer or '(none)', 500)}")
     lines.append(f"Grade: {'right' if trial.grade.correct else 'wrong'}. {trial.grade.reason}")

@@ -1,4 +1,4 @@
-"""This module holds what `optimize` gives."""
+"""Hold what `optimize` returns."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from typing import Any
 from ptc_notebook.studies.report import Report
 from ptc_notebook.studies.views.html import study_html
 from ptc_notebook.tools.definition import Tool
+from ptc_notebook.views import hints
 from ptc_notebook.views.markup import render
-from ptc_notebook.views.naming import name_of
 
 
 @dataclass(frozen=True, repr=False)
 class Optimization:
-    """This is the best set-up that a search found, and its judgement on the held-out cases.
+    """The best set-up that a search found, and its judgement on the held-out cases.
 
     Attributes:
         instructions: The best instructions. They are the original's if nothing did better.
@@ -33,7 +33,9 @@ class Optimization:
         return f"On the held-out cases: {self.report!r}\n\n{self.search}"
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
-        name, report = name_of(self) or "optimized", self.report
-        html = render("optimization.html", "ptc_notebook.studies.views", search=self.search, name=name)
-        html += study_html(report._study, report.verdicts, report._insights, f"{name}.report")
+        own, report = hints.about(self, noun="result"), self.report
+        html = render("optimization.html", "ptc_notebook.studies.views", search=self.search, hints=own)
+        html += study_html(
+            report._study, report.verdicts, report._insights, hints.about(report, report.address)
+        )
         return {"text/plain": repr(self), "text/html": html}

@@ -1,4 +1,4 @@
-"""This is the adapter through which `gepa` searches. It is given the search cases, and never a held-out one.
+"""Adapt studies to `gepa`, which searches. It is given the search cases, and never a held-out one.
 
 Every request is a trial of a study, a reflection too, so each is budgeted, kept, and paid for once. `gepa` is
 deterministic under its seed, so a search that is started again retraces its steps from the kept trials for
@@ -9,18 +9,20 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ptc_notebook.api.options import RunOptions
 from ptc_notebook.extras import importing_for
 from ptc_notebook.integrations.optimizer.budget import MINIBATCH, SearchBudget
 from ptc_notebook.integrations.optimizer.reflection import feedback_on, proposal_in, reflection_prompt
 from ptc_notebook.record.text import count
 from ptc_notebook.studies.cases.case import Case
-from ptc_notebook.studies.comparing import run_arms
+from ptc_notebook.studies.comparing import plan_comparison
 from ptc_notebook.studies.report import Report
 from ptc_notebook.studies.storage.base import Storage
 from ptc_notebook.studies.trials.design import Slot
+from ptc_notebook.studies.trials.options import StudyOptions
 from ptc_notebook.studies.trials.trial import Trial
 from ptc_notebook.studies.verdict.pairing import Paid
 from ptc_notebook.tools.definition import Tool
@@ -33,7 +35,7 @@ _PATIENCE = 20
 
 
 class _Stop(BaseException):
-    """This ends the search from inside an iteration. `gepa` would swallow an `Exception`, and try again."""
+    """Ends the search from inside an iteration. `gepa` would swallow an `Exception`, and try again."""
 
 
 @dataclass(kw_only=True)
@@ -41,20 +43,20 @@ class Search:
     cases: Sequence[Case]
     original: Candidate
     tuned: Sequence[str]
-    """These are the keys of a candidate that may change."""
+    """The keys of a candidate that may change."""
     tools: Sequence[Tool]
     run_options: Mapping[str, Any]
     reflection_options: Mapping[str, Any]
-    study_options: Mapping[str, Any]
+    study_options: StudyOptions
     storage: Storage
     budget: SearchBudget
     show: Callable[[str], None] | None = None
-    """This shows a line of progress."""
+    """Shows a line of progress."""
     paid: Paid = field(default_factory=Paid)
     proposals: int = 0
     best: Candidate = field(init=False)
     right: dict[str, int] = field(default_factory=dict)
-    """This counts the search cases that the "original" and the "best" got right."""
+    """How many search cases the "original" and the "best" got right."""
     _best_found_at: int = 0
     _trials: defaultdict[tuple[str, ...], dict[int, Trial]] = field(default_factory=lambda: defaultdict(dict))
     _proposed: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -64,7 +66,7 @@ class Search:
         self.best = self.original
 
     def run(self, seed: int) -> str:
-        """This searches until it must stop, and says why it did."""
+        """Search until it must stop, and say why it did."""
         with importing_for("ptc.optimize"):
             from gepa.api import optimize
 
@@ -94,7 +96,7 @@ class Search:
         return None
 
     def options_of(self, candidate: Candidate) -> dict[str, Any]:
-        """This gives the options of `run` that a candidate stands for."""
+        """Return the options of `run` that a candidate stands for."""
         tools = [
             tool
             if (text := candidate[tool.spec.full_name]) == tool.description
@@ -104,11 +106,13 @@ class Search:
         instructions = candidate[INSTRUCTIONS] or self.run_options.get("instructions")
         return {**self.run_options, "instructions": instructions, "tools": tools}
 
-    def study(self, cases: Sequence[Case], arms: Mapping[str, Any], progress: bool) -> Report:
-        """This runs the trials that the storage lacks, and adds what they cost to `paid`."""
-        report = run_arms(
-            cases, self.storage, arms=arms, budget=self.budget, progress=progress, **self.study_options
-        )
+    def study(
+        self, cases: Sequence[Case], arms: Mapping[str, Any], progress: bool, is_last: bool = False
+    ) -> Report:
+        """Run the trials that the storage lacks, and add what they cost to `paid`."""
+        setup = None if self.budget.reflecting else self.study_options.setup
+        options = replace(self.study_options, budget=self.budget, progress=progress, setup=setup)
+        report = plan_comparison(cases, arms, RunOptions(), options, self.storage, is_last).run()
         self.paid += report.paid
         return report
 
@@ -122,7 +126,7 @@ class Search:
             if not study.missing:
                 return [study.trials[Slot(case, 0, 0)] for case in range(len(cases))]
         outage = next(iter(study.outages.values()), None)
-        raise _Stop(f"The server failed, so the search stopped: {outage}" if outage else study.stopped)
+        raise _Stop(f"An outage stopped the search: {outage}" if outage else study.stopped)
 
     def _show_progress(self) -> None:
         if self.show:
@@ -149,7 +153,7 @@ class Search:
     def _choose_text(
         self, state: Any, trials: Sequence[tuple[int, Trial]], scores: Any, index: int, candidate: Candidate
     ) -> list[str]:
-        """The instructions take every other turn. Of the tools, those that wrong trials called go first."""
+        """Pick the instructions every other turn, and else first the tools that wrong trials called."""
         tools = [key for key in self.tuned if key != INSTRUCTIONS]
         if INSTRUCTIONS in self.tuned and (not tools or self.proposals % 2 == 0):
             return [INSTRUCTIONS]
@@ -204,4 +208,4 @@ class Search:
         return "" if reply.summary.error else proposal_in(reply.summary.answer or "")
 
     def log(self, message: str) -> None:
-        """`gepa` would print each of its steps."""
+        """Drop what `gepa` would print of each step."""

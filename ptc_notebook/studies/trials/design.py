@@ -1,8 +1,7 @@
-"""A design is what is fixed before a study starts: its cases, its arms, and the order of its trials."""
+"""Describe what is fixed before a study starts: its cases, its arms, and the order of its trials."""
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,12 +22,12 @@ COSTS = {
     "requests": "requests",
     "calls": "tool calls",
 }
-"""These are the measures by which an arm can be cheaper, each with its name in a sentence."""
+"""The measures by which an arm can be cheaper, each with its name in a sentence."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Criteria:
-    """The criteria say what an arm must show to be adopted."""
+    """What an arm must show to be adopted."""
 
     measure: str = "total_tokens"
     margin: float = 0.05
@@ -39,32 +38,38 @@ class Criteria:
         if not isinstance(self.margin, int | float) or not 0 < self.margin < 1:
             raise ConfigError(
                 "margin is the share of cases that an arm may lose, above 0 and below 1, such as 0.05; "
-                f"not {self.margin!r}."
+                f"not {self.margin!r}.",
+                code="bad-margin",
             )
         if not isinstance(self.least_correct, int | float) or not 0 <= self.least_correct <= 1:
-            raise ConfigError(f"min_correct is a share from 0 to 1, such as 0.9; not {self.min_correct!r}.")
+            raise ConfigError(
+                f"min_correct is a share from 0 to 1, such as 0.9; not {self.min_correct!r}.",
+                code="bad-min-correct",
+            )
 
     @property
     def least_correct(self) -> float:
-        """A cheaper arm must be right half the time by default. A better one need only be better."""
+        """The share to get right: by default half for a cheaper arm, and none for a better one."""
         if self.min_correct is not None:
             return self.min_correct
         return 0 if self.measure == "correct" else 0.5
 
     @property
     def cost_measure(self) -> str:
-        """The report gives this cost beside the answers."""
+        """The cost that a report gives beside the answers."""
         return "total_tokens" if self.measure == "correct" else self.measure
 
 
 def check_choice(given: object, choices: list[str], role: str) -> None:
     if not isinstance(given, str) or given not in choices:
         near = did_you_mean(str(given), choices)
-        raise ConfigError(f"{role} must be one of {', '.join(choices)}; not {given!r:.80}.{near}")
+        raise ConfigError(
+            f"{role} must be one of {', '.join(choices)}; not {given!r:.80}.{near}", code="bad-choice"
+        )
 
 
 class Slot(NamedTuple):
-    """A slot is the place of one trial in a design. Each part counts from 0."""
+    """The place of one trial in a design. Each part counts from 0."""
 
     case: int
     arm: int
@@ -78,7 +83,7 @@ class Design:
     cases: tuple[CaseSpec, ...]
     repeats: int
     evaluation: str | None = None
-    """An evaluation has a name, and runs only its last arm."""
+    """The name of an evaluation, which schedules only its last arm."""
     only: tuple[int, ...] | None = None
     """With `only="failing"`, the cases that run. They are known once the baseline is graded."""
     auto: bool = False
@@ -90,27 +95,26 @@ class Design:
 
     @property
     def version(self) -> int | None:
-        """An evaluation's arms are named for their versions, and this is the number of the last."""
+        """The number of an evaluation's last arm, which is named for its version."""
         return int(self.arms[-1].name.removeprefix("v")) if self.evaluation else None
 
     @property
     def live_arms(self) -> range:
-        """These arms run whatever trials they lack."""
+        """The arms that run every case. An evaluation's baseline runs only what it owes."""
         return range(self.last if self.evaluation else 0, len(self.arms))
 
     @cached_property
     def schedule(self) -> list[Slot]:
-        """A case's arms run back to back, and take turns to go first, so no cache or drift favours one."""
-        arms = self.live_arms
-        return [
-            Slot(case, arms[(case + repeat + turn) % len(arms)], repeat)
-            for repeat in range(self.repeats)
-            for case in (range(len(self.cases)) if self.only is None else self.only)
-            for turn in range(len(arms))
-        ]
+        """The slots of the arms that run every case."""
+        cases = range(len(self.cases)) if self.only is None else self.only
+        return [Slot(case, arm, n) for n in range(self.repeats) for case in cases for arm in self.live_arms]
+
+    def turn_of(self, slot: Slot) -> tuple[int, int, int]:
+        """Order trials: a case's arms run back to back, taking turns to go first so no cache favours one."""
+        return slot.repeat, slot.case, (slot.arm - slot.case - slot.repeat) % len(self.arms)
 
     def slots(self) -> Iterator[Slot]:
-        """This gives every slot that may hold a trial: a stored baseline's, and then those scheduled."""
+        """Yield every slot that may hold a trial: a stored baseline's, and then those scheduled."""
         for arm in range(self.live_arms.start):
             for case in range(len(self.cases)):
                 yield from (Slot(case, arm, repeat) for repeat in range(self.repeats))
@@ -118,20 +122,24 @@ class Design:
 
     @cached_property
     def case_keys(self) -> list[str]:
-        """A case is known by its prompt and faults. In a comparison, each copy of it has its own trials."""
+        """A digest of all that decides how each case runs. In a comparison, each copy has its own trials."""
         keys, seen = [], Counter[str]()
         for case in self.cases:
-            key = digest([case.prompt, case.faults])
+            key = digest(case.identity)
             seen[key] += 1
             keys.append(key if self.evaluation or seen[key] == 1 else f"{key}-{seen[key]}")
         return keys
 
+    def copies_of(self, case: int) -> list[int]:
+        """Return the positions of the cases that share their trials with this one."""
+        return [position for position, key in enumerate(self.case_keys) if key == self.case_keys[case]]
+
     @cached_property
     def units(self) -> list[list[int]]:
-        """The cases of a unit count as one, because they ask the same under the same faults."""
+        """Groups of cases that count as one, because they ask the same of the same world."""
         alike: dict[tuple[str, str], list[int]] = {}
         for position, case in enumerate(self.cases):
             asked = " ".join(case.prompt.split()) if isinstance(case.prompt, str) else digest(case.prompt)
-            faults = json.dumps(case.faults, sort_keys=True) if case.faults else ""
-            alike.setdefault((asked, faults), []).append(position)
+            rest = case.identity[1:]
+            alike.setdefault((asked, digest(rest) if any(rest) else ""), []).append(position)
         return list(alike.values())

@@ -1,138 +1,104 @@
-"""This module runs one trial, here or on an executor's worker."""
+"""Run one trial, and note what a later check will need to know of it."""
 
 from __future__ import annotations
 
-import asyncio
-import contextvars
 import dataclasses
-import functools
-import pickle
-import secrets
-from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Awaitable, Callable, Collection
 from typing import Any, NamedTuple
 
-from ptc_notebook.api.blocking import wait_for
 from ptc_notebook.api.preparing import prepare_run
+from ptc_notebook.models.outages import is_outage
 from ptc_notebook.record.calls import Call
-from ptc_notebook.record.errors import ConfigError
+from ptc_notebook.record.errors import Failure
 from ptc_notebook.record.state import Record
-from ptc_notebook.studies.cases.case import Case
-from ptc_notebook.studies.cases.faults import Fault, Injector
-from ptc_notebook.studies.grading.prompts import Prompt
-from ptc_notebook.studies.trials.arms import Arm
-from ptc_notebook.studies.trials.reuse import FindResult, ResultReuse
-from ptc_notebook.studies.trials.trial import KeptTrial, Notes, held, saved_form, summarise
+from ptc_notebook.record.text import shorten
+from ptc_notebook.studies.cases.faults import Injector
+from ptc_notebook.studies.grading.graders import Grade
+from ptc_notebook.studies.trials.functions import run_functions
+from ptc_notebook.studies.trials.made import effect_of, made_calls, not_recovered
+from ptc_notebook.studies.trials.reuse import ResultReuse
+from ptc_notebook.studies.trials.trial import Notes, held, saved_form, summarise
+from ptc_notebook.studies.trials.workers import Job, Site
+from ptc_notebook.studies.versions.spec import digest
 from ptc_notebook.tools.lifecycle import Outcome
-from ptc_notebook.tools.threads import CallerThread
+from ptc_notebook.tools.tracebacks import summary
+
+_LONGEST_LIST = 20_000
+"""Notes list a trial's calls only while that is much cheaper to read than its run."""
 
 
 class FinishedTrial(NamedTuple):
     record: Record
     notes: Notes
     tool_calls: int
-    """This counts the calls that really ran a tool."""
+    """The calls that really ran a tool."""
+    grades: list[Grade]
+    """The grades of the job's functions."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpacked, (held(saved_form(self.record)), *self[1:])
 
 
-async def run_trial(
-    arm: Arm, prompt: Prompt, faults: Sequence[Fault], find: FindResult | None, caller_thread: CallerThread
-) -> FinishedTrial:
-    """`find` looks up a tool's earlier result. Without it, every tool is called afresh."""
-    launch = prepare_run(prompt, **arm.options)
-    injector = Injector(faults, launch.context.tools)
-    reuse = ResultReuse(launch.record, launch.context.tools, arm.spec.sources, find)
-    tool_calls = 0
+def _unpacked(record: Callable[[], Record], *rest: Any) -> FinishedTrial:
+    return FinishedTrial(record(), *rest)
+
+
+def outage_in(outcome: Outcome) -> str | None:
+    """Say what went wrong if a tool could not be reached, or ran out of its time."""
+    if outcome.raised is not None:
+        return summary(outcome.raised, 200).partition("\n")[0] if is_outage(outcome.raised) else None
+    return "It timed out." if outcome.status == "unknown" else None
+
+
+async def run_trial(site: Site, job: Job, may_write: Collection[str] | None = None) -> FinishedTrial:
+    """Run a trial in a fresh state. With `may_write`, a call to any other tool that writes ends it."""
+    arm, trial = site.bench.arms[job.arm], site.context_of(job)
+    launch = prepare_run(job.case.prompt, **arm.options, user=job.case.user)
+    record, tools = launch.record, launch.context.tools
+    injector = Injector(job.case.faults, tools)
+    has_state = site.bench.setup is not None
+    reuse = ResultReuse(record, tools, arm.spec.sources, site.bench.find, trial, shares=not has_state)
+    tool_calls, unreached, refused = 0, dict[str, str](), list[str]()
 
     async def intercept(call: Call, execute: Callable[[], Awaitable[Outcome]]) -> Outcome:
-        def counted() -> Awaitable[Outcome]:
+        async def watched() -> Outcome:
             nonlocal tool_calls
             tool_calls += 1
-            return execute()
+            if outage := outage_in(outcome := await execute()):
+                unreached[call.id] = outage
+            return outcome
 
-        return await injector(call, counted) or await reuse(call, counted)
+        is_write = call.tool in tools and effect_of(tools[call.tool]) != "read"
+        if call.tool in arm.edited or (is_write and may_write is not None and call.tool not in may_write):
+            refused.append(call.tool)
+            message = f"{call.tool} was not run, since this trial may not call it."
+            return Outcome("rejected", failure=Failure("tool", message), detail=message)
+        return await injector(call, watched) or await reuse(call, watched)
 
     launch.context = dataclasses.replace(launch.context, interceptor=intercept)
-    await launch.go(caller_thread)
+    with trial.as_current():
+        async with site.states.open(trial, site.thread):
+            await launch.go(site.thread)
+            record = launch.record
+            grades = await run_functions(job.functions, record, arm.options.get("output_type"), site.thread)
+    calls, outage = made_calls(record, injector.hit, unreached), None
+    if refused:
+        outage = f"It called {refused[0]}, which it may not run."
+    elif record.error and record.error.transient:
+        outage = record.error.message
+    elif lost := not_recovered(record, unreached):
+        outage = f"`{shorten(lost[0].label, 100)}` could not be reached. {unreached[lost[0].id]}"
+    address = arm.options["model"].address
     notes = Notes(
-        summary=summarise(launch.record),
+        summary=summarise(record),
         faulted=tuple(injector.hit),
         reusable=reuse.reusable(),
         reused=len(reuse.reused),
         reused_since=min(reuse.reused, default=None),
+        calls=tuple(calls) if sum(len(call.arguments) + 80 for call in calls) <= _LONGEST_LIST else None,
+        unreached=tuple(unreached),
+        used_state=tuple(call.id for call in calls if call.id in trial.used_by) if has_state else None,
+        address=digest(address) if address else None,
+        outage=outage,
     )
-    return FinishedTrial(launch.record, notes, tool_calls)
-
-
-class TrialExecutor:
-    """This hands trials to an executor. The grader stays here, so it need not pickle."""
-
-    def __init__(self, executor: Any, arms: dict[int, Arm], find: FindResult | None) -> None:
-        # A Dask client is not an executor, but has one.
-        self._executor: Executor = executor.get_executor() if hasattr(executor, "get_executor") else executor
-        if not callable(getattr(self._executor, "submit", None)):
-            raise ConfigError(
-                f"executor must be a concurrent.futures executor or a Dask client, not {executor!r:.80}."
-            )
-        self._arms = _PickledArms(arms, find)
-
-    async def run(self, arm: int, case: Case) -> FinishedTrial:
-        in_threads = isinstance(self._executor, ThreadPoolExecutor)  # A context cannot be pickled.
-        in_context: Any = contextvars.copy_context().run
-        work: Any = functools.partial(in_context, _work) if in_threads else _work
-        try:
-            # The token keeps Dask from answering a repeat with the result of an equal task.
-            future = self._executor.submit(
-                work, self._arms, arm, case.prompt, case.faults, secrets.token_hex(8)
-            )
-            kept, tool_calls = await asyncio.wrap_future(future)
-        except Exception:
-            if self._arms.refusal:
-                raise self._arms.refusal from None
-            raise
-        return FinishedTrial(kept.record(), kept.notes, tool_calls)
-
-
-def _work(
-    pickled: _PickledArms, arm: int, prompt: Prompt, faults: Sequence[Fault], token: str
-) -> tuple[KeptTrial, int]:
-    done = wait_for(functools.partial(run_trial, pickled.arms[arm], prompt, faults, pickled.find))
-    return KeptTrial(done.notes, held(saved_form(done.record))), done.tool_calls
-
-
-class _PickledArms:
-    """If an executor pickles the arms, a notebook's functions go by value, and `find` stays behind."""
-
-    def __init__(self, arms: dict[int, Arm] | bytes, find: FindResult | None = None) -> None:
-        self._contents, self.find = arms, find
-        self.refusal: ConfigError | None = None
-
-    @functools.cached_property
-    def arms(self) -> dict[int, Arm]:
-        return pickle.loads(self._contents) if isinstance(self._contents, bytes) else self._contents
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle
-
-        if not isinstance(self._contents, bytes):
-            try:
-                self._contents = cloudpickle.dumps(self.arms)
-            except Exception as error:
-                self.refusal = ConfigError(
-                    f"{self._culprit()} cannot be sent to the executor's workers ({error}). "
-                    "Have a tool open its own connection, and give a model base_url and api_key "
-                    "in place of a client; or use concurrency= with no executor."
-                )
-                raise
-        return _PickledArms, (self._contents,)
-
-    def _culprit(self) -> str:
-        import cloudpickle
-
-        for options in (arm.options for arm in self.arms.values()):
-            parts = {f"The tool {tool.spec.full_name}": tool for tool in options["tools"]}
-            for what, part in (parts | {f"The {name}": value for name, value in options.items()}).items():
-                try:
-                    cloudpickle.dumps(part)
-                except Exception:
-                    return what
-        return "The set-up"
+    return FinishedTrial(record, notes, tool_calls, grades)

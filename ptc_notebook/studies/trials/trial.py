@@ -1,4 +1,4 @@
-"""A trial is one run of one case in one arm.
+"""Describe and measure a trial: one run of one case in one arm.
 
 A `KeptTrial` says nothing of what its case expects, so it can be graded again for nothing.
 Its `Summary` has all that a report needs, so a report of thousands of trials parses none of their runs.
@@ -9,25 +9,27 @@ from __future__ import annotations
 import functools
 import zlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ptc_notebook.analysis.matching import contains, seen_by_model
+from ptc_notebook.record.call_key import CallKeys
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.usage import Usage
 from ptc_notebook.store.saved import Saved, decode, encode
 from ptc_notebook.studies.grading.expectations import Expect
 from ptc_notebook.studies.grading.graders import Grade, grade_answer
+from ptc_notebook.studies.grading.rivals import Rivals
 from ptc_notebook.studies.trials.design import Design, Slot
-from ptc_notebook.tools.arguments import canonical
+from ptc_notebook.studies.trials.made import MadeCall, made_calls
 
 _LONGEST_SEEN = 2000
 _UNGRADED = Grade(None, "The study stopped before this trial was graded.")
 
 
 class TrialKey(NamedTuple):
-    """A trial is paid for once under its key. A storage gives the arm's id, and the design the case's."""
+    """Cache key: set-up id, case hash and repeat number."""
 
     arm: str
     case: str
@@ -36,7 +38,7 @@ class TrialKey(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Summary:
-    """These are the facts of a run that hold whatever its case expects."""
+    """The facts of a run that hold whatever its case expects."""
 
     created: float
     status: str
@@ -53,37 +55,51 @@ class Summary:
     repeated_writes: int
     gated_from_program: int
     ungated: dict[str, int]
-    """This counts the calls that took effect, for each tool that has no gate."""
+    """The calls that took effect, for each tool that has no gate."""
     unrecorded: int
-    """This counts the calls that recorded tools could not answer."""
+    """The calls that recorded tools could not answer."""
     seen: str | None
-    """This is what reached the model, or None if it is long and must be read from the run."""
+    """What reached the model, or None if it is long and must be read from the run."""
     allowed_repeats: int = 0
     """The repeated writes that an approver allowed."""
     models: tuple[str, ...] = ()
     """The model names that the server reported."""
+    user_usage: Usage | None = None
+    """What a model that played the user spent. It is paid for, and is not the arm's."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Notes:
-    """These are kept beside a trial's run."""
+    """What is kept beside a trial's run."""
 
     summary: Summary
     faulted: tuple[str, ...] = ()
-    """These are the ids of the calls that a fault hit."""
+    """The ids of the calls that a fault hit."""
     reusable: dict[str, int] = field(default_factory=dict)
-    """This has the position of each call whose result a later trial may reuse, by that result's key."""
+    """The position of each call whose result a later trial may reuse, by that result's key."""
     reused: int = 0
     reused_since: float | None = None
-    """This is when the oldest of the results that it reused was fetched."""
+    """When the oldest of the results that it reused was fetched."""
     verdicts: dict[str, str] = field(default_factory=dict)
-    """These are the judges' verdicts on its answer, so that each is paid for once."""
+    """The judges' verdicts on its answer, so that each is paid for once."""
     grades: dict[str, Grade] = field(default_factory=dict)
-    """A folder keeps the last grade that needed code, for each of the cases that share the trial."""
+    """The last grade that needed code, for each of the cases that share the trial."""
+    by_function: dict[str, Grade] = field(default_factory=dict)
+    """The first grade that each grading function gave it, by a digest of the function's code."""
+    calls: tuple[MadeCall, ...] | None = None
+    """The calls that a check makes again, or None if they must be read from the run."""
+    unreached: tuple[str, ...] = ()
+    """The ids of the calls that met an outage."""
+    unreached_in_check: tuple[str, ...] = ()
+    """The ids of the calls that met an outage in the last check, while their tool answered others."""
+    used_state: tuple[str, ...] | None = None
+    """The ids of the calls that used the trial's state, or None if it had no `setup=`."""
+    sitting: str | None = None
+    """The study with `reuse="none"` that ran it, which goes on from it if it was cut short."""
     address: str | None = None
     """A digest of the model's address."""
     outage: str | None = None
-    """What could not be reached. Unless it is right all the same, the trial is missing."""
+    """What could not be reached. Such a trial is nobody's answer, and counts as missing."""
     kept_at: float | None = None
     """When another version took the trial over. It then sorts by this time, and not by its run's."""
 
@@ -96,13 +112,19 @@ class KeptTrial:
     id: str = ""
     """The run's id."""
 
+    def made_calls(self) -> Sequence[MadeCall]:
+        notes = self.notes
+        return (
+            made_calls(self.record(), notes.faulted, notes.unreached) if notes.calls is None else notes.calls
+        )
+
     def __reduce__(self) -> tuple[Any, ...]:
         is_held = getattr(self.record, "func", None) is _unpack
         return KeptTrial, (self.notes, self.record if is_held else held(saved_form(self.record())), self.id)
 
 
 def held(saved: bytes) -> Callable[[], Record]:
-    """This holds a saved run compressed, since a study has thousands and a reader opens a few."""
+    """Hold a saved run compressed, since a study has thousands and a reader opens a few."""
     return functools.partial(_unpack, zlib.compress(saved, 1))
 
 
@@ -122,6 +144,7 @@ def summarise(record: Record) -> Summary:
         record.calls,
         seen_by_model(record),
     )
+    key = CallKeys(record.setup.tools)
     return Summary(
         created=record.setup.created,
         status=record.status,
@@ -133,7 +156,7 @@ def summarise(record: Record) -> Summary:
         route_ran=responded if record.setup.route == "direct" else bool(record.programs),
         calls=len(calls),
         tools_called=tuple(sorted({call.tool for call in calls})),
-        repeated_calls=len(calls) - len({(c.tool, canonical(c.arguments_json)) for c in calls}),
+        repeated_calls=len(calls) - len({key(call.tool, call.arguments_json) for call in calls}),
         repeated_writes=sum(call.reason == "repeat" for call in calls),
         gated_from_program=sum(
             # A call that started and was never held was let through by a gate that is a function.
@@ -144,12 +167,14 @@ def summarise(record: Record) -> Summary:
         unrecorded=sum(call.unrecorded for call in calls),
         seen=seen if len(seen) <= _LONGEST_SEEN else None,
         allowed_repeats=sum(call.reason == "repeat" and bool(call.approved) for call in calls),
+        models=tuple(sorted({turn.model for turn in record.turns if turn.model})),
+        user_usage=record.user_usage if record.user_usage.requests else None,
     )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Measures:
-    """These are the columns of a report's data frame. None is unknown, or does not apply."""
+    """The columns of a report's data frame. None is unknown, or does not apply."""
 
     status: str
     correct: bool | None
@@ -177,7 +202,7 @@ class Measures:
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """This is a kept trial in its place in a design, graded by what the case expects now."""
+    """A kept trial in its place in a design, graded by what the case expects now."""
 
     slot: Slot
     kept: KeptTrial
@@ -191,7 +216,7 @@ class Trial:
 
     @property
     def measured(self) -> bool:
-        """A trial that met a call with no recorded answer says nothing of its arm."""
+        """False if it met a call with no recorded answer, and so says nothing of its arm."""
         return not self.summary.unrecorded
 
     @property
@@ -213,11 +238,16 @@ class Trial:
 
 
 def measure(
-    design: Design, slot: Slot, kept: KeptTrial, expect: Expect | None, by_code: Grade | None = None
+    design: Design,
+    slot: Slot,
+    kept: KeptTrial,
+    expect: Expect | None,
+    by_code: Grade | None = None,
+    rivals: Rivals | None = None,
 ) -> Trial:
-    """This grades and measures a trial. `by_code` is its grade, if that takes a function or a judge."""
+    """Grade and measure a trial. `by_code` is its grade, if that takes a function or a judge."""
     case, notes, summary = design.cases[slot.case], kept.notes, kept.notes.summary
-    grade, usage = _grade(summary, expect, by_code), summary.usage
+    grade, usage = _grade(summary, expect, by_code, rivals), summary.usage
     missing_evidence: tuple[str, ...] = ()
     if checked := case.evidence if not summary.unrecorded else ():
         seen = seen_by_model(kept.record()) if summary.seen is None else summary.seen
@@ -253,10 +283,10 @@ def measure(
     return Trial(slot, kept, grade, measures, missing_evidence)
 
 
-def _grade(summary: Summary, expect: Expect | None, by_code: Grade | None) -> Grade:
+def _grade(summary: Summary, expect: Expect | None, by_code: Grade | None, rivals: Rivals | None) -> Grade:
     if summary.unrecorded:
         return Grade(None, "It is not measured, because it made a call that the recorded runs cannot answer.")
-    matched = None if expect is None else grade_answer(expect, summary.answer)
+    matched = None if expect is None else grade_answer(expect, summary.answer, rivals)
     if summary.status != "completed":
         why = f"The run failed: {summary.error}" if summary.error else f"The run is {summary.status}."
         return Grade(False, why, completeness=matched.completeness if matched else None)

@@ -215,7 +215,10 @@ class _Comparison:
         return None
 
     def nothing_graded(self) -> str | None:
-        return None if paired_means(self.pairs, "correct") and self._any_expect() else self.expect_missing()
+        if not self._any_expect():
+            return self.expect_missing()
+        ungraded = (trial.grade.reason for trial in self.trials if trial.grade.correct is None)
+        return None if paired_means(self.pairs, "correct") else f"Quality was not graded. {next(ungraded)}"
 
     def _any_expect(self) -> bool:
         return any(self.study.design.cases[trial.slot.case].expect for trial in self.trials)

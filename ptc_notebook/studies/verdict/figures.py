@@ -1,4 +1,4 @@
-"""This module words a study's numbers, for its verdicts and its views alike."""
+"""Word a study's numbers, for its verdicts and its views alike."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from ptc_notebook.studies.verdict.pairing import side_means
 
 
 def percent(share: float) -> str:
-    """A share that is neither 0 nor 1 is never rounded to either."""
+    """Write a share, never rounding it to 0% or 100%."""
     if 0 < share < 0.01 or 0.99 < share < 1:
         return f"{min(max(share, 0.001), 0.999):.1%}"
     return f"{share:.0%}"
@@ -31,7 +31,7 @@ def amount(value: float | None, measure: str) -> str:
 
 
 def change(means: Sequence[tuple[float, float]], measure: str) -> str:
-    """This gives the arm's mean against the baseline's, as "-40%"."""
+    """Write the arm's mean against the baseline's, as "-40%"."""
     sides = side_means(means)
     return signed(sides[1] - sides[0], sides[0], measure) if sides else "unknown"
 
@@ -42,5 +42,5 @@ def signed(difference: float, base: float, measure: str) -> str:
 
 
 def right_of(right: float, cases: int) -> str:
-    """A case that was right in some of its repeats counts in part, as in "10.5 of 12"."""
+    """Write a score, in which a case that was right in some repeats counts in part, as "10.5 of 12"."""
     return f"{f'{right:,.1f}'.removesuffix('.0')} of {cases:,}"

@@ -114,8 +114,9 @@ class Study:
     """While kept trials are being checked, how many are done and how many there are."""
     accepted: str | None = None
     """The id of the accepted version."""
-    references: tuple[Reference, ...] = ()
-    """Earlier grades for the gate, beside the baseline's."""
+    accepted_grades: Reference | None = None
+    first_grades: tuple[dict[int, Tally], ...] = ()
+    """For each arm, the first grades of the cases whose first trials no longer count."""
 
     @cached_property
     def planned(self) -> list[Slot]:

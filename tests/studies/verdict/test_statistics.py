@@ -84,7 +84,9 @@ def test_nor_is_one_that_is_a_little_worse_on_every_case():
 @pytest.mark.parametrize("margin", [0.05, 0.1, 0.2])
 def test_the_exact_chance_of_passing_the_bound_is_within_5_percent_at_every_size(margin):
     for cases in range(1, 300):
-        passing = bisect.bisect(range(cases + 1), margin, key=lambda lost: statistics.upper_bound(lost, cases))
+        passing = bisect.bisect(
+            range(cases + 1), margin, key=lambda lost: statistics.upper_bound(lost, cases)
+        )
         assert stats.binom.cdf(passing - 1, cases, margin) <= 0.05
 
 

@@ -1,0 +1,139 @@
+"""Check a trial that has a state, by making its calls again in a fresh one.
+
+That rebuilds the state for the graders too, so a new `expect` costs no request. Only a write that used the
+trial's state is made again. Any other, such as a real e-mail, is taken to give what it gave.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ptc_notebook.analysis.matching import contains
+from ptc_notebook.record.state import Record
+from ptc_notebook.studies.grading.graders import Grade
+from ptc_notebook.studies.trials.arms import Arm
+from ptc_notebook.studies.trials.checks import (
+    TRUST,
+    Compared,
+    Finding,
+    compare,
+    differing,
+    outage_finding,
+    said_in,
+    why_unchecked,
+)
+from ptc_notebook.studies.trials.functions import run_functions
+from ptc_notebook.studies.trials.made import MadeCall
+from ptc_notebook.studies.trials.reads import Reader, Result, make_calls
+from ptc_notebook.studies.trials.states import SetUpFailed
+from ptc_notebook.studies.trials.trial import KeptTrial
+from ptc_notebook.studies.trials.workers import Job, Site, Workers
+from ptc_notebook.studies.trials.world import Difference, field_name
+from ptc_notebook.tools.threads import CallerThread
+
+_SHORTEST_ID = 3
+
+
+async def _replay(
+    site: Site, job: Job, kept: KeptTrial, calls: Sequence[MadeCall]
+) -> tuple[list[Result], list[Grade] | None]:
+    """Make the calls in a fresh state, and grade it only if they gave what they gave."""
+    arm, trial = site.bench.arms[job.arm], site.context_of(job)
+    with trial.as_current():
+        async with site.states.open(trial, site.thread):
+            results = await make_calls(arm, calls, site.thread, in_order=True)
+            positions = differing(kept, calls, results)
+            if not (positions or job.functions):
+                return results, []
+            record = kept.record()
+            said = said_in(record)
+            if any(
+                _compare(arm, record, calls[n], results[n], None, said).comparison.changed for n in positions
+            ):
+                return results, None
+            return results, await run_functions(
+                job.functions, record, arm.options.get("output_type"), site.thread
+            )
+
+
+def _compare(
+    arm: Arm, record: Record, call: MadeCall, now: Result, again: Result | None, said: str
+) -> Compared:
+    return compare(record, call, now, again, arm.tools[call.tool].options.get("volatile") or (), said)
+
+
+@dataclass
+class Replayer:
+    """Checks the trials of a study that has `setup=`.
+
+    Attributes:
+        volatile: The names of the fields on which two replays disagreed.
+    """
+
+    workers: Workers
+    reader: Reader
+    allow_writes: bool
+    volatile: set[str] = field(default_factory=set)
+
+    async def check(self, job: Job, kept: KeptTrial, thread: CallerThread) -> Finding:
+        arm, used_state = self.workers.bench.arms[job.arm], kept.notes.used_state
+        calls, doubt = [], None
+        for call in (call for call in kept.made_calls() if call.ran and not arm.is_recorded(call.tool)):
+            why = why_unchecked(arm, call)
+            if why and used_state is None:  # It wrote to a world that it shared with other trials.
+                return Finding("stale")
+            if why is None or (
+                call.id in (used_state or ()) and self.allow_writes and call.tool in arm.tools
+            ):
+                calls.append(call)
+            elif call.id in (used_state or ()):
+                fix = f"{call.tool} may change the state. With `allow_writes=True`, a check replays it."
+                return Finding("unchecked", fix if call.tool in arm.tools else why)
+            elif call.tool not in arm.tools or arm.effect_of(call.tool) == "unknown":
+                doubt = f"{call.tool} is outside the state. If it only reads, name it in `reads=`. {TRUST}"
+                doubt = doubt if call.tool in arm.tools else why
+        try:
+            found = await self._replayed(job, kept, calls, thread)
+        except SetUpFailed as error:
+            return Finding("outage", str(error))
+        if doubt and found.kind == "stands":
+            return Finding("unchecked", doubt, edited=found.edited, grades=found.grades)
+        return found
+
+    async def _replayed(
+        self, job: Job, kept: KeptTrial, calls: list[MadeCall], thread: CallerThread
+    ) -> Finding:
+        arm = self.workers.bench.arms[job.arm]
+        results, grades = await self.workers.do(_replay, thread, job, kept, calls)
+        self.reader.count(calls, results)
+        if outage := outage_finding(kept, calls, results):
+            return outage
+        # An edited write may leave another state, though it returns what it did.
+        writes = [call for call in calls if call.tool in arm.edited and arm.effect_of(call.tool) != "read"]
+        edited = [Difference(tool=c.tool, path="", call=c.label, before="", after="") for c in writes[:1]]
+        if grades is not None:
+            return Finding("stands", edited=edited, grades=grades)
+        again, _ = await self.workers.do(_replay, thread, Job(job.arm, job.case, job.repeat), kept, calls)
+        self.reader.count(calls, again)
+        if outage := outage_finding(kept, calls, again):
+            return outage
+        record, fresh_values = kept.record(), list[object]()
+        positions = set(differing(kept, calls, results))
+        for position, call in enumerate(calls):
+            if any(contains(call.arguments, value) for value in fresh_values):
+                break  # It names an id that this state never gave out, so the rest says nothing.
+            if position not in positions:
+                continue
+            found = _compare(arm, record, call, results[position], again[position], "")
+            if found.comparison.changed and any(
+                c.tool in arm.edited for c in [*writes, call] if c in calls[: position + 1]
+            ):
+                shown = found.differences if call.tool in arm.edited else edited
+                return Finding("stands", edited=shown)
+            if found.comparison.changed:
+                return Finding("stale", changed=found.differences)
+            self.volatile.update(field_name(call.tool, path) for path in found.comparison.volatile)
+            values = (value for values in found.comparison.volatile.values() for value in values)
+            fresh_values += [value for value in values if len(str(value)) >= _SHORTEST_ID]
+        return Finding("stands", edited=edited)
