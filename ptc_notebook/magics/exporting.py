@@ -1,18 +1,114 @@
-"""Define `%ptc_export`."""
+"""Define the magics that take a version back or out: `%ptc_restore` and `%ptc_export`."""
 
 from __future__ import annotations
+
+import contextlib
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from IPython.core.magic import line_magic, magics_class, no_var_expand
 from IPython.core.magic_arguments import argument, magic_arguments
 
 import ptc_notebook as ptc
 from ptc_notebook.magics.arguments import parse, tools_flag, unquoted
-from ptc_notebook.magics.workbench import BenchMagics
+from ptc_notebook.magics.workbench import BenchMagics, Registered
 from ptc_notebook.record.errors import ConfigError
+from ptc_notebook.record.text import count
+
+if TYPE_CHECKING:
+    from ptc_notebook.studies.versions.version import Version
 
 
 @magics_class
 class ExportMagics(BenchMagics):
+    @magic_arguments()
+    @argument(
+        "source",
+        nargs="?",
+        metavar="SOURCE",
+        help="An evaluation's name, a report, a version or its file. By default, the latest report.",
+    )
+    @argument(
+        "which",
+        nargs="?",
+        metavar="WHICH",
+        help="A version's number or id, best, or accepted. By default the accepted one, or else the best.",
+    )
+    @argument("--version", metavar="WHICH", help="The same as WHICH.")
+    @argument("--folder", type=unquoted, metavar="PATH", help="The folder that holds the evaluation.")
+    @argument("--clear", action="store_true", help="Stop using its instructions, model, route and settings.")
+    @no_var_expand
+    @line_magic
+    def ptc_restore(self, line: str) -> None:
+        """Go back to a version: give the tools its definitions, and make its other options the defaults.
+
+        Your functions stay as they are. Flags, a later `%config` and later edits of a tool still count.
+
+        Examples::
+
+            %ptc_restore stock 2
+
+            %ptc_restore best
+
+            %ptc_restore stock.json
+        """
+        bench, flags = self.bench, parse(self.ptc_restore, line)
+        if flags.clear:
+            bench.restored = {}
+            print(
+                "The magics use their own defaults again. Run a tool's cell to get its own definition back."
+            )
+            return
+        version = bench.version(flags.source, flags.version or flags.which, flags.folder)
+        # A tool that an earlier restore took out is still in its variable.
+        held = [value for value in bench.shell.user_ns.values() if isinstance(value, ptc.Tool)]
+        own = {tool.spec.full_name: tool for tool in [*held, *bench.tools()]}
+        options = version.run_options(list(own.values()))
+        removed = self._take_tools(options.pop("tools"), own)
+        if model := self._model_of(version, options.pop("model", None)):
+            options["model"] = model
+        bench.restored = options
+        parts = [
+            count(len(version.tools), "tool"),
+            *["its instructions"] * bool(version.instructions),
+            *[f"the model {version.setup.model}"] * bool(model),
+            f"the {version.setup.route} route",
+        ]
+        print(f"Restored version {version.number}: {', '.join(parts)}, and its settings and limits.")
+        if removed:
+            print(f"It did not have {', '.join(removed)}, so the model is no longer offered that.")
+        if not model:
+            print(f"Its model, {version.setup.model}, had its own code or server. Pass that with --model.")
+
+    def _take_tools(self, tools: list[ptc.Tool], own: dict[str, ptc.Tool]) -> list[str]:
+        """Register just these tools, in their order, and name those that are left out."""
+        from ptc_notebook.analysis.learning import lacks_shape
+        from ptc_notebook.api.learning import LearnedShapes
+
+        bench, new = self.bench, {tool.spec.full_name: tool for tool in tools}
+        before = bench.registered
+        bench.replace_tools((own.get(name) or own[tool.name], tool) for name, tool in new.items())
+        bench.registered = {
+            name: replace(before.get(name) or Registered(tool), tool=tool) for name, tool in new.items()
+        }
+        bench.shapes = LearnedShapes()
+        for tool in tools:
+            if tool.options.get("returns") and not lacks_shape(tool.spec):
+                bench.shapes.remember(tool)
+        return [name for name in before if name not in new]
+
+    def _model_of(self, version: Version, by_name: ptc.Model | None) -> Any:
+        """Prefer the notebook's own model object, which has the address and the key."""
+        own, then = self.bench.model(), version.setup.as_setup().model
+        if not isinstance(own, ptc.Model) or then is None or then.scripted != own.info.scripted:
+            return by_name
+        if own.info.kind == then.kind:
+            return own
+        is_alike = (own.info.provider, own.info.api) == (then.provider, then.api) and then.own_endpoint
+        with contextlib.suppress(ConfigError):
+            return own.renamed(then.name, programs=then.programs) if is_alike else by_name
+        return by_name
+
     @magic_arguments()
     @argument(
         "file", nargs="?", type=unquoted, metavar="FILE", help="Write here. Without it, the text is printed."

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
+import time
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -19,8 +21,11 @@ from ptc_notebook.record.ids import is_id
 
 if TYPE_CHECKING:
     from ptc_notebook.api.learning import LearnedShapes
+    from ptc_notebook.studies.versions.version import Version
     from ptc_notebook.views.inspector import Inspector
 
+_PICKS_A_VERSION = re.compile(r"v?\d{1,6}|[0-9a-f]{20}|best|accepted")
+_NAME = re.compile(r"[\w -]+")
 _REMEMBERED_RUNS = 10
 """A run holds every result of its tools, so older ones live only as long as the user keeps them."""
 
@@ -45,8 +50,8 @@ class Workbench:
         self.registered: dict[str, Registered] = {}
         """The tools are listed by each tool's full name."""
         self.shapes: LearnedShapes | None = None
-        self.restored: dict[str, Any] = {}
-        """The options of `run` that `%ptc_restore` chose, less its tools. They are the magics' defaults."""
+        self._restored: dict[str, Any] = {}
+        self._restored_at = 0.0
         self.runs: deque[ptc.Run] = deque(maxlen=_REMEMBERED_RUNS)
         """The oldest is first. Replays are left out, lest they push out the run that they replay."""
         self.replays: deque[ptc.Run] = deque(maxlen=_REMEMBERED_RUNS)
@@ -70,6 +75,18 @@ class Workbench:
             shell.meta["ptc_notebook"] = cls(shell)
         bench: Workbench = shell.meta["ptc_notebook"]
         return bench
+
+    @property
+    def restored(self) -> dict[str, Any]:
+        """The options of `run` that `%ptc_restore` made the defaults, less those that `%config` set since."""
+        set_at = self.settings.set_at
+        return {
+            name: value for name, value in self._restored.items() if set_at.get(name, 0) < self._restored_at
+        }
+
+    @restored.setter
+    def restored(self, options: dict[str, Any]) -> None:
+        self._restored, self._restored_at = options, time.time()
 
     def _cell_started(self, info: ExecutionInfo) -> None:
         self._cell = info
@@ -194,19 +211,49 @@ class Workbench:
                 raise ConfigError(f"{error}{near}", code=error.code) from None
             raise
 
-    def version(self, word: str) -> Any:
-        """Find a version: an expression, a saved file, or the number or id of one in the latest report."""
-        from ptc_notebook.studies.versions.version import Version
+    def version(self, word: str | None, which: str | None = None, folder: str | None = None) -> Version:
+        """Find a version by an expression or a file, or as `which` of an evaluation or a report.
 
-        known = self.report.versions if self.report and word not in self.shell.user_ns else ()
-        listed = known.values() if isinstance(known, Mapping) else known
-        named = (each for each in listed if word in (str(each.number), f"v{each.number}", each.id))
-        if not isinstance(found := next(named, None) or self.saved(word, "VERSION"), Version):
+        `which` is a number, an id, `best` or `accepted`. As `word`, it picks from the latest report.
+        """
+        from ptc_notebook.studies.planning import open_storage
+        from ptc_notebook.studies.versions.version import Version, best_of
+
+        is_variable = word in self.shell.user_ns
+        if word and not (which or is_variable) and _PICKS_A_VERSION.fullmatch(word):
+            word, which = None, word
+        name = unquoted(word or "")
+        held = self.shell.user_ns.get(name)
+        if folder or (name and not isinstance(held, ptc.Report | Version) and _NAME.fullmatch(name)):
+            storage = open_storage(name, folder, bool(self.settings.keep))
+            versions, pinned = list(storage.versions()), storage.accepted()
+        else:
+            versions, pinned = [], None
+        if versions:
+            best, accepted = best_of(versions), pinned and pinned.version_id
+        elif isinstance(found := self.saved(word, "VERSION") if word else self.report, Version):
+            return found
+        elif isinstance(found, ptc.Report):
+            versions, best, accepted = (
+                list(found.versions.values()),
+                found.best,
+                found.accepted and found.accepted.id,
+            )
+        else:
             raise ConfigError(
-                f"{word} is not a version. Name one such as report.best, or a file that version.save wrote.",
+                f"{word or 'This notebook'} has no versions. Name an evaluation, a report or a version.",
                 code="not-a-version",
             )
-        return found
+        by_word = {key: each for each in versions for key in (str(each.number), f"v{each.number}", each.id)}
+        by_word |= {
+            key: each for key, each in (("best", best), ("accepted", by_word.get(accepted or ""))) if each
+        }
+        if (wanted := which or ("accepted" if "accepted" in by_word else "best")) not in by_word:
+            numbers = ", ".join(sorted((str(each.number) for each in versions), key=int)) or "none"
+            raise ConfigError(
+                f"There is no version `{wanted}`. The versions are {numbers}.", code="no-such-version"
+            )
+        return by_word[wanted]
 
     def keeps(self, flags: Any, parent: ptc.Run | None = None) -> bool:
         """A run holds its parent's content, so it is not kept if its parent was made here and left out."""
