@@ -177,7 +177,7 @@ def run_model(
         "draft": listing(draft, limits.code_lines, limits.code_characters, plain=plain) if draft else None,
         "waiting": wording.waiting(record, clock) if now is not None else None,
         "silence": silence.message
-        if now is not None and (silence := getattr(record, "silence", None))
+        if now is not None and (silence := record.silence)
         else None,
     }
 

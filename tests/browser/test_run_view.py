@@ -138,7 +138,7 @@ server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Stalls)
 threading.Thread(target=server.serve_forever, daemon=True).start()
 url = f"http://127.0.0.1:{server.server_port}/v1"
 %config PTC.model = ptc.OpenAIModel("local", api="chat", base_url=url, api_key="unused")"""
-    lab.open(SET_UP, server, ASK)
+    lab.open(SET_UP + "\n" + server, TOOLS, ASK)
     lab.run_all()
     live = lab.output(2).locator(".ptc-live")
     expect(live).to_contain_text(re.compile(r"silent for 1\d s.*interrupt"))
