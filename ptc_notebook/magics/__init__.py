@@ -14,6 +14,7 @@ from ptc_notebook.magics.analysing import AnalysisMagics
 from ptc_notebook.magics.comparing import CompareMagics
 from ptc_notebook.magics.completing import complete_tools
 from ptc_notebook.magics.exporting import ExportMagics
+from ptc_notebook.magics.forecasting import ForecastMagics
 from ptc_notebook.magics.history import HistoryMagics
 from ptc_notebook.magics.mcp_servers import McpMagics
 from ptc_notebook.magics.resuming import ResumeMagics
@@ -36,6 +37,7 @@ def register(shell: InteractiveShell) -> None:
         CompareMagics,
         McpMagics,
         ExportMagics,
+        ForecastMagics,
     ):
         group = magics(bench)
         for table in group.magics.values():
