@@ -107,8 +107,6 @@ class Run:
         later = kept.latest_after(run.id) if is_open else None
         return Run._loaded(later) if later else run
 
-    _latest = latest
-
     @property
     def record(self) -> Record:
         """The run's events, from which all else is worked out."""
@@ -276,7 +274,7 @@ class Run:
 
     def _tools(self) -> Toolbox:
         """Return the tools that the run was started with, or raise if it was loaded without them."""
-        return resuming.same_tools(self.record.setup.tools, self._context.tools)
+        return resuming.same_tools(self.record.setup, self._context.tools)
 
     def replay(
         self,

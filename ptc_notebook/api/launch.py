@@ -90,7 +90,7 @@ class Launch:
 
     def _write_cassette(self) -> None:
         record, path, played = self.record, self.context.cassette_path, self.context.cassette
-        if path is None or not record.response_spans or (played and not played.is_outgrown_by(record)):
+        if path is None or not record.response_spans or (played and not played.can_be_replaced_by(record)):
             return
         try:
             # It is marked as resumed, or a paused run could be resumed once more from its cassette.

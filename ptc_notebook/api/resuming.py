@@ -35,11 +35,12 @@ from ptc_notebook.models.restoring import model_from_info
 from ptc_notebook.record.endings import covered_by_approve_all, waiting
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.events import CallHeld, RunStarted
-from ptc_notebook.record.setup import ToolSpec, identifier, tool_changes
+from ptc_notebook.record.setup import Setup, ToolSpec, identifier, tool_changes
 from ptc_notebook.record.state import Record
 from ptc_notebook.store import files
 from ptc_notebook.store.keeper import Keeper
 from ptc_notebook.store.resume_once import Copy
+from ptc_notebook.tools.format_1 import as_read_now
 from ptc_notebook.tools.toolbox import Toolbox, Tools
 
 Decisions = bool | Mapping[str, bool] | None
@@ -70,14 +71,14 @@ def plan(copy: Copy, own: Context, tools: Tools | None, model: Model | str | Non
     can_spare = not setup.cassette and any(spec.full_name in given for spec in setup.tools)
     absent = [spec for spec in setup.tools if can_spare and spec.full_name not in given]
     left_out = [spec.full_name for spec in absent if not _needs(record, spec)]
-    specs = tuple(spec for spec in setup.tools if spec.full_name not in left_out)
+    setup = dataclasses.replace(setup, tools=tuple(t for t in setup.tools if t.full_name not in left_out))
     context = dataclasses.replace(
         _restored(record, own),
-        tools=same_tools(specs, given),
+        tools=same_tools(setup, given),
         model=_model_to_resume_with(record, own, model),
         user=user_to_resume_with(setup, own.user, user),
     )
-    return Plan(_record_to_resume(record, specs, context), context, left_out)
+    return Plan(_record_to_resume(record, setup, context), context, left_out)
 
 
 def _check_resumable(record: Record) -> None:
@@ -113,8 +114,7 @@ def _needs(record: Record, tool: ToolSpec) -> bool:
     return bool(re.search(rf"(?<![\w$])({names})(?![\w$])", "\n".join(ahead)))
 
 
-def _record_to_resume(record: Record, tools: tuple[ToolSpec, ...], context: Context) -> Record:
-    setup = dataclasses.replace(record.setup, tools=tools)
+def _record_to_resume(record: Record, setup: Setup, context: Context) -> Record:
     if context.model is not None and not record.response_spans:  # It may be another model.
         setup = dataclasses.replace(setup, model=context.model.info)
         checks.check_setup(setup)
@@ -175,8 +175,9 @@ def _check_pauses(record: Record) -> None:
         )
 
 
-def same_tools(specs: tuple[ToolSpec, ...], given: Toolbox) -> Toolbox:
-    """Pick the tools of `specs` out of those given. Only their descriptions may have changed."""
+def same_tools(setup: Setup, given: Toolbox) -> Toolbox:
+    """Pick a run's tools out of those given. Only their descriptions may have changed."""
+    specs = as_read_now(setup.tools, given) if setup.format_1_tools else setup.tools
     tools = Toolbox({spec.full_name: given[spec.full_name] for spec in specs if spec.full_name in given})
     if changes := list(tool_changes(specs, tools.specs, ignore=("description",))):
         raise ConfigError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
+import functools
 import inspect
 import queue
 import signal
@@ -99,17 +100,21 @@ class CallerThread:
         self.is_interrupted = False
         """An interrupt was raised on this thread, even if the user's code then caught it."""
         self._inbox = inbox
-        self._last_was_quick = True
+        self._last_was_quick = self._may_raise = True
 
     @contextlib.contextmanager
     def noticing_interrupts(self) -> Iterator[None]:
         """Set `is_interrupted` when SIGINT raises in the block. Enter it on the caller's thread."""
-        handler = signal.getsignal(signal.SIGINT)
-        if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        is_main = threading.current_thread() is threading.main_thread()
+        handler: Any = signal.getsignal(signal.SIGINT) if is_main and self._may_raise else None
+        module = getattr(handler, "__module__", None) or ""
+        # In a cell that awaits, ipykernel leaves an interrupt to the event loop, which the block holds up.
+        in_awaiting_cell = module.startswith("ipykernel")
+        # The handler of `asyncio.run` cancels its task, which no plain function can catch.
+        if not callable(handler) or isinstance(handler, functools.partial):
+            self._may_raise = False
             yield
             return
-        # In a cell that awaits, ipykernel leaves an interrupt to the event loop, which the block holds up.
-        in_awaiting_cell = (getattr(handler, "__module__", None) or "").startswith("ipykernel")
 
         def notice(number: int, frame: FrameType | None) -> None:
             try:

@@ -1,6 +1,7 @@
 """A run that was stopped can go on, and one that is continued tells the model of its writes."""
 
 import asyncio
+import contextlib
 import json
 import signal
 import threading
@@ -179,3 +180,85 @@ def test_stop_at_the_last_step_of_a_program_does_not_fail_it():
 
     run = asyncio.run(stop_at_step_fifty())
     assert (run.status, run.output) == ("completed", "end")
+
+
+def cut_off_together(**marks):
+    """Stop a run while two calls of `pay` are under way, and a refund waits for approval."""
+    paid = []
+
+    async def pay(order: str) -> str:
+        paid.append(order)
+        if len(paid) == 2:
+            signal.raise_signal(signal.SIGINT)
+        await asyncio.sleep(30 * (len(paid) <= 2))
+        return "paid"
+
+    refund, _ = payer(name="refund", needs_approval=True)
+    code = "await Promise.all([tools.refund({order: 'R'}), tools.pay({order: 'A'}), tools.pay({order: 'B'})])"
+    tools = [ptc.tool(pay, allowed_callers=BOTH, **marks), refund]
+    return stopped(lambda: ptc.execute(code, tools=tools)), tools, paid
+
+
+def test_approving_all_never_repeats_a_write_that_was_cut_off():
+    run, _, paid = cut_off_together(writes=True)
+    paused = run.resume().resume(True)
+    assert ([call.reason for call in paused.pending], paid) == (["unknown"] * 2, ["A", "B"])
+    with refused("decide-each-write"):
+        paused.resume(True)
+    last = paused.resume({paused.pending[0].id: False})
+    assert (last.resume(True).status, paid) == ("completed", ["A", "B", "B"])
+
+
+def test_one_decision_covers_all_the_unmarked_calls_that_were_cut_off():
+    run, _, paid = cut_off_together()
+    paused = run.resume(approver=lambda call: True)
+    assert ([call.reason for call in paused.pending], paid) == (["unknown"] * 2, ["A", "B"])
+    assert (paused.resume(True).status, paid) == ("completed", ["A", "B", "A", "B"])
+
+
+def test_a_tool_that_is_marked_as_a_read_afterwards_runs_again_unasked():
+    run, (pay, refund), paid = cut_off_together()
+    assert (run.resume(True, tools=[pay.with_options(writes=False), refund]).status, len(paid)) == (
+        "completed",
+        4,
+    )
+
+
+@pytest.mark.parametrize("decision", [False, None])
+def test_approved_writes_stay_approved_whatever_is_decided_on_the_one_that_was_cut_off(decision):
+    pay, paid = stopping_payer(needs_approval=True)
+    run = stopped(lambda: ptc.execute(THREE, tools=[pay]).resume(True)).resume(decision)
+    assert ([call.status for call in run.calls[1:]], paid) == (["ok", "ok"], ["A", "B", "C"])
+
+
+@pytest.mark.parametrize("form", ["blocking", "on a loop", "async tool"])
+def test_a_tool_that_swallows_the_interrupt_does_not_keep_the_run_going(form):
+    paid = []
+
+    def pay(order: str) -> str:
+        paid.append(order)
+        with contextlib.suppress(BaseException):
+            signal.raise_signal(signal.SIGINT)
+        return "gave up"
+
+    async def pay_async(order: str) -> str:
+        with contextlib.suppress(BaseException):
+            pay(order)
+            await asyncio.sleep(30)
+        return "gave up"
+
+    tools = [ptc.tool(pay_async if form == "async tool" else pay, name="pay", allowed_callers=BOTH)]
+    code = "for (const order of 'ABC') await tools.pay({order})"
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+
+        async def caught():
+            with pytest.raises(KeyboardInterrupt) as interrupt:
+                await ptc.aexecute(code, tools=tools)
+            return interrupt.value.run
+
+        on_loop = form == "on a loop"
+        run = (
+            loop.run_until_complete(caught()) if on_loop else stopped(lambda: ptc.execute(code, tools=tools))
+        )
+    assert (run.status, [call.status for call in run.calls], paid) == ("interrupted", ["unknown"], ["A"])
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler

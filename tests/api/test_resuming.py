@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from IPython.lib.pretty import pretty
 
 import ptc_notebook as ptc
 from tests.support.errors import refused
@@ -119,3 +120,28 @@ def test_a_path_that_cannot_be_written_is_named(tmp_path, method):
         write(tmp_path)
     with refused("bad-path"):
         write(True)
+
+
+def test_a_run_goes_on_without_a_tool_that_it_does_not_need(server):
+    pay, paid = payer(needs_approval=True)
+    server.will(call("pay", {"order": "A"}), "Paid.")
+    paused = ptc.run("Pay.", tools=[pay, stock], model=server.model(), route="direct")
+    with pytest.warns(UserWarning, match="without stock"):
+        done = paused.resume(True, tools=[pay])
+    assert (done.answer, paid, [tool["name"] for tool in server.requests[-1]["tools"]]) == (
+        "Paid.",
+        ["A"],
+        ["pay"],
+    )
+
+
+def test_a_tool_that_the_paused_program_has_yet_to_call_is_needed():
+    pay, _ = payer(needs_approval=True)
+    paused = ptc.execute(f"{PAY}; await tools.stock({{sku: 'dock'}})", tools=[pay, stock])
+    with refused("tools-changed", "stock is missing"):
+        paused.resume(True, tools=[pay])
+
+
+def test_a_page_that_is_written_shows_as_one_line_and_is_still_its_text(tmp_path):
+    page = ptc.execute("text(1)").to_html(tmp_path / "run.html")
+    assert (pretty(page), page) == (f"Wrote {tmp_path / 'run.html'}", (tmp_path / "run.html").read_text())

@@ -1,4 +1,7 @@
-"""These tests cover what the magics keep, and how they find it again."""
+"""What the magics keep, and how they find it again."""
+
+import html
+import re
 
 import pytest
 
@@ -89,3 +92,35 @@ def test_a_resume_a_continuation_and_a_replay_are_kept_only_if_their_parent_is(n
     notebook.run("%%ptc_run --model talking --after done\nReally?")
     notebook.run("%%ptc_js --replay done\ntext(1)")
     assert len(ptc.history()) == (0 if first else 3)
+
+
+@pytest.mark.parametrize("between", ["", "restart", "--no-keep"])
+@pytest.mark.parametrize("edit", ["", "// Edited.\n"])
+def test_a_cell_that_is_run_again_holds_the_writes_of_its_unfinished_run(notebook, between, edit):
+    restart(notebook)
+    notebook.run("%%ptc_tool --writes --callers programmatic\ndef note(n: int): paid.append(n)")
+    note = notebook["note"]
+    header, code = (
+        f"%%ptc_js {between.removeprefix('restart')}\n",
+        "await tools.note({n: 7}); await tools.pay({cents: 1})",
+    )
+    notebook.attempt(header + code, cell_id="one")
+    if between == "restart":
+        restart(notebook)
+        notebook.shell.meta["ptc_notebook"].add_tools([note])
+    made = list(notebook["paid"])
+    again = notebook.attempt(header + edit + code, cell_id="one").error.run
+    assert ([(call.tool, call.reason) for call in again.pending], notebook["paid"]) == (
+        [("note", "repeat")],
+        made,
+    )
+    notebook.run(f"{header}await tools.note({{n: 7}})", cell_id="another")
+    assert notebook["paid"] == [*made, 7]
+
+
+def test_the_limit_and_the_hint_that_lifts_it(notebook):
+    for number in range(3):
+        notebook.run(f"%%ptc_js\ntext({number})")
+    cell = notebook.run("%ptc_history --limit 1 --search 'text('")
+    hint = html.unescape(re.search(">(%ptc_history [^<]*)<", cell.displayed[0]["text/html"])[1])
+    assert [len(shown.text.splitlines()) for shown in (cell, notebook.run(hint))] == [2, 4]

@@ -60,3 +60,23 @@ def test_a_mistake_is_named_at_once_and_does_not_use_up_the_run(held, before, fl
     held.run(TOOL)
     held.run("%ptc_resume held.json --approve --model script")
     assert held["paid"] == [5]
+
+
+@pytest.mark.parametrize("flag", ["", "--no-keep"])
+def test_a_pause_is_offered_after_another_run_has_finished(held, flag):
+    paused = held.attempt(f"%%ptc_js {flag}\nawait tools.pay({{cents: 7}})").error.run
+    held.run("%%ptc_js\ntext(1)")
+    assert held.attempt("%ptc_resume --approve").error.code == "name-the-run"
+    assert (held.attempt("%ptc_resume").error.run.id, held["paid"]) == (paused.id, [])
+    held.run("%ptc_resume --approve")
+    assert (held.attempt("%ptc_resume").error.run.id, held["paid"]) == (held["held.id"], [7])
+
+
+def test_a_decision_touches_only_the_calls_that_it_names(held):
+    held.attempt("%%ptc_js -o four\nawait Promise.all([1, 2, 3, 4].map((cents) => tools.pay({cents})))")
+    for flags, code in [("--approve 9", "not-pending"), ("--approve 1 --reject 1", "conflicting-flags")]:
+        assert held.attempt(f"%ptc_resume four {flags}").error.code == code
+    held.attempt("%ptc_resume four --approve 1 3 --reject 2")
+    assert held["[call.status for call in four.calls], paid"] == (["ok", "rejected", "ok", "pending"], [1, 3])
+    held.run("%ptc_resume --approve four")
+    assert held["paid"] == [1, 3, 4]

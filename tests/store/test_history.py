@@ -228,3 +228,46 @@ def test_runs_do_not_each_wait_in_turn_for_a_locked_store(monkeypatch, ptc_home)
     holder.close()
     assert waits[0] > max(waits[1:])
     assert len(ids()) == 4
+
+
+def test_a_chain_has_one_row_and_the_total_is_true():
+    pay, _ = payer(needs_approval=True)
+    run = ptc.execute("for (const order of 'ABCDE') await tools.pay({order})", tools=[pay], keep=True)
+    rows = set()
+    while run.pending:
+        run = run.resume(True, on_event=lambda _: rows.add(len(ptc.history())))
+    assert (ids(), rows) == ([run.id], {1})
+    for number in range(3):
+        ptc.execute(f"text({number})", keep=True)
+    assert repr(ptc.history(2)).startswith("4 kept runs in this folder, the newest 2 shown")
+
+
+def test_the_table_holds_no_result():
+    ptc.execute("text(await tools.stock({sku: 'dock'}))", tools=[stock], keep=True)
+    assert "available_units" not in ptc.history()._repr_html_() + repr(ptc.history())
+
+
+def test_forgetting_a_run_erases_its_copies_and_names_them(ptc_home):
+    secret = ptc.tool(lambda: "PRIVATE", name="look", allowed_callers=["programmatic"])
+    first = ptc.run("Look.", tools=[secret], model=scripted("text(await tools.look())"), keep=True)
+    later = ptc.run("And?", after=first, model=ptc.ScriptedModel("Nothing."))
+    last = ptc.run("So?", after=later)
+    replay, far = first.replay(keep=True), first.replay("text(1)").replay(keep=True)
+    other = ptc.execute("text(1)", keep=True)
+    assert kept.forget(first.id) == {
+        first.id: "the run",
+        **dict.fromkeys([later.id, last.id], "a continuation"),
+        **dict.fromkeys([replay.id, far.id], "a replay"),
+    }
+    assert (ids(), b"PRIVATE" in contents(ptc_home)) == ([other.id], False)
+
+
+@pytest.mark.parametrize("reuse", ["all", "trials"])
+def test_forgetting_a_trial_erases_its_results_wherever_they_were_reused(ptc_home, reuse):
+    results = iter(["PRIVATE", "public"])
+    look = ptc.tool(lambda: next(results), name="look", allowed_callers=["programmatic"], writes=False)
+    options = {"tools": [look], "model": scripted("text(await tools.look())"), "reuse": reuse}
+    first = ptc.evaluate([ptc.Case("Look.", expect="x")], **options).run(1, "v1")
+    ptc.evaluate([ptc.Case("Look.", expect="x")], instructions="Be brief.", **options)
+    assert len(kept.forget(first.id)) == (2 if reuse == "all" else 1)
+    assert b"PRIVATE" not in contents(ptc_home)

@@ -129,3 +129,15 @@ def test_a_write_whose_result_is_refused_is_not_repeated_unasked():
 
     run = ptc.execute("await tools.pay(); await tools.pay();", tools=[pay])
     assert [(call.status, call.reason) for call in run.calls] == [("error", None), ("pending", "repeat")]
+
+
+def test_the_cause_of_an_exception_is_shown_to_the_user_and_not_to_the_caller():
+    def look_up() -> str:
+        try:
+            return {}["sku"]
+        except KeyError as cause:
+            raise RuntimeError("the lookup failed") from cause
+
+    run = ptc.execute("text(await tools.look_up())", tools=[look_up])
+    assert "Caused by KeyError: 'sku'" in run.calls[0].detail and 'return {}["sku"]' in run.calls[0].detail
+    assert ("Caused by KeyError" in run.to_html(), "KeyError" in run.output) == (True, False)

@@ -1,0 +1,186 @@
+"""Whatever is known to be a credential reaches no model, store, view, folder or export."""
+
+import json
+import sqlite3
+import zlib
+from pathlib import Path
+
+import httpx
+import pytest
+from pydantic import BaseModel
+
+import ptc_notebook as ptc
+from ptc_notebook import interop
+from ptc_notebook.record import secrets
+from tests.support.server import error, message, run_program
+from tests.support.shop import BOTH, scripted
+
+PLACES = [
+    "query",
+    "userinfo",
+    "variable",
+    "header",
+    "body",
+    "path",
+    "query2",
+    "guarded",
+    "cause",
+    "handled",
+    "grader",
+    "key",
+]
+KEYS = {place: f"canary{number}x{place}" for number, place in enumerate(PLACES)}
+CALL_ALL = "for (const name of ['fetch', 'login', 'handled', 'person']) text(await tools[name]({}))"
+
+
+def refuse(url):
+    httpx.Response(401, request=httpx.Request("GET", url)).raise_for_status()
+
+
+def fetch() -> str:
+    print("using", KEYS["variable"], f"postgres://app:{KEYS['userinfo']}@db/shop")
+    refuse(f"https://shop.example/items?sku=dock&api_key={KEYS['query']}")
+
+
+def login() -> str:
+    try:
+        refuse(f"https://shop.example/login?access_token={KEYS['cause']}")
+    except httpx.HTTPError as cause:
+        raise ptc.ToolError(f"{KEYS['variable']} was refused") from cause
+
+
+def handled() -> dict:
+    refuse(f"https://shop.example/?client_secret={KEYS['handled']}")
+
+
+class Person(BaseModel):
+    age: int
+
+
+def person() -> Person:
+    return {"age": KEYS["guarded"]}
+
+
+def grade(run):
+    refuse(f"https://shop.example/grade?api_key={KEYS['grader']}")
+
+
+def tools():
+    explain = {"failure_error_function": lambda error: {"said": str(error)}}
+    guard = {"tool_output_guardrails": [lambda call, result: None]}
+    options = {handled: explain, person: guard | {"failure_error_function": lambda error: {"age": 0}}}
+    return [ptc.tool(f, allowed_callers=BOTH, **options.get(f, {})) for f in (fetch, login, handled, person)]
+
+
+def stored(home):
+    """Give the store's bytes, and what its compressed values hold."""
+    with sqlite3.connect(home / "store.sqlite3") as store:
+        for (table,) in store.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+            for value in (value for row in store.execute(f"SELECT * FROM {table}") for value in row):
+                if isinstance(value, bytes) and value.startswith(b"x"):
+                    yield zlib.decompress(value)
+    yield from (path.read_bytes() for path in home.rglob("*") if path.is_file())
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_canary_planted_in_every_place_is_in_no_output(server, ptc_home, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SHOP_TOKEN", KEYS["variable"])
+    model = ptc.OpenAIModel("test-model", base_url=server.url, api_key=KEYS["key"])
+    settings = {
+        "extra_headers": {"X-Team": KEYS["header"]},
+        "extra_body": {"api_key": KEYS["body"], "top_k": 3},
+    }
+    options = {"tools": tools(), "model": model, "settings": settings}
+    address = f"https://mcp.example/s/{KEYS['path']}/mcp?key={KEYS['query2']}"
+    remote = ptc.hosted_tool({"type": "mcp", "server_label": "crm", "server_url": address})
+    echo = f"refused {KEYS['header']} {KEYS['body']} {KEYS['key']} at {address}"
+    failed_call = {"type": "mcp_call", "id": "m", "server_label": "crm", "name": "f", "arguments": "{}"}
+
+    server.will(run_program(CALL_ALL), "Done.")
+    runs = [ptc.run("Go.", keep=True, cassette="cassette.json", **options)]
+    options_with_remote = options | {"tools": [remote], "route": "direct", "keep": True}
+    server.will(error(400, echo), [failed_call | {"error": f"No answer from {address}"}, message("Down.")])
+    runs += [ptc.run("Ask.", **options_with_remote) for _ in range(2)]
+    reports = []
+    for place in ({"folder": "study"}, {"name": "kept"}):
+        server.will(run_program(CALL_ALL), "Done.")
+        reports.append(ptc.evaluate([ptc.Case("Go.", expect=grade)], **place, **options))
+
+    assert [run.status for run in runs] == ["completed", "failed", "completed"]
+    assert [call.status for call in runs[0].calls] == ["error"] * 4
+    assert "sku=dock&api_key=[redacted]" in runs[0].calls[0].result["error"]
+    assert (server.requests[0]["api_key"], server.requests[2]["tools"][0]["server_url"]) == (
+        KEYS["body"],
+        address,
+    )
+    outputs = {"the model's input": json.dumps([request["input"] for request in server.requests])}
+    for number, shown in enumerate([*runs, *reports]):
+        outputs[f"view {number}"] = f"{shown}{shown._repr_mimebundle_()}{shown.to_html()}"
+    for number, run in enumerate(runs):
+        run.save(f"{number}.json")
+        outputs[f"inspector {number}"] = run.to_html(interactive=True)
+        formats = ["json", "python", *(["notebook", "pytest"] if run.programs else [])]
+        outputs |= {f"{name} {number}": str(interop.export(run, format=name)) for name in formats}
+    outputs |= {str(path): path.read_text(errors="ignore") for path in Path().rglob("*") if path.is_file()}
+    outputs["store"] = b"".join(stored(ptc_home)).decode(errors="ignore")
+    assert "HTTPStatusError" in outputs["store"] and any(name.startswith("study") for name in outputs)
+    assert [(name, place) for name, text in outputs.items() for place in KEYS if KEYS[place] in text] == []
+
+
+def test_a_result_is_the_users_own(monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", KEYS["variable"])
+    link = f"https://shop.example/?api_key={KEYS['variable']}"
+    assert (
+        ptc.execute(
+            "text(await tools.f())", tools=[ptc.tool(lambda: link, name="f", allowed_callers=BOTH)]
+        ).output
+        == link
+    )
+
+
+def test_an_invalid_result_is_quoted_only_if_no_guardrail_should_have_seen_it():
+    for guardrails in ([], [lambda call, result: None]):
+        tool = ptc.tool(person, allowed_callers=BOTH, tool_output_guardrails=guardrails)
+        said = ptc.run("Go.", tools=[tool], model=scripted("await tools.person({})")).error.message
+        assert ("result.age" in said, KEYS["guarded"] in said) == (True, not guardrails)
+
+
+def test_a_credential_that_a_cut_would_split_is_hidden_whole(monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", KEYS["variable"])
+
+    def noisy():
+        print("." * (64 * 1024 - 10) + KEYS["variable"])
+        raise ptc.ToolError("." * 3990 + KEYS["variable"])
+
+    (call,) = ptc.execute("await tools.noisy()", tools=[noisy]).calls
+    assert "canary" not in call.printed + call.result["error"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cleaned"),
+    [
+        ("GET /w?q=Oslo&appid=0123456789ab", "GET /w?q=Oslo&appid=[redacted]"),
+        ("?X-Amz-Signature=0a1b2c3d4e5f&x=1", "?X-Amz-Signature=[redacted]&x=1"),
+        ("{'x-api-key': 'abc', 'accept': 'json'}", "{'x-api-key': '[redacted]', 'accept': 'json'}"),
+        ('connect(user="ada", password="pw")', 'connect(user="ada", password="[redacted]")'),
+        ("Authorization: Bearer abc.def-123", "Authorization: Bearer [redacted]"),
+        ("https://api.telegram.org/bot123:ABCdefGHI/x", "https://api.telegram.org/bot[redacted]/x"),
+        ("?page_token=abcdefgh1234&key=dock&sort_key=created_at", None),
+        (
+            "KeyError: 'sku' in {'key': 'desk-lamp', 'token': 'the'} by customer_name in /etc/app/key.json",
+            None,
+        ),
+    ],
+)
+def test_only_credentials_are_cleaned(monkeypatch, text, cleaned):
+    monkeypatch.setenv("SORT_KEY", "customer_name")
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", "/etc/app/key.json")
+    assert secrets.clean(text) == secrets.clean(secrets.clean(text)) == (cleaned or text)
+
+
+@pytest.mark.parametrize(
+    "address", ["https://mcp.deepwiki.com/mcp", "https://x.example/@org/github-mcp/v1/sse"]
+)
+def test_an_address_with_no_key_is_kept_whole(address):
+    assert secrets.clean_url(address) == address

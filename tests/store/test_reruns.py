@@ -1,0 +1,50 @@
+"""Running the same work again, while its last run is unfinished, repeats no write unasked."""
+
+import pytest
+
+import ptc_notebook as ptc
+from tests.support.shop import payer
+
+CODE = "await tools.pay({order: 'A'}); await tools.pay({order: 'big'}); await tools.pay({order: 'C'})"
+
+
+@pytest.fixture
+def shop():
+    pay, paid = payer(needs_approval=lambda call: call.arguments["order"] == "big")
+    return lambda code=CODE, keep=True: ptc.execute(code, tools=[pay], keep=keep), paid
+
+
+def reasons(run):
+    return [(call.arguments["order"], call.reason) for call in run.pending]
+
+
+def test_the_writes_of_a_paused_run_are_held_until_an_attempt_completes(shop):
+    execute, paid = shop
+    execute()
+    execute().replay(keep=True)
+    third = execute()
+    assert (reasons(third), paid) == ([("A", "repeat")], ["A"])
+    assert (third.resume(False).resume(True).status, paid) == ("completed", ["A", "big", "C"])
+    assert (reasons(execute()), paid[3:]) == ([("big", "approval")], ["A"])
+
+
+def test_the_first_run_does_not_repeat_what_the_second_went_on_to_do(shop):
+    execute, paid = shop
+    first = execute()
+    execute().resume(False).resume(True)
+    assert (reasons(first.resume(False)), paid) == ([("C", "repeat")], ["A", "big", "C"])
+
+
+def test_the_second_run_does_not_repeat_what_the_first_went_on_to_do(shop):
+    execute, paid = shop
+    first, second = execute(), execute()
+    first.resume(True)
+    assert (reasons(second.resume(False)), paid) == ([("big", "repeat")], ["A", "big", "C"])
+
+
+def test_other_work_and_runs_that_are_not_kept_are_left_alone(shop):
+    execute, paid = shop
+    execute()
+    execute(f"// Other work.\n{CODE}")
+    execute(keep=False)
+    assert paid == ["A", "A", "A"]
