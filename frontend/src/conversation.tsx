@@ -63,7 +63,10 @@ export function Conversation({ store, onCall, onProgram }: Props) {
 
   return (
     <>
-      <Heading title="Conversation" aside={count(conversation.length, "message")} />
+      <Heading
+        title="Conversation"
+        aside={[count(conversation.length, "message"), store.run.user].filter(Boolean).join(" · ")}
+      />
       <div
         class="ptc-conversation"
         ref={box}

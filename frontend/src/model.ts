@@ -222,6 +222,8 @@ export interface Deciding {
 }
 
 // A run. With more than one exchange it has a `conversation`, which holds its prompt and its answer.
+//
+// `user` says who played the user after the prompt.
 export interface Run {
   id: string;
   status: string;
@@ -238,6 +240,7 @@ export interface Run {
   cut_off: boolean;
   conversation: Message[];
   messages_left_out: number;
+  user: string;
   error: Failure | null;
   stopped: string | null;
   trouble: Trouble | null;

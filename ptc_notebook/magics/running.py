@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import re
 from typing import Any
 
@@ -10,8 +9,8 @@ from IPython.core.magic import cell_magic, line_magic, magics_class, no_var_expa
 from IPython.core.magic_arguments import argument, magic_arguments
 
 import ptc_notebook as ptc
-from ptc_notebook.api.options import FLAGS
-from ptc_notebook.magics.arguments import names, output_flag, parse, tools_flag, unquoted
+from ptc_notebook.magics.arguments import names, output_flag, parse, tools_flag
+from ptc_notebook.magics.option_flags import given_options, option_flags
 from ptc_notebook.magics.settings import ROUTES
 from ptc_notebook.magics.showing import run_in_cell
 from ptc_notebook.magics.workbench import BenchMagics
@@ -28,16 +27,6 @@ _program_flag = argument(
 )
 
 
-def _option_flags(magic: Any) -> Any:
-    """Add a flag for each option of a run that declares one."""
-    for name, flag in reversed(FLAGS.items()):
-        takes: dict[str, Any] = {"metavar": flag.metavar, "nargs": "+" if flag.takes == "names" else None}
-        if flag.takes == "switch":
-            takes = {"action": "store_true", "default": None}
-        magic = argument(f"--{name.replace('_', '-')}", help=flag.help, **takes)(magic)
-    return magic
-
-
 @magics_class
 class RunMagics(BenchMagics):
     @magic_arguments()
@@ -46,7 +35,7 @@ class RunMagics(BenchMagics):
     @argument("--model", help="A model's name, or a variable that holds a model. By default, PTC.model.")
     @tools_flag
     @argument("--after", nargs="?", const="", metavar="RUN", help="Continue that run's conversation.")
-    @_option_flags
+    @option_flags()
     @keep_flag
     @argument("--vars", action="store_true", help="Fill each {{name}} from the notebook's variables.")
     @no_var_expand
@@ -80,7 +69,7 @@ class RunMagics(BenchMagics):
             is_newer = after is None or bench.settings.set_at.get(setting, 0) >= after.record.setup.created
             return default if is_newer and not flags.version else None
 
-        options = self._options(flags) | {
+        options = given_options(bench, flags) | {
             "model": bench.model(flags.model) if flags.model else inherited("model", bench.model()),
             "route": flags.route or inherited("route", bench.settings.route),
             "tools": bench.tools(flags.tools) or None,
@@ -88,6 +77,10 @@ class RunMagics(BenchMagics):
             "limits": None if flags.version else bench.settings.limits,
             "keep": bench.keeps(flags, after),
         }
+        if not (flags.version or after):
+            options |= {
+                name: value for name, value in bench.restored.items() if not getattr(flags, name, None)
+            }
         if options["model"] is None and not (after or flags.cassette or flags.version):
             raise ConfigError(
                 'No model is set. Run `%config PTC.model = "gpt-5.6"`, or pass --model. With no key, '
@@ -101,18 +94,6 @@ class RunMagics(BenchMagics):
             return run
 
         run_in_cell(bench, start, flags.output, cell_id)
-
-    def _options(self, flags: argparse.Namespace) -> dict[str, Any]:
-        """Read the flags of `_option_flags` that were given."""
-
-        def read(name: str, word: Any) -> Any:
-            if name == "version" and unquoted(word).endswith(".json"):
-                return ptc.load(unquoted(word))
-            if FLAGS[name].takes == "variable":
-                return self.bench.value(word, f"--{name.replace('_', '-')}")
-            return names(word) if FLAGS[name].takes == "names" else word is True or unquoted(word)
-
-        return {name: read(name, word) for name in FLAGS if (word := getattr(flags, name)) is not None}
 
     @magic_arguments()
     @output_flag

@@ -235,7 +235,10 @@ class Deciding(TypedDict):
 
 
 class Run(TypedDict):
-    """A run. With more than one exchange it has a `conversation`, which holds its prompt and its answer."""
+    """A run. With more than one exchange it has a `conversation`, which holds its prompt and its answer.
+
+    `user` says who played the user after the prompt.
+    """
 
     id: str
     status: str
@@ -252,6 +255,7 @@ class Run(TypedDict):
     cut_off: bool
     conversation: list[Message]
     messages_left_out: int
+    user: str
     error: Failure | None
     stopped: str | None
     trouble: Trouble | None

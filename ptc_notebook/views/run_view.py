@@ -22,14 +22,12 @@ def run_html(
     notes: Sequence[str] = (),
     *,
     hints: Hints | None = None,
-    name: str | Hints | None = None,
     most_bytes: int | None = MAX_BYTES,
 ) -> str:
     """Draw a run or a conversation within `most_bytes`, however large it is. With None, draw all of it.
 
     `run_model` describes the other arguments.
     """
-    hints = hints or (name if isinstance(name, Hints) else None)
 
     def draw(limits: ViewLimits) -> str:
         run = run_model(record, findings, notes, limits=limits, hints=hints, choose=worst_first)

@@ -58,8 +58,13 @@ def _worth_listing(calls: list[Call]) -> list[Call]:
 
 
 def _run(run: model.Run) -> Iterator[str]:
-    yield " · ".join([run["outcome"], run["runtime"], run["model"], *run["totals"]])
-    yield from filter(None, [run["stopped"]])
+    yield " · ".join(
+        [run["outcome"], run["runtime"], run["model"], *run["totals"], *filter(None, [run["user"]])]
+    )
+    is_untold = not any(step["program"] and step["program"]["ended_run"] for step in run["steps"])
+    if run["stopped"]:  # Its error, if it has one, says what was lost of its record.
+        yield from [_failure(run["error"])] if is_untold and run["error"] else []
+        yield run["stopped"]
     if (trouble := run["trouble"]) and (trouble["writes"] or run["steps_left_out"]):  # Or its step has it.
         yield trouble["title"]
         yield from (
@@ -83,7 +88,7 @@ def _run(run: model.Run) -> Iterator[str]:
     if pending := sorted((c["label"], c["reason"]) for c in run["approvals"] if c["decision"] == "pending"):
         yield "Waiting for a decision:"
         yield from _some([f"{label}  {reason}" for label, reason in pending[:_MOST]], len(pending))
-    if run["error"] and not any(step["program"] and step["program"]["ended_run"] for step in run["steps"]):
+    if is_untold and run["error"] and not run["stopped"]:
         yield _failure(run["error"])
     if run["answer_text"] and not run["conversation"]:
         yield _field("Answer, cut off" if run["cut_off"] else "Answer", run["answer_text"], _ANSWER_LENGTH)

@@ -132,7 +132,6 @@ def run_model(
         if record.spoken and record.spoken[0].role == "user"
         else setup.prompt or ""
     )
-    findings_hint = str(hints.python("findings()"))
     return {
         "id": record.id,
         "status": record.status,
@@ -149,13 +148,14 @@ def run_model(
         "cut_off": cut_off,
         "conversation": shown,
         "messages_left_out": len(messages) - len(shown),
+        "user": wording.user_label(record),
         "error": _failure(record.error, limits),
         "stopped": wording.stopped(record, hints),
         "trouble": wrong,
-        "findings": [_finding(record, finding, limits) for finding in findings],
+        "findings": [_finding(record, finding, limits, hints) for finding in findings],
         "notes": [
             *wording.notes(record, hints),
-            *(n.replace("`run.findings()`", findings_hint) for n in notes),
+            *(_with_hints(note, hints) for note in notes),
         ],
         "hints": {
             "inspect": str(hints.inspect()),
@@ -176,9 +176,7 @@ def run_model(
         "steps_left_out": len(every_step) - len(chosen),
         "draft": listing(draft, limits.code_lines, limits.code_characters, plain=plain) if draft else None,
         "waiting": wording.waiting(record, clock) if now is not None else None,
-        "silence": silence.message
-        if now is not None and (silence := record.silence)
-        else None,
+        "silence": silence.message if now is not None and (silence := record.silence) else None,
     }
 
 
@@ -214,6 +212,14 @@ def _latest_messages(every: list[model.Message], most: int, answer: str, plain: 
     return every
 
 
+def _with_hints(sentence: str, hints: Hints) -> str:
+    """Make the advice of an analysis, which cannot know a name for its run, ready to paste."""
+    for member in ("findings()", "diff(run.replay())") if hints.address else ():
+        hint = hints.python(member.replace("run.", f"{hints.expression}."))
+        sentence = sentence.replace(f"`run.{member}`", str(hint))
+    return sentence
+
+
 def _failure(error: Failure | None, limits: ViewLimits) -> model.Failure | None:
     if error is None:
         return None
@@ -226,12 +232,12 @@ def _failure(error: Failure | None, limits: ViewLimits) -> model.Failure | None:
     }
 
 
-def _finding(record: Record, finding: wording.Finding, limits: ViewLimits) -> model.Finding:
+def _finding(record: Record, finding: wording.Finding, limits: ViewLimits, hints: Hints) -> model.Finding:
     index = getattr(finding, "program", -1)
     return {
         "code": shorten(finding.code, 80),
         "title": wording.FINDING_TITLES.get(finding.code, shorten(finding.code, 80)),
-        "message": wording.clip(finding.message, max(limits.value_characters, 600)),
+        "message": wording.clip(_with_hints(finding.message, hints), max(limits.value_characters, 600)),
         "line": finding.line,
         "program": len(record.programs) - 1 if index == -1 else index,
     }

@@ -10,7 +10,7 @@ from typing import Protocol
 from ptc_notebook.engine.emulator import determinism_of
 from ptc_notebook.record.calls import Call, Program
 from ptc_notebook.record.items import is_function_output, is_reply, text_of
-from ptc_notebook.record.setup import Setup, UserSpec
+from ptc_notebook.record.setup import Setup
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import count, shorten
 from ptc_notebook.views.hints import Hints
@@ -115,8 +115,6 @@ def notes(record: Record, hints: Hints) -> list[str]:
         found.append("Replayed against recorded results: no model and no tool ran.")
     if setup.mode == "import":
         found += _notes_on_import(record)
-    if record.setup.user:
-        found.append(_note_on_user(record, record.setup.user))
     if record.stopped_by and record.status == "completed":
         found.append(
             f"The run ended when `{shorten(record.stopped_by.tool, 80)}` succeeded, as `stop_after` asks."
@@ -131,14 +129,18 @@ def notes(record: Record, hints: Hints) -> list[str]:
     return found
 
 
-def _note_on_user(record: Record, user: UserSpec) -> str:
+def user_label(record: Record) -> str:
+    """Say who played the user after the prompt, if anyone did."""
+    if (user := record.setup.user) is None:
+        return ""
     if user.model is None:
-        return f"The user's later turns came from {'a function' if user.function else 'a script'}."
+        return "user played by a function" if user.function else "scripted user"
     if user.model.scripted:
-        return "A scripted model played the user."
+        return "user played by a scripted model"
     tokens = record.user_usage.total_tokens
-    used = f" Its {count(tokens, 'token')} are not in the totals." if tokens else ""
-    return f"{shorten(user.model.name, 80)} played the user.{used}"
+    return f"user played by {shorten(user.model.name, 80)}" + (
+        f", {count(tokens, 'more token')}" if tokens else ""
+    )
 
 
 def _notes_on_import(record: Record) -> list[str]:

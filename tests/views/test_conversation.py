@@ -35,7 +35,7 @@ def test_each_turn_has_its_programs_and_calls_beneath_it(server, api):
         view = view.replace("sku:  'lamp'", "sku: 'lamp'")
         assert in_order(view, *said, "user: And docks?", "Direct calls", "get_stock", "22 docks.")
         assert view.count("22 docks.") == 1
-        assert "came from a script" in view
+        assert "scripted user" in view
     steps = [message["steps"] for message in json.loads(run.inspect().widget.view)["conversation"]]
     assert steps == [[], [], [0], [], [1], []]
 
