@@ -149,7 +149,7 @@ FLAGS: dict[str, Flag] = {
 
 def _tool_names(given: Any, tools: Collection[str]) -> tuple[str, ...]:
     listed = given if isinstance(given, list | tuple | set | frozenset) else [] if given is None else [given]
-    names = [
+    names: list[Any] = [
         tool.spec.full_name if hasattr(tool, "spec") else getattr(tool, "__name__", tool) for tool in listed
     ]
     for name in names:

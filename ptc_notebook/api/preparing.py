@@ -9,7 +9,6 @@ from typing import Any, cast
 from ptc_notebook.api import checks
 from ptc_notebook.api.handle import Run
 from ptc_notebook.api.launch import Launch
-from ptc_notebook.api.options import ArmOptions as ArmOptions
 from ptc_notebook.api.options import RunOptions
 from ptc_notebook.api.resuming import model_to_go_on_with
 from ptc_notebook.engine.cassette import Cassette

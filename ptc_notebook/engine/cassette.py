@@ -51,8 +51,6 @@ class Cassette:
         has_writes = len(record.writes) >= len(self._recorded.writes)
         return len(record.response_spans) >= len(self._turns) and has_writes and not mismatch
 
-    is_outgrown_by = can_be_replaced_by
-
     def check_setup(self, setup: Setup, tools: Toolbox) -> None:
         then = self._recorded.setup
         specs = as_read_now(then.tools, tools) if then.format_1_tools else then.tools

@@ -117,6 +117,7 @@ def evaluated(server):
         "tool_choice": "auto",
         "settings": {"top_p": 0.5, "temperature": 0},
         "output_type": Count,
+        "stop_after": ["stock"],
         "limits": ptc.Limits(max_turns=3),
         "review": True,
     }
@@ -132,9 +133,9 @@ def test_a_version_sends_what_was_evaluated(server, evaluated):
 
 
 def test_other_options_override_a_version_and_settings_merge(server, evaluated):
-    own = {"instructions": "Explain.", "review": False, "settings": {"temperature": 1}}
+    own = {"instructions": "Explain.", "review": False, "stop_after": [], "settings": {"temperature": 1}}
     setup = ptc.run("Docks?", tools=[stock], model=server.model(), version=evaluated, **own).record.setup
-    assert (setup.instructions, setup.review) == ("Explain.", False)
+    assert (setup.instructions, setup.review, setup.stop_after) == ("Explain.", False, ())
     assert (setup.settings, setup.limits.max_turns) == ({"top_p": 0.5, "temperature": 1}, 3)
 
 
