@@ -14,7 +14,7 @@ from ptc_notebook.analysis.checks.awaits import missing_awaits
 from ptc_notebook.analysis.checks.failures import dropped_failures
 from ptc_notebook.analysis.checks.fields import absent_fields
 from ptc_notebook.analysis.checks.schemas import described_calls, schema_mismatches
-from ptc_notebook.analysis.checks.values import lost_values, text_arithmetic
+from ptc_notebook.analysis.checks.values import key_order, lost_values, text_arithmetic
 from ptc_notebook.analysis.checks.waste import duplicate_calls, serial_calls
 from ptc_notebook.analysis.observation import FieldPath, Observation, Variable, observe
 from ptc_notebook.analysis.rewriting import exposing_operands
@@ -130,6 +130,9 @@ async def analyse_program(record: Record, program: Program, seconds: float | Non
             analysis.skipped = "limit" if seconds is None else "time"
     for code, faults in _checks(record, program, observed):
         analysis.findings += named(code, faults)
+    left = max(allowed - (local.cpu_seconds or 0), 0.001)
+    for code, fault in (await key_order(record, program, left / 2)).items():
+        analysis.findings += named(code, [fault])
     return analysis
 
 
