@@ -138,6 +138,7 @@ def test_arguments_and_results_are_as_they_were_at_the_call():
     assert (run.calls[0].arguments, run.calls[0].result) == ({"tags": ["a"]}, {"items": [1]})
 
 
+LATER = "await tools.raw(); await tools.raw();"
 FAILING = "async (n) => {\n  await tools.first({ n });\n  throw new Error('lost');\n}"
 
 
@@ -164,8 +165,8 @@ def test_an_error_that_nothing_awaits_fails_the_program_at_its_line(code):
 @pytest.mark.parametrize(
     "code",
     [
-        f"const all = [1, 2].map({FAILING});\nawait tools.raw(); await tools.raw(); await Promise.allSettled(all);",
-        f"const [one] = [1].map({FAILING});\nawait tools.raw(); await tools.raw(); try {{ await one }} catch {{}}",
+        f"const all = [1, 2].map({FAILING});\n{LATER} await Promise.allSettled(all);",
+        f"const [one] = [1].map({FAILING});\n{LATER} try {{ await one }} catch {{}}",
         f"await Promise.all([1, 2].map({FAILING})).finally(() => 1).catch(() => 1);",
         f"const work = {FAILING};\nwork(1).catch(() => 1);",
         f"const all = [1].map({FAILING});\ntry {{ await (async () => all[0])() }} catch {{}}",

@@ -17,6 +17,7 @@ from ptc_notebook.studies.trials.reuse import KeptResult
 from ptc_notebook.studies.trials.trial import KeptTrial, Notes, TrialKey, held, saved_form
 from ptc_notebook.studies.versions.spec import ArmSpec
 from ptc_notebook.studies.versions.version import Version
+from ptc_notebook.tools.definition import Tool
 
 Shared = tuple[TrialKey, KeptTrial, Notes]
 """A key, a trial that is kept under any key, and the notes that it is to have under this one."""
@@ -75,8 +76,11 @@ class Storage:
     def find(self, keys: Iterable[TrialKey]) -> dict[TrialKey, KeptTrial]:
         return {key: trials[-1] for key, trials in self.history(keys).items()}
 
-    def arm_ids(self, arms: Sequence[ArmSpec]) -> list[str]:
-        """Return the ids under which the arms' trials are filed, those of earlier releases too."""
+    def arm_ids(self, arms: Sequence[ArmSpec], tools: Iterable[Tool] = ()) -> list[str]:
+        """Return the ids under which the arms' trials are filed, those of earlier releases too.
+
+        `tools` are the arms' own. Format 1 read less of a docstring, so its trials may be known only by them.
+        """
         return ids_of(arms)
 
     def history(self, keys: Iterable[TrialKey]) -> dict[TrialKey, list[KeptTrial]]:

@@ -22,6 +22,7 @@ from ptc_notebook.studies.trials.reuse import KeptResult
 from ptc_notebook.studies.trials.trial import KeptTrial, Notes, TrialKey
 from ptc_notebook.studies.versions.spec import ArmSpec, digest
 from ptc_notebook.studies.versions.version import Version
+from ptc_notebook.tools.definition import Tool
 
 _LISTED_IN_HISTORY = 10
 """A folder's history lists the first trials of each call, so that a large study does not bury its runs."""
@@ -48,7 +49,7 @@ class DatabaseStorage(Storage):
                 migrations.upgrade_store(connection, self._study, _put_tools(connection))
                 self._former = migrations.former_arms(connection, self._study)
 
-    def arm_ids(self, arms: Sequence[ArmSpec]) -> list[str]:
+    def arm_ids(self, arms: Sequence[ArmSpec], tools: Iterable[Tool] = ()) -> list[str]:
         ids = ids_of(arms)
         if self._former:
             with self._database.write() as connection:

@@ -22,6 +22,7 @@ from ptc_notebook.studies.trials.design import Criteria, Design
 from ptc_notebook.studies.trials.trial import KeptTrial, Notes, TrialKey
 from ptc_notebook.studies.versions.spec import ArmSpec
 from ptc_notebook.studies.versions.version import Version
+from ptc_notebook.tools.definition import Tool
 
 _Filed = dict[TrialKey, dict[str, saved.Json | None]]
 """For each key, its runs' ids, each with the notes that a log has in place of those in the run's file."""
@@ -93,13 +94,16 @@ class FolderStorage(Storage):
             self._logs_read[arm] = max(map(layout.stamp_in, logs), default=0)
         return self._filed[arm]
 
-    def arm_ids(self, arms: Sequence[ArmSpec]) -> list[str]:
+    def arm_ids(self, arms: Sequence[ArmSpec], tools: Iterable[Tool] = ()) -> list[str]:
         ids = ids_of(arms)
         if former := self._folder.json(layout.MARKER).get("former_arms"):
-            self._take_over(former, {id: a for id, a in zip(ids, arms, strict=True) if not self._of_arm(id)})
+            new = {arm_id: arm for arm_id, arm in zip(ids, arms, strict=True) if not self._of_arm(arm_id)}
+            self._take_over(former, new, tools)
         return ids
 
-    def _take_over(self, former: list[saved.Json], arms: Mapping[str, ArmSpec]) -> None:
+    def _take_over(
+        self, former: list[saved.Json], arms: Mapping[str, ArmSpec], tools: Iterable[Tool]
+    ) -> None:
         """Share an earlier release's trials with the arms that match them, from the next write on."""
         from ptc_notebook.studies.storage.migrations import FormerArm, matches
 
@@ -113,7 +117,7 @@ class FolderStorage(Storage):
             for arm in former
             if (mark := f"notes/taken/{layout.slug(arm['id'])}.json") not in taken
         }
-        for arm_id, old in matches(list(free), arms, setup_of).items():
+        for arm_id, old in matches(list(free), arms, setup_of, list(tools)).items():
             history = self.history(self._of_arm(old.id))
             self._log([(key._replace(arm=arm_id), kept) for key in history for kept in history[key]])
             self._folder.put(free[old], saved.indented(old))  # So a later edit of a tool's body is noticed.

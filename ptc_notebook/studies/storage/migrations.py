@@ -30,6 +30,8 @@ from ptc_notebook.studies.trials.design import Criteria, Design
 from ptc_notebook.studies.trials.trial import Notes, TrialKey, summarise
 from ptc_notebook.studies.versions.spec import ArmSpec, definitions_of, describe_arm, digest
 from ptc_notebook.studies.versions.version import Version
+from ptc_notebook.tools.definition import Tool
+from ptc_notebook.tools.format_1 import as_read_now
 from ptc_notebook.tools.schemas import is_strict
 
 _FORMAT_1 = "format1:"
@@ -52,7 +54,10 @@ class FormerArm:
 
 
 def matches(
-    former: Sequence[FormerArm], arms: Mapping[str, ArmSpec], setup_of: Callable[[str], Setup | None]
+    former: Sequence[FormerArm],
+    arms: Mapping[str, ArmSpec],
+    setup_of: Callable[[str], Setup | None],
+    tools: Sequence[Tool] = (),
 ) -> dict[str, FormerArm]:
     """Find the former arm of each of today's, by its id. Arms that are one set-up are told apart by name."""
     found: dict[str, FormerArm] = {}
@@ -61,18 +66,23 @@ def matches(
         for arm_id, arm in arms.items():
             for old, then in setups.items():
                 is_free = arm_id not in found and old not in found.values()
-                if is_free and (old.name == arm.name or not by_name) and old.key in _former_keys(arm, then):
+                if (
+                    is_free
+                    and (old.name == arm.name or not by_name)
+                    and old.key in _former_keys(arm, then, tools)
+                ):
                     found[arm_id] = old
     return found
 
 
-def _former_keys(arm: ArmSpec, then: Setup) -> Iterator[str]:
+def _former_keys(arm: ArmSpec, then: Setup, tools: Sequence[Tool]) -> Iterator[str]:
     """Yield the keys that one of today's arms may have had, if its trial ran as `then`."""
     unknown = {tool.full_name for tool in then.tools if tool.unknown_effect}
     specs = tuple(dataclasses.replace(t, unknown_effect=t.full_name in unknown) for t in arm.specs)
     yield _format_2_key(dataclasses.replace(arm, tools=definitions_of(specs)))
     forms = [arm.tools]
-    if not any(tool_changes(then.tools, arm.specs)):  # Format 1 read fewer words of a docstring.
+    own = {tool.spec.full_name: tool for tool in tools if tool.spec in arm.specs}
+    if then.format_1_tools and not any(tool_changes(as_read_now(then.tools, own), arm.specs)):
         forms.append(definitions_of(then.tools))
     for form in forms:
         yield _format_1_key(dataclasses.replace(arm, tools={n: _digests_of(t) for n, t in form.items()}))
