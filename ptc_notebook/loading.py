@@ -62,6 +62,6 @@ def _load_file(path: files.StrPath, place: Path) -> Any:
 
 
 def _load_report(address: files.StrPath) -> Any:
-    from ptc_notebook.studies.comparing import load_report
+    from ptc_notebook.studies.report import load_report
 
     return load_report(address)

@@ -35,6 +35,8 @@ class SavedStudy:
     """What the study found that its trials do not show, as JSON."""
     news: dict[str, Any] = field(default_factory=dict, compare=False)
     """What the call that first made the report came upon. It does not make the report another one."""
+    address: str | None = field(default=None, compare=False)
+    """Where a study that was loaded can be loaded again."""
 
 
 @dataclass(frozen=True)
@@ -69,12 +71,6 @@ class Storage:
         self._versions: list[Version] = []
         self._accepted: Accepted | None = None
         self._last_saved: tuple[str, SavedStudy] | None = None
-
-    def recognise(self, *_: object) -> None:
-        pass
-
-    def find(self, keys: Iterable[TrialKey]) -> dict[TrialKey, KeptTrial]:
-        return {key: trials[-1] for key, trials in self.history(keys).items()}
 
     def arm_ids(self, arms: Sequence[ArmSpec], tools: Iterable[Tool] = ()) -> list[str]:
         """Return the ids under which the arms' trials are filed, those of earlier releases too.

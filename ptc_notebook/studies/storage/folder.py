@@ -273,11 +273,6 @@ class FolderStorage(Storage):
         self._folder.put(f"accepted/{self._slug}.json", data, replace=True)
         self._folder.flush()
 
-    def latest(self) -> tuple[Design, Criteria, list[str]]:
-        storage, study = open_study(self._folder, None)
-        vars(self).update(vars(storage))
-        return study.design, study.criteria, self.arm_ids(study.design.arms)
-
 
 def latest_study(folder: Directory) -> str | None:
     """Return the name of the newest study's file, of any evaluation."""
@@ -297,7 +292,7 @@ def open_study(folder: Directory, name: str | None) -> tuple[FolderStorage, Save
         )
     with saved.reading(folder.shown(name)):
         storage = FolderStorage(folder, folder.json(name)["design"].get("evaluation"))
-    return storage, storage.study(name)
+    return storage, dataclasses.replace(storage.study(name), address=folder.shown(name))
 
 
 def _unpack(packed: bytes, tools: bytes, name: str) -> Record:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from pathlib import Path
 
 from ptc_notebook.record.errors import ConfigError
@@ -21,7 +22,7 @@ def load_study(address: files.StrPath) -> tuple[Storage, SavedStudy]:
     place, path = files.locate(address), Path(address)
     if is_id(address) and not place.exists():
         if found := in_memory.get(str(address)) or find_study(str(address)):
-            return found
+            return found[0], dataclasses.replace(found[1], address=str(address))
         raise ConfigError(
             f"No report has the id {address}. Run its study again: the trials that are kept cost nothing.",
             code="not-kept",

@@ -43,11 +43,6 @@ class ArmSpec:
     """For a tool whose cell has statements that it does not use, a digest of its source with those too."""
     digests: dict[str, str] = field(default_factory=dict)
     """Digests of the server's address, the approver and a scripted model's script."""
-    unseen: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """For each tool, what its source uses that no digest could cover."""
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "unseen", {})
 
     @cached_property
     def key(self) -> str:
