@@ -24,7 +24,7 @@ _NEGATED = re.compile(
 )
 _HAS_NONE = re.compile(r"(?:\b(?:is|are|was|were|has|have|had|found|with)|'s|'re) \Z", re.IGNORECASE)
 _JOINED_BEFORE = re.compile(r"(?:[^\W_][\w.]*-)+\Z")
-_JOINED_AFTER = re.compile(r"(?:-[^\W_]+)+")
+_JOINED_AFTER = re.compile(r"(?:-[^\W_]+){1,6}")
 _WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?"
 _QUANTITY = r"−?(?:0|[1-9][\d,]*)(?:\.\d+)?"
 _UNIT = r"(?:-(?:[a-z]{2,}|(?i:day|week|month|year|hour|minute|inch|star|pack)))"
@@ -42,12 +42,13 @@ _DATE_OR_TIME = re.compile(
 _MARK = re.compile(
     r"(?i:(?<!short )(?<!long )(?<!your )\banswer[ \t]*:)|(?P<box>\\boxed\s*\{)"
     # Elsewhere, #### opens a Markdown heading.
-    r"|(?<!#)####(?!#)(?=[^\n]*\Z|[ \t]*\S*\d[ \t]*\n\D*\Z)|(?P<letter>(?:^|(?<=[.!?] ))A:)(?=[^\n]*\Z)",
+    r"|(?<!#)####(?!#)(?=.{0,500}\Z|[ \t]*\S{0,40}\d[ \t]*\n\D{0,500}\Z)"
+    r"|(?P<letter>(?:^|(?<=[.!?] ))A:)(?=.{0,500}\Z)",
     re.MULTILINE,
 )
 _BOX = re.compile(r"(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*")
 _BARE_RESULT = re.compile(
-    r"(?!(?i:yes|no|let|sure|ok|okay|first|well)\b|[-*•|] )(?:\S+[ \t]){0,3}?\S*?"
+    r"(?!(?i:yes|no|let|sure|ok|okay|first|well)\b|[-*•|] )(?:\S{1,80}[ \t]){0,3}?\S{0,80}?"
     r"(?:(?<!\b[A-Z])(?<!\b[A-Z][a-z])[^\s:][.!](?=\s)|[^\s:](?=[ \t]*\n(?:\s*\n|\w\S*(?: \S+){4})))"
 )
 _END_OF_RESULT = re.compile(r"\n\W*(?:explanation|reasoning|working|note|check)\w*:", re.IGNORECASE)
@@ -75,6 +76,8 @@ class Answer:
     @cached_property
     def results(self) -> list[str]:
         """Each result that the answer marks with `Answer:`, `####`, `\\boxed` or a closing `A:`."""
+        if not re.search(r":|####|\\boxed", self.text):
+            return []
         marks = [m for m in _MARK.finditer(self.text) if not (m["letter"] and re.search(r"\bB:", self.text))]
         ends = [mark.start() for mark in marks[1:]] + [len(self.text)]
         found = (_result_after(mark, self.text[mark.end() : end]) for mark, end in zip(marks, ends))  # noqa: B905
@@ -86,10 +89,16 @@ class Answer:
         amounts = amounts_in(self.text)
         return [(found[0].replace("−", "-"), readings) for found, readings in amounts if self._counts(found)]
 
+    @cached_property
+    def _lowered(self) -> str:
+        return f"{self.text}\n{self.raw}".lower()
+
     def find(self, wanted: str) -> str | None:
         """Return the words with which the answer states `wanted`, or None if it does not."""
         if (word := wanted.lower().rstrip(".!")) in ("yes", "no"):
             return word if word in self._verdicts else None
+        if wanted.isascii() and wanted.isalnum() and wanted[0].isalpha() and word not in self._lowered:
+            return None  # Most searches end here, with no pattern compiled.
         mentions = list(self._mentions(wanted))
         # Markdown hides a link's address, and the underscores of `__init__`.
         if not mentions and re.search(r"[*_`~\\\[<&/]", wanted) and contains(self.raw, wanted):
@@ -126,7 +135,7 @@ class Answer:
     @staticmethod
     def _is_negated(mention: re.Match[str]) -> bool:
         before = _before(mention)
-        if not (negation := _NEGATED.search(before)):
+        if not (re.search("(?i)no|never|n't", before) and (negation := _NEGATED.search(before))):
             return False
         # In "order no 1234", it is short for "number".
         may_be_a_label = negation["no"] and "longer" not in negation[0] and re.match(r"\S*\d", mention[0])
@@ -134,10 +143,13 @@ class Answer:
 
     def _is_a_part(self, mention: re.Match[str]) -> bool:
         start, end = mention.span()
-        if mention[0][0].isdigit() and any(
-            a <= start and end <= b and end - start < n for a, b, n in self._dates
-        ):
-            return True
+        dates = (
+            _DATE_OR_TIME.finditer(self.text, max(0, start - 20), end + 20) if mention[0][0].isdigit() else ()
+        )
+        for date in dates:  # Its one group is the part that means nothing alone.
+            first, last = date.span(date.lastindex or 0)
+            if first <= start and end <= last and len(mention[0]) < len(date[0]):
+                return True
         before = _before(mention)
         left = _JOINED_BEFORE.search(before) if before.endswith("-") and mention[0][0].isalnum() else None
         right = _JOINED_AFTER.match(self.text, end) if mention[0][-1].isalnum() else None
@@ -150,13 +162,6 @@ class Answer:
         return not _LOOSELY_JOINED.fullmatch(
             f"{left[0] if left else ''}{mention[0]}{right[0] if right else ''}"
         )
-
-    @cached_property
-    def _dates(self) -> list[tuple[int, int, int]]:
-        """Where each part of a date or time lies that means nothing alone, and the length of its whole."""
-        return [
-            (*found.span(found.lastindex or 0), len(found[0])) for found in _DATE_OR_TIME.finditer(self.text)
-        ]
 
 
 def has_mark(text: str) -> bool:

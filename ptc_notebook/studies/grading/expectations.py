@@ -41,6 +41,9 @@ class Number:
             )
         self._target = max(found[0][1], key=abs)
         self._is_percentage = written.endswith("%")
+        # A float that was computed, such as 0.1 + 0.2, is off in its last digit.
+        noise = abs(self._target).scaleb(-15) if isinstance(value, float) else 0
+        self._tolerance = Decimal(str(within)) + noise
 
     def distance(self, readings: set[Decimal]) -> Decimal:
         """Return the gap between the value and the nearest reading of a number in an answer."""
@@ -50,9 +53,7 @@ class Number:
 
     def accepts(self, readings: set[Decimal]) -> bool:
         """Say whether a number with these readings is near enough."""
-        # A float that was computed, such as 0.1 + 0.2, is off in its last digit.
-        noise = abs(self._target).scaleb(-15) if isinstance(self.value, float) else 0
-        return self.distance(readings) <= Decimal(str(self.within)) + noise
+        return self.distance(readings) <= self._tolerance
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Number) and self._identity() == other._identity()

@@ -17,8 +17,9 @@ from ptc_notebook.studies.grading.expectations import Expect, Expectation, each_
 from ptc_notebook.studies.grading.stated import find, lacking, marked_result
 
 _FEWEST = 3
-# If an answer passes most rivals, the chance that it fails the first 24 of them is below 1 in 16 million.
-_SAMPLE = 24
+# Rivals are tried in a shuffled order, until the answer has passed fewer than one in this many. For an
+# answer that passes most, the chance of that is about one in a million.
+_SAMPLE = 20
 _Rival = tuple[Expectation, ...]
 
 
@@ -40,14 +41,15 @@ class Rivals:
         most = max(_FEWEST, (len(self._all) - 1) // 2 + 1)
         if len(self._all) <= most or len(answer.text) < 2 * most:
             return True
-        # "desk lamp" cannot be said without "lamp", so that rival is no sign of a list.
-        own_words = Answer(find(marked_result(answer, [own]), own) or "")
         passed: list[_Rival] = []
         for tried, rival in enumerate(self._all):
-            if len(passed) + len(self._all) - tried < most or (tried == _SAMPLE < most and not passed):
+            if len(passed) + len(self._all) - tried < most or (tried >= _SAMPLE * (1 + len(passed))):
                 return True
-            if not lacking(answer, rival) and lacking(own_words, rival):
+            if not lacking(answer, rival):
                 passed.append(rival)
+        # "desk lamp" cannot be said without "lamp", so that rival is no sign of a list.
+        own_words = Answer(find(marked_result(answer, [own]), own) or "")
+        passed = [rival for rival in passed if lacking(own_words, rival)]
         if len(passed) < most:
             return True
         sentences = _sentences(marked_result(answer, [own]).text)

@@ -34,8 +34,10 @@ def lacking(answer: Answer, expectations: Sequence[Expectation]) -> list[Expecta
     """Return the expectations that `answer` does not satisfy."""
     result = marked_result(answer, expectations)
     missing = [each for each in expectations if find(result, each) is None]
+    if result is answer:
+        return missing
     met = [each for each in expectations if each not in missing and not isinstance(each, re.Pattern)]
-    if result is answer or not met:
+    if not met:
         return missing
     # "The dock is short. Answer: 22" marks its number alone, so the words may stand outside it.
     marks = {_is_number(each) for each in met} | ({True} if result.numbers else set())

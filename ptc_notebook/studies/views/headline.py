@@ -149,7 +149,6 @@ def bill(study: Study) -> str:
     fresh = [trial for trial in own if trial.slot in study.fresh]
     trials, results = len(own) - len(fresh), sum(trial.kept.notes.reused for trial in fresh)
     reused = [*[count(trials, "trial")] * bool(trials), *[count(results, "tool result")] * bool(results)]
-    checked = f" Checked: {count(study.news.checked, 'kept trial')}." if study.news.checked else ""
     cost = f" Cost: about {amount(study.paid.cost, 'cost')}." if study.paid.cost else ""
     paid = count(study.paid.requests, "request")
-    return f"Paid: {paid}. Reused: {', '.join(reused) or 'nothing'}.{checked}{cost}"
+    return f"Paid: {paid}. Reused: {', '.join(reused) or 'nothing'}.{cost}"

@@ -53,9 +53,8 @@ class _Plot:
     left_out: int
 
 
-def study_html(study: Study, verdicts: Mapping[str, Verdict], insights: Insights, hints: Hints | str) -> str:
+def study_html(study: Study, verdicts: Mapping[str, Verdict], insights: Insights, hints: Hints) -> str:
     """Draw a report for a notebook, within `MAX_BYTES` however large the study is."""
-    hints = hints if isinstance(hints, Hints) else Hints(noun="report")
     context = _context(study, verdicts, insights, hints)
     draw_run = functools.cache(functools.partial(_run_view, insights, hints, study))
 

@@ -77,7 +77,7 @@ def reasons_lines(reasons: Sequence[Reason]) -> list[str]:
         for reason in reasons
         for line in (
             _wrapped(f"{tables.cases_of(reason)}: {reason.cause}", "", "  "),
-            _wrapped(f"Open case {reason.trials[0].case}. Try: {reason.edit}", "  "),
+            _wrapped(f"Open case {reason.trials[0].case}. Next: {reason.edit}", "  "),
         )
     ]
 

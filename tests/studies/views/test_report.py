@@ -1,12 +1,14 @@
 import csv
+import dataclasses
 import re
+import uuid
 from html import unescape
 
 import pytest
 from markdown_it import MarkdownIt
 
 import ptc_notebook as ptc
-from ptc_notebook.studies.views.progress import progress_html
+from ptc_notebook.studies.views.progress import progress_html, progress_line
 from ptc_notebook.views.palette import PALETTE
 from tests.studies.shop import get_stock, prompt, serve, study
 from tests.studies.views import faulty
@@ -197,3 +199,54 @@ def test_what_a_user_or_a_model_wrote_stays_text_in_markdown(text):
     kinds = [block.tag for block in blocks if block.nesting == 1]
     assert (kinds.count("td"), kinds.count("h3"), kinds.count("h1")) == (4, 1, 0)
     assert " ".join(text.replace("\\|", "\\ |").split()) in [token.content for token in inline]
+
+
+def test_changed_data_and_an_outage_stand_under_the_headline_in_every_view(server):
+    shelves = {1: 1001, 2: 1002, 3: 1003}
+
+    @ptc.tool(allowed_callers=["programmatic"])
+    def get_stock(item: int) -> dict:
+        if item not in shelves:
+            raise ConnectionError("the warehouse is down")
+        return {"units": shelves[item], "request_id": uuid.uuid4().hex}
+
+    faulty.serve(server, Plain=[], Careful=[])
+    given = {"tools": [get_stock], "model": server.model()}
+    ptc.evaluate(faulty.cases(3), instructions="Plain", **given)
+    shelves[1] = 7
+    del shelves[2]
+    report = ptc.evaluate(faulty.cases(3), instructions="Careful", **given)
+    for view, end in (
+        (repr(report), "Changed:"),
+        (report.to_html(), "Changed:"),
+        (report.to_markdown(), "differed"),
+    ):
+        head = " ".join(view.partition(end)[0].split())
+        assert all(part in head for part in ("get_stock.units", "1001", "Missing, not wrong", "get_stock"))
+    assert "missing case 2" in repr(report)
+
+
+def test_a_check_shows_its_progress(server):
+    checking = dataclasses.replace(grouped(server)._study, checking=(250, 1000))
+    assert "250 of 1,000" in progress_line(checking) and "width:25.0%" in progress_html(checking)
+
+
+def test_the_best_and_the_accepted_version_are_marked():
+    def evaluate(answer):
+        return ptc.evaluate([ptc.Case("Which?", "dock")], model=Script(answer), route="direct")
+
+    evaluate("The hub.").accept()
+    assert "This is the accepted version." in repr(evaluate("The hub."))
+    evaluate("The dock.")
+    versions = evaluate("The lamp.").versions
+    assert (versions.accepted.number, versions.best.number) == (1, 2)
+    assert (
+        "v1 accepted" in repr(versions) and "v2 best" in repr(versions) and ">best<" in versions._repr_html_()
+    )
+
+
+def test_an_unclear_answer_is_counted_apart():
+    given = [ptc.Case(f"Which is number {n}?", sku) for n, sku in enumerate(["dock", "lamp", "hub", "cable"])]
+    report = ptc.evaluate(given, model=Script("We sell dock, lamp, hub and cable."), route="direct")
+    assert (report.score, report.failing, report.reasons) == (None, [], [])
+    assert "4 unclear answers" in repr(report).splitlines()[0] and "unclear case 1" in repr(report)
