@@ -149,22 +149,24 @@ url = f"http://127.0.0.1:{server.server_port}/v1"
     audit(view, "static-stopped")
 
 
-def test_a_button_under_a_view_works_once_and_is_hidden_when_the_notebook_is_reopened(lab):
+def test_a_reports_button_accepts_it_and_is_hidden_when_the_notebook_is_reopened(lab):
+    for name in ("dock", "held"):
+        (lab.folder / name).touch()
     lab.open(
-        "from ptc_notebook.views.button import show_with_button\nclicks = []\n"
-        "click = lambda: clicks.append(1) or f'Clicked {len(clicks)}.'\n"
-        "show_with_button({'text/plain': 'A report.', 'text/html': '<p>A report.</p>'}, 'Accept', click)",
-        "print(clicks)",
+        SET_UP, TOOLS, "%%ptc_eval units --expect costs\nHow many?", "print(report.accepted is not None)"
     )
-    lab.run(0)
-    lab.output(0).get_by_role("button", name="Accept").dblclick()
-    expect(lab.output(0)).to_contain_text("Clicked 1.")
-    lab.run(1)
-    expect(lab.output(1)).to_contain_text("[1]")
-    lab.save()
+    lab.run_all()
+    expect(lab.output(3)).to_contain_text("False")
+    accept = lab.output(2).get_by_role("button", name="Accept")
+    accept.dblclick()
+    expect(accept).to_be_disabled()
+    audit(lab.output(2), "report-accepted")
+    lab.run(3)
+    expect(lab.output(3)).to_contain_text("True")
+    assert ["text/plain" in output.data for output in lab.save().cells[2].outputs][-2:] == [True, False]
     lab.reopen(trusted=True)
-    expect(lab.output(0).get_by_text("Error displaying widget")).to_have_count(1)
-    expect(lab.output(0)).to_have_text("A report.", use_inner_text=True)
+    expect(lab.output(2).get_by_text("Error displaying widget")).to_have_count(1)
+    expect(lab.output(2).get_by_text("Error displaying widget")).to_be_hidden()
 
 
 def test_tab_completes_a_tool_in_a_program(lab):

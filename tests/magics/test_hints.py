@@ -1,72 +1,195 @@
-"""Each hint that a view prints, and each cell that it writes, is run as it stands."""
+"""Each hint that a view prints, and each cell that it writes, is run as it stands, after other runs."""
 
 import html
 import re
 
 import pytest
 
+from ptc_notebook.views import hints
+from tests.support.server import error
 from tests.views.test_inspector import ask
 
 TOOL = "%%ptc_tool --callers programmatic\ndef double(n: int): return 2 * n"
+PAY = """\
+%%ptc_tool --callers programmatic
+@ptc.tool(needs_approval=True)
+def pay(cents: int): paid.append(cents)
+
+@ptc.tool(writes=True)
+def send(cents: int):
+    paid.append(cents)
+    if stops:
+        raise stops.pop()"""
+SET_UP = """\
+paid, stops = [], []
+def script(name): return Script(Script.program("text(await tools.double({ n: 4 }))"), f"It is {name}.")
+%config PTC.model = script("mine")"""
 MANY = "await Promise.all(Array.from({ length: 130 }, (_, n) => tools.double({ n }))); text('many')"
+LOG = """[[{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello."}]]"""
 
 
-def hints(cell):
-    found = re.findall(r"<code[^>]*>([^<]+)</code>", cell.displayed[-1]["text/html"])
-    return [html.unescape(hint) for hint in found]
+@pytest.fixture
+def shop(notebook):
+    for cell in (SET_UP, TOOL, PAY):
+        notebook.run(cell)
+    return notebook
 
 
-def edit(notebook, monkeypatch, line=""):
-    written = []
-    monkeypatch.setattr(notebook.shell, "set_next_input", written.append)
-    notebook.run(f"%ptc_edit {line}")
-    return written[0]
+def hints_in(cell):
+    """List the hints of a cell's views, and fail on code that names a variable in place of an id."""
+    page = "".join(shown.get("text/html", "") for shown in cell.displayed)
+    found = [html.unescape(code) for code in re.findall(r"<code[^>]*>([^<]+)</code>", page)]
+    assert not [code for code in found if re.match(r"(_\w+|run|report|forecast)\.|resume\(", code)]
+    return list(dict.fromkeys(code for code in found if code.startswith(("%ptc_", hints.IMPORT))))
 
 
-@pytest.mark.parametrize("flags", ["-o first", "", "--no-keep"])
-def test_the_hint_for_the_other_calls_opens_that_run_after_another(notebook, flags):
-    notebook.run(TOOL)
-    (hint,) = hints(notebook.run(f"%%ptc_js {flags}\n{MANY}"))
-    notebook.run("%%ptc_js\ntext('later')")
-    assert "130 calls" in notebook.run(hint).text
+def run_js(code, in_magic, keep=True):
+    if in_magic:
+        return f"%%ptc_js -o run {'' if keep else '--no-keep'}\n{code}"
+    return f"""\
+try:
+    run = ptc.execute({code!r}, tools=[double, pay, send], keep={keep})
+except KeyboardInterrupt as stop:
+    run = stop.run
+display(run)"""
+
+
+def paste(notebook, hint):
+    """Run a hint in a notebook that never imported ptc, and return the text of what it gave."""
+    notebook.shell.user_ns.pop("ptc", None)
+    first, _, last = hint.rpartition("; ")
+    cell = notebook.attempt(f"{first}\nprint(repr({last}))" if first else hint)
+    notebook.run("import ptc_notebook as ptc")
+    assert cell.error is None or cell.error.code == "run-paused", cell.printed
+    return cell.printed + "".join(shown.get("text/plain", "") for shown in cell.displayed)
+
+
+def restart(notebook):
+    """Forget all that a kernel holds. The tools are then defined again."""
+    hints._shown.clear()
+    notebook.shell.meta.pop("ptc_notebook")
+    for cell in ("%reload_ext ptc_notebook\nrun = report = None", TOOL, PAY):
+        notebook.run(cell)
 
 
 @pytest.mark.parametrize("keep", [True, False])
-def test_the_hint_runs_without_the_extension(notebook, keep):
-    notebook.shell.meta.pop("ptc_notebook")
-    (hint,) = hints(
-        notebook.run(
-            f"def double(n: int): return n\ndisplay(ptc.execute({MANY!r}, tools=[double], keep={keep}))"
-        )
-    )
-    notebook.run(f"del ptc\n{hint}.close()")
+@pytest.mark.parametrize("in_magic", [True, False])
+def test_a_runs_hint_opens_it_after_its_variable_holds_another(shop, in_magic, keep):
+    (hint,) = hints_in(shop.run(run_js(MANY, in_magic, keep)))
+    assert hint.startswith("%") is in_magic
+    assert shop["run.id"] in hint
+    shop.run(run_js("text('later')", in_magic, keep))
+    assert "130 calls" in paste(shop, hint)
+    if keep:
+        restart(shop)
+        assert "130 calls" in paste(shop, hint)
 
 
 @pytest.mark.parametrize(("position", "paid"), [(0, [5]), (1, [])])
-def test_the_hints_of_a_paused_run_decide_on_it(notebook, position, paid):
-    notebook.run("paid = []")
-    notebook.run("%%ptc_tool --approve --callers programmatic\ndef pay(cents: int): paid.append(cents)")
-    notebook.run(hints(notebook.attempt("%%ptc_js\nawait tools.pay({ cents: 5 }); text(1)"))[position])
-    assert notebook["paid"] == paid
+@pytest.mark.parametrize("how", ["magic", "magic, after a restart", "python", "python, not kept"])
+def test_the_hints_of_a_paused_run_decide_on_it_and_no_other(shop, how, position, paid):
+    cells = [
+        run_js(f"await tools.pay({{ cents: {n} }}); text(1)", "magic" in how, "not" not in how)
+        for n in (5, 7)
+    ]
+    found = hints_in(shop.attempt(cells[0]))
+    shop.attempt(cells[1])
+    if "restart" in how:
+        restart(shop)
+    assert len(found) == 2
+    assert paste(shop, found[position]).startswith("completed")
+    assert shop["paid"] == paid
+
+
+@pytest.mark.parametrize(("position", "paid"), [(0, [1, 2]), (1, [1, 2, 2])])
+@pytest.mark.parametrize("in_magic", [True, False])
+def test_following_the_hints_of_a_stopped_run_repeats_a_write_only_if_asked(shop, in_magic, position, paid):
+    shop.run("def stop_next(n): stops.extend([KeyboardInterrupt()] * (n == 1))")
+    shop.run("%%ptc_tool --callers programmatic\ndef double(n: int): stop_next(n)")
+    code = "for (const n of [1, 2]) { await tools.send({ cents: n }); await tools.double({ n }); } text(1)"
+    (resume,) = hints_in(shop.attempt(run_js(code, in_magic)))
+    paused = shop.attempt(resume if in_magic else resume.replace("; ", "; display(") + ")")
+    assert shop["paid"] == [1, 2]
+    assert paste(shop, hints_in(paused)[position]).startswith("completed")
+    assert shop["paid"] == paid
+
+
+def test_the_hint_of_a_failed_request_sends_it_again(shop, server):
+    server.will(error(400, "Not today."), "Now it works.")
+    shop.run(f"%config PTC.model = ptc.OpenAIModel('m', base_url={server.url!r}, api_key='unused')")
+    (hint,) = hints_in(shop.attempt("%%ptc_run\nHello."))
+    shop.run("%%ptc_js\ntext('later')")
+    assert "Answer: Now it works." in paste(shop, hint)
+
+
+@pytest.mark.parametrize("keep", [True, False])
+@pytest.mark.parametrize("in_magic", [True, False])
+def test_a_reports_hints_open_its_own_trials_after_another_report(shop, in_magic, keep):
+    def evaluate(name):
+        shop.run(f"model, cases = script({name!r}), [ptc.Case('Case `{name}`', 'never')]")
+        if in_magic:
+            return shop.run(
+                f"%ptc_eval {name} --cases cases --model model --tools double" + " --no-keep" * (not keep)
+            )
+        return shop.run(
+            f"report = ptc.evaluate(cases, name={name!r}, model=model, tools=[double], keep={keep})\n"
+            "display(report)"
+        )
+
+    found = hints_in(evaluate("first"))
+    evaluate("second")
+    if keep:
+        restart(shop)
+    opened = [paste(shop, hint) for hint in found]
+    assert any("It is first." in text for text in opened)
+    assert not any("second" in text for text in opened)
+
+
+@pytest.mark.parametrize("cell", ["%ptc_history --limit 2", "display(ptc.history(2))"])
+def test_the_hints_of_the_history_open_each_run_and_the_whole_list(shop, cell):
+    for number in range(3):
+        shop.run(f"%%ptc_js\ntext('run {number}')")
+    found = hints_in(shop.run(cell))
+    shop.run("%%ptc_js\ntext('later')")
+    newest, older, everything = (paste(shop, hint) for hint in found)
+    assert ("Output: run 2" in newest, "Output: run 1" in older, "run 1" in everything) == (True, True, True)
+
+
+def test_the_cell_that_a_forecast_offers_finds_its_own_log(shop):
+    shop.run(f"logs = ptc.interop.import_runs({LOG})")
+    cell = shop.run("%ptc_forecast logs -o forecast")
+    assert all(paste(shop, hint) for hint in hints_in(cell))
+    opening = re.search(
+        r"forecast = (.*)", html.unescape(re.sub("<[^>]+>", "", cell.displayed[0]["text/html"]))
+    )
+    shop.run("logs = forecast = None")
+    assert shop[f"({opening[1]}).runs[0].answer"] == "Hello."
+
+
+def test_the_id_of_a_run_that_was_erased_opens_nothing(shop):
+    shop.run("%%ptc_js -o run\ntext('private')")
+    shop.run(f"%ptc_history --forget {shop['run.id']}")
+    assert "private" not in shop.attempt(f"%ptc_inspect {shop['run.id']}").text
 
 
 @pytest.mark.parametrize("flags", ["", "--no-keep"])
-def test_the_cell_that_edit_writes_names_its_run_and_its_result(notebook, monkeypatch, flags):
-    notebook.run(TOOL)
-    notebook.run(f"%%ptc_js {flags}\ntext(await tools.double({{ n: 4 }}))")
-    notebook.run("edited = 'mine'")
-    cell = edit(notebook, monkeypatch)
-    notebook.run("%%ptc_js\ntext('later')")
-    notebook.run(cell)
-    assert notebook["edited, edited2.output"] == ("mine", "8")
+def test_the_cell_that_edit_writes_names_its_run_and_its_result(shop, flags):
+    shop.run(f"%%ptc_js {flags}\ntext(await tools.double({{ n: 4 }}))")
+    shop.run("edited = 'mine'")
+    shop.run("%ptc_edit")
+    cell = shop.shell.rl_next_input
+    shop.run("%%ptc_js\ntext('later')")
+    shop.run(cell)
+    assert shop["edited, edited2.output"] == ("mine", "8")
 
 
-def test_the_cell_made_of_an_edit_keeps_the_edited_results(notebook):
-    notebook.run(TOOL)
-    notebook.run("%%ptc_js -o first\ntext(await tools.double({ n: 4 }))")
-    code = "const got = await tools.double({ n: 4 });\ntext([got, `'''\"\"\"\\\\`]);"
-    notebook.run(ask(notebook["first.inspect()"], "cell", program=0, code=code, results={"1": '{"a": null}'}))
-    assert notebook["edited.output"] == '[{"a":null},"\'\'\'\\"\\"\\"\\\\"]'
+@pytest.mark.parametrize("literal", ["`'''\"\"\"\\\\`", "'\\n>>> %\\''"])
+def test_the_cell_made_of_an_edit_keeps_the_program_and_the_edited_results(shop, literal):
+    shop.run("%%ptc_js -o first\ntext(await tools.double({ n: 4 }))")
+    code = f"const got = await tools.double({{ n: 4 }});\n  \nconst odd = 7\n% 2;\ntext([got, {literal}]);"
+    shop.run(ask(shop["first.inspect()"], "cell", program=0, code=code, results={"1": '{"a": null}'}))
+    assert shop["edited.output"].startswith('[{"a":null},')
+    assert shop["edited.programs[0].code"].split() == code.split()
 
 
 def test_ids_and_the_notice_of_the_store_are_in_the_html_alone(notebook, ptc_home):
