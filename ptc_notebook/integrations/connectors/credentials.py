@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
+from ptc_notebook.record import secrets
 from ptc_notebook.record.errors import ConfigError
 
 Pairs = tuple[tuple[str, str], ...]
@@ -47,34 +48,47 @@ def host_of(url: str) -> str:
 
 
 class Redactor:
-    """A redactor replaces the values of headers or variables with their names, where a server echoes them.
+    """Replace the values of headers or variables with their names, where a server echoes them.
 
     A message loses every value. A result loses only the credentials, since a tenant or a version that is
     sent as a header is often part of the data as well.
+
+    Args:
+        pairs: Names and values. A name says whether its value is a credential.
+        url: The server's address, which may hold a password or a key.
+        keys: Names of `pairs` that hold a credential, whatever they look like.
     """
 
-    def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
-        names = {
-            form: name for name, value in pairs for form in _forms(name, value) if len(form) >= _SHORTEST
-        }
-        self._names = dict(sorted(names.items(), key=lambda pair: -len(pair[0])))
-        self._credentials = {form: name for form, name in self._names.items() if is_credential(name)}
+    def __init__(self, pairs: Iterable[tuple[str, str]], url: str = "", keys: Collection[str] = ()) -> None:
+        in_url = [pair for pair in parse_qsl(urlsplit(url).query) if is_credential(pair[0])]
+        self._url = url
+        self._names = {form: name for name, value in (*pairs, *in_url) for form in _forms(name, value)}
+        self._credentials = [
+            form for form, name in self._names.items() if is_credential(name) or name in keys
+        ]
+
+    def register(self) -> None:
+        """Make the credentials known to the record. Call this for each call: a copy may run elsewhere."""
+        secrets.register(*self._credentials)
+        secrets.register_url(self._url)
 
     def message(self, text: str) -> str:
-        return _replaced(text, self._names)
+        self.register()
+        return secrets.clean(secrets.hide_exactly(text, self._names, self._placeholder))
 
     def result(self, value: Any) -> Any:
         if not self._credentials:
             return value
-        if isinstance(value, dict):
-            return {self.result(key): self.result(part) for key, part in value.items()}
-        if isinstance(value, list):
-            return list(map(self.result, value))
-        return _replaced(value, self._credentials) if isinstance(value, str) else value
+        return secrets.clean_json(
+            value, lambda text: secrets.hide_exactly(text, self._credentials, self._placeholder)
+        )
+
+    def _placeholder(self, form: str) -> str:
+        return f"[{self._names[form]}]"
 
 
 def _forms(name: str, value: str) -> set[str]:
-    """A server may quote the token without its `Bearer`, or one cookie of several, and may escape it."""
+    """A server may quote the token without its `Bearer`, or one cookie of several."""
     parts = {value}
     if name.lower() == "cookie":
         parts |= {
@@ -82,11 +96,4 @@ def _forms(name: str, value: str) -> set[str]:
         }
     elif is_credential(name):
         parts.add(value.rpartition(" ")[2])
-    escaped = {json.dumps(part)[1:-1] for part in parts}
-    return parts | escaped | {part.replace("/", "\\/") for part in escaped}
-
-
-def _replaced(text: str, names: Mapping[str, str]) -> str:
-    for form, name in names.items():
-        text = text.replace(form, f"[{name}]")
-    return text
+    return {form for part in parts if len(part) >= _SHORTEST for form in (part, *secrets.spellings(part))}

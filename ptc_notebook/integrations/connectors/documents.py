@@ -28,7 +28,7 @@ def read_document(path: Path) -> Any:
         if suffix.startswith(".json") or (suffix not in (".yaml", ".yml") and re.match(r"\s*[{/]", text)):
             return _parse_json(text, path)
         with importing_for("Reading YAML"):
-            from ptc_notebook.integrations.connectors.yaml_values import parse_yaml
+            from ptc_notebook.store.yaml_values import parse_yaml
         return parse_yaml(text, path)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1

@@ -10,20 +10,26 @@ from typing import Any
 
 import pydantic
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, ToolException
+from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool, BaseToolkit, InjectedToolCallId, StructuredTool, ToolException
 from langchain_core.tools import Tool as SingleInputTool
 from langchain_core.tools.base import get_all_basemodel_annotations
 from langchain_core.utils.pydantic import get_fields, model_json_schema
 
 from ptc_notebook.integrations.connectors.failing import failed_inside
 from ptc_notebook.integrations.connectors.python_objects import described_result
-from ptc_notebook.integrations.connectors.selection import Candidate
+from ptc_notebook.integrations.connectors.selection import Candidate, Kind
 from ptc_notebook.record.errors import ConfigError, MayHaveActed, ToolError
 from ptc_notebook.record.setup import Schema
 from ptc_notebook.tools import schemas
 from ptc_notebook.tools.capture import current_call
 from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.imported import ImportedTool
+
+
+def kind_of(value: Any) -> Kind | None:
+    kinds: dict[type, Kind] = {BaseTool: "tool", BaseToolkit: "toolset", Runnable: "runnable"}
+    return next((kind for base, kind in kinds.items() if isinstance(value, base)), None)
 
 
 def candidates(given: Any, context: Any) -> list[Candidate]:

@@ -12,6 +12,7 @@ from typing import Any
 import pydantic
 import pydantic_ai
 from pydantic_ai import RunContext, toolsets
+from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ModelRetry, ToolFailed
 from pydantic_ai.models.test import TestModel
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
@@ -20,7 +21,7 @@ from pydantic_ai.usage import RunUsage
 from ptc_notebook.api.blocking import wait_for
 from ptc_notebook.integrations.connectors.failing import failed_inside
 from ptc_notebook.integrations.connectors.python_objects import described_result
-from ptc_notebook.integrations.connectors.selection import Candidate
+from ptc_notebook.integrations.connectors.selection import Candidate, Kind
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.errors import ConfigError, MayHaveActed, ToolError
 from ptc_notebook.tools import schemas
@@ -37,6 +38,12 @@ class _Leaf:
     function: Any = None
     policies: tuple[Callable[[RunContext[Any], dict[str, Any]], Any], ...] = ()
     """Each says whether a call with these arguments needs approval."""
+
+
+def kind_of(value: Any) -> Kind | None:
+    if isinstance(value, pydantic_ai.Tool):
+        return "tool"
+    return "toolset" if isinstance(value, AbstractToolset | AbstractAgent) else None
 
 
 def candidates(given: Any, context: Any) -> list[Candidate]:

@@ -6,7 +6,7 @@ import fnmatch
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from ptc_notebook.record.errors import ConfigError, did_you_mean
 from ptc_notebook.record.setup import identifier, qualify
@@ -14,6 +14,8 @@ from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.options import check_options
 
 Patterns = str | Iterable[str] | None
+Kind = Literal["tool", "toolset", "mcp-server", "mcp-client", "web-app", "runnable"]
+"""What a connector's `kind_of` says that an object of its library is."""
 
 _OF_ONE_TOOL = {"name", "description", "output_type", "output_json_schema", "input_json_schema", "returns"}
 _GUARDRAILS = ("tool_input_guardrails", "tool_output_guardrails")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import inspect
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, ValuesView
 from pathlib import Path
 from types import GeneratorType, ModuleType
@@ -20,7 +21,7 @@ from ptc_notebook.integrations.connectors.python_objects import (
     members_of_object,
     tool_candidate,
 )
-from ptc_notebook.integrations.connectors.selection import Candidate, Patterns, Selection
+from ptc_notebook.integrations.connectors.selection import Candidate, Kind, Patterns, Selection
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.setup import Caller
@@ -30,18 +31,16 @@ from ptc_notebook.tools.imported import ImportedTool
 from ptc_notebook.tools.options import ToolOptions
 from ptc_notebook.tools.toolbox import Toolbox
 
-# A class is known by its package and its name, so that no library is imported just to rule it out.
-_FRAMEWORKS = {
-    ("langchain_core", "BaseTool"): "langchain_tools",
-    ("langchain_core", "BaseToolkit"): "langchain_tools",
-    ("pydantic_ai", "Tool"): "pydantic_ai_tools",
-    ("pydantic_ai", "AbstractToolset"): "pydantic_ai_tools",
-    ("pydantic_ai", "AbstractAgent"): "pydantic_ai_tools",
-    ("agents", "Agent"): "agents.tools",
-    ("agents", "FunctionTool"): "agents.tools",
+# A connector is asked only about objects of its own library, so no library is imported just to rule it out.
+# Each key is a module that the library always loads, which tells it from a user's package of the same name.
+_CONNECTORS = {
+    "agents.tool_context": "agents.tools",
+    "fastapi.applications": "openapi.tools",
+    "fastmcp": "mcp.tools",
+    "langchain_core": "langchain_tools",
+    "mcp.shared": "mcp.tools",
+    "pydantic_ai": "pydantic_ai_tools",
 }
-_MCP_SERVERS = {("mcp", "MCPServer"), ("mcp", "Server"), ("fastmcp", "FastMCP")}
-_MCP_CLIENTS = {("mcp", "Client"), ("mcp", "ClientSession"), ("fastmcp", "Client"), ("agents", "MCPServer")}
 _SOURCES = (
     "an object, a class, a module, a list of functions or tools, an OpenAPI document, an MCP server, "
     "or the path of an OpenAPI or MCP configuration file"
@@ -71,9 +70,9 @@ def tools_from(
     nor `reads` or `writes` marks has an unknown effect.
 
     Args:
-        source: An object or a module; a list of functions, or of tools of LangChain, pydantic-ai or the
-            Agents SDK; an OpenAPI 3 document or an MCP configuration, as a dict or a path; or an MCP
-            server object.
+        source: An object or a module; a class, whose instance is in each trial's state; a list of functions,
+            or of tools of LangChain, pydantic-ai or the Agents SDK; an OpenAPI 3 document or an MCP
+            configuration, as a dict or a path; or an MCP server object.
         include: Names or glob patterns. Only the tools that match are returned.
         exclude: Names or glob patterns of tools to leave out.
         reads: Names or glob patterns of tools that change nothing.
@@ -85,7 +84,8 @@ def tools_from(
             unknown effect unless `writes` is given.
         big_integers: With "string", an integer beyond 2^53 passes as a string of digits, both ways.
         base_url: The address of an OpenAPI server, in place of the document's own.
-        headers: These are sent with each HTTP request, and are never recorded.
+        headers: Sent with each HTTP request, and never recorded. A key that an OpenAPI document wants in
+            the query or a cookie is sent there.
         connect_timeout: Seconds for an MCP server to start and list its tools.
         context: What a framework gives its tools: `ctx.deps` in pydantic-ai, `ctx.context` in the Agents SDK,
             or a dict of injected arguments in LangChain.
@@ -109,7 +109,7 @@ def tools_from(
     if document is not None:
         mcp = _connector("mcp.tools", "An MCP configuration")
         tools = mcp.from_configuration(document, selection, headers_of(headers), connect_timeout)
-    elif _classes(source) & _MCP_SERVERS:
+    elif _kind(source) == "mcp-server":
         mcp = _connector("mcp.tools", "An MCP server")
         tools = mcp.from_server_object(source, selection, connect_timeout)
     else:
@@ -123,12 +123,23 @@ def _connector(name: str, feature: str) -> Any:
         return importlib.import_module(f"ptc_notebook.integrations.connectors.{name}")
 
 
-def _classes(value: Any) -> set[tuple[str, str]]:
-    return {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(value).__mro__}
+def _recognise(value: Any) -> tuple[Kind | None, Any]:
+    """Return what an object of another library is, and the connector that says so."""
+    packages = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+    for module, name in _CONNECTORS.items():
+        if module.partition(".")[0] in packages and module in sys.modules:
+            connector = _connector(name, "tools_from")
+            if kind := connector.kind_of(value):
+                return kind, connector
+    return None, None
+
+
+def _kind(value: Any) -> Kind | None:
+    return _recognise(value)[0]
 
 
 def _document(source: Any) -> Node | None:
-    if ("fastapi", "FastAPI") in _classes(source):
+    if _kind(source) == "web-app":
         return Node(source.openapi())
     if _is_plain_dict(source):
         holds_tools = source and all(callable(value) or _is_tool(value) for value in source.values())
@@ -159,21 +170,15 @@ def _is_mcp_configuration(fields: dict[str, Any]) -> bool:
     return "mcpServers" in fields or any(isinstance(fields.get(key), dict) for key in ("servers", "mcp"))
 
 
-def _framework_of(value: Any) -> str | None:
-    if type(value).__module__ == "agents.tool":  # The SDK's other kinds of tool have no common base.
-        return "agents.tools"
-    return next((_FRAMEWORKS[kind] for kind in _classes(value) if kind in _FRAMEWORKS), None)
-
-
 def _is_tool(value: Any) -> bool:
-    """This is true of one tool of a framework, and not of a toolset or an agent."""
-    return _framework_of(value) is not None and any(name.endswith("Tool") for _, name in _classes(value))
+    return _kind(value) == "tool"
 
 
 def _candidates(source: Any, context: Any, listed: bool = False) -> Iterator[Candidate]:
     """An object in a list is one tool if it can be called. Alone, it is one only if it has no methods."""
-    if framework := _framework_of(source):
-        yield from _connector(framework, "tools_from").candidates(source, context)
+    kind, connector = _recognise(source)
+    if kind in ("tool", "toolset"):
+        yield from connector.candidates(source, context)
     elif _is_plain_dict(source) and not listed:
         yield from _members(source.items(), "function", context, optional=False)
     elif isinstance(source, list | tuple | ValuesView | GeneratorType | map | filter):
@@ -211,7 +216,7 @@ def _is_plain_dict(value: Any) -> TypeGuard[dict[Any, Any]]:
 
 
 def _is_plain_callable(value: Any) -> bool:
-    return callable(value) and not inspect.isclass(value) and ("fastapi", "FastAPI") not in _classes(value)
+    return callable(value) and not inspect.isclass(value) and _kind(value) != "web-app"
 
 
 def _members(
@@ -226,14 +231,12 @@ def _members(
 
 def _refuse_unless_plain(source: Any, listed: bool) -> None:
     """The public methods of these would be tools that nobody meant."""
-    classes = _classes(source)
-    if classes & _MCP_CLIENTS:
+    kind = _kind(source)
+    if kind == "mcp-client":
         raise ConfigError(
             "That is a client of an MCP server. Give ptc.interop.from_mcp the server's command or URL."
         )
-    if listed and (
-        classes & {*_MCP_SERVERS, ("fastapi", "FastAPI")} or isinstance(source, str | os.PathLike)
-    ):
+    if listed and (kind in ("mcp-server", "web-app") or isinstance(source, str | os.PathLike)):
         raise ConfigError(
             "A file or a server needs a tools_from call of its own. Add the lists that they return."
         )
@@ -241,7 +244,7 @@ def _refuse_unless_plain(source: Any, listed: bool) -> None:
         raise ConfigError(
             "A definition alone cannot run. Use ptc.tool(function, input_json_schema=..., name=...)."
         )
-    if ("langchain_core", "Runnable") in classes:
+    if kind == "runnable":
         raise ConfigError(
             f"This {type(source).__name__} is not a tool. Give tools_from its tools, or its as_tool()."
         )

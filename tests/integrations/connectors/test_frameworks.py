@@ -1,11 +1,13 @@
 """Tools of LangChain, pydantic-ai and the Agents SDK, each made by the real library."""
 
+import asyncio
 import datetime
 import sqlite3
 from typing import Annotated
 
 import agents
 import fastmcp
+import langchain_core.tools
 import pydantic
 import pydantic_ai
 import pytest
@@ -207,3 +209,23 @@ def test_agents_sdk_tools_keep_their_approvals_guardrails_and_callers():
     assert tools[0].spec.output_described
     assert (call(tools, "count", sku="dock").result, seen) == ({"units": 3}, ["count"])
     assert call(tools, "count", sku="lamp").result == {"error": "No lamps."}
+
+
+@pytest.mark.parametrize(("cause", "outage"), [(ConnectionRefusedError(), True), (KeyError("sku"), False)])
+def test_a_frameworks_own_failure_keeps_its_cause_and_says_whether_it_is_an_outage(cause, outage):
+    def failing(kind):
+        def look_up() -> str:
+            """Looks it up."""
+            try:
+                raise cause
+            except Exception:
+                raise kind("No stock service.") from None
+
+        return look_up
+
+    chain = ptc.tools_from([langchain_core.tools.tool(failing(langchain_core.tools.ToolException))])[0]
+    typed = ptc.tools_from([pydantic_ai.Tool(failing(pydantic_ai.ModelRetry))])[0]
+    for use in (chain, lambda: asyncio.run(typed())):
+        with pytest.raises(Exception, match="No stock service") as raised:
+            use()
+        assert (raised.value.outage, raised.value.__cause__.__context__) == (outage, cause)

@@ -1,5 +1,6 @@
 """MCP servers that misbehave, and connections that are used from several threads and processes."""
 
+import asyncio
 import concurrent.futures
 import gc
 import json
@@ -222,3 +223,23 @@ def test_the_source_of_a_tool_follows_the_files_in_its_command_but_not_a_key(tmp
     assert source(API_KEY="two") == before != source(REGION="north")
     script.write_text(f"{script.read_text()}\nedited = True")
     assert source(API_KEY="one") != before
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_gateway_that_turns_a_call_away_is_an_outage_and_a_tools_own_error_is_not(shop, status):
+    with pytest.raises(Exception, match="has expired") as own:
+        asyncio.run(shop.tools[0](fail=True))
+    shop.forgotten = Response(status_code=status)
+    shop.restart()
+    with pytest.raises(Exception, match=f"HTTP {status}") as refused:
+        asyncio.run(shop.tools[0]())
+    assert (own.value.outage, refused.value.outage) == (False, True)
+
+
+def test_a_server_that_has_died_is_an_outage():
+    with from_mcp([*BY_HAND, "facts"]) as tools:
+        psutil.Process(asyncio.run(tools[0]())["pid"]).kill()
+        for _ in range(2):
+            with pytest.raises(Exception, match="MCP server") as raised:
+                asyncio.run(tools[0]())
+            assert raised.value.outage

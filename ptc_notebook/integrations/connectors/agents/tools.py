@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import agents
+import agents.mcp
 from agents.models.openai_responses import Converter
 from agents.tool import ShellActionRequest
 
@@ -19,7 +20,7 @@ from ptc_notebook.integrations.connectors.agents.calls import (
     signature_validator,
 )
 from ptc_notebook.integrations.connectors.python_objects import described_result, tool_candidate
-from ptc_notebook.integrations.connectors.selection import Candidate
+from ptc_notebook.integrations.connectors.selection import Candidate, Kind
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.setup import ToolSpec
@@ -82,6 +83,14 @@ def from_agents(
         raise ConfigError("\n".join(["from_agents cannot carry these over:", *lines, fix]))
     run = context if isinstance(context, agents.RunContextWrapper) else agents.RunContextWrapper(context)
     return [_convert(tool, AgentScope(agent, run)) for tool in tools]
+
+
+def kind_of(value: Any) -> Kind | None:
+    if isinstance(value, (*_LOCAL, *_HOSTED, *_OTHERS)):
+        return "tool"
+    if isinstance(value, agents.Agent):
+        return "toolset"
+    return "mcp-client" if isinstance(value, agents.mcp.MCPServer) else None
 
 
 def candidates(given: Any, context: Any) -> list[Candidate]:

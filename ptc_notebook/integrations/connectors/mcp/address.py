@@ -52,7 +52,9 @@ class Address:
         return f"{self.name} {where}" if self.name else where
 
     def redactor(self) -> Redactor:
-        return Redactor([*self.headers, *(pair for pair in self.env if is_credential(pair[0]))])
+        return Redactor(
+            [*self.headers, *(pair for pair in self.env if is_credential(pair[0]))], self.url or ""
+        )
 
     def source_parts(self) -> Iterator[str]:
         """These stand for the server's code. A renewed credential does not change them."""

@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import contextvars
 import os
+import sys
 import tempfile
 from collections.abc import AsyncIterator, Awaitable
 from typing import IO, Any, TypeVar
@@ -131,9 +132,7 @@ class Session:
     @contextlib.asynccontextmanager
     async def _connect(self) -> AsyncIterator[Client | ClientSession]:
         address = self._address
-        if any(kind.__module__.startswith("fastmcp.") for kind in type(address.server).__mro__):
-            import fastmcp
-
+        if (fastmcp := sys.modules.get("fastmcp")) and isinstance(address.server, fastmcp.FastMCP):
             async with fastmcp.Client(address.server) as own:
                 yield own.session
             return
@@ -200,13 +199,26 @@ def _bare(client: Client | ClientSession) -> ClientSession:
 
 
 async def _every_tool(session: ClientSession) -> list[types.Tool]:
+    """An empty cursor is a cursor, but some servers end with one, and then start again or refuse it."""
     tools: dict[str, types.Tool] = {}
     cursors: set[str | None] = set()
     cursor = None
-    while cursor not in cursors and len(cursors) < _MOST_PAGES:
-        cursors.add(cursor)
-        page = await session.list_tools(params=types.PaginatedRequestParams(cursor=cursor))
+    for _ in range(_MOST_PAGES):
+        try:
+            page = await session.list_tools(params=types.PaginatedRequestParams(cursor=cursor))
+        except MCPError as error:
+            if cursor == "" and not isinstance(error, ConnectionClosedError):
+                return list(tools.values())
+            raise
+        is_repeat = (
+            cursor == ""
+            and all(tool.name in tools for tool in page.tools)
+            and (page.tools or not page.next_cursor)
+        )
         tools |= {tool.name: tool for tool in page.tools}
-        if not (cursor := page.next_cursor):
+        if page.next_cursor is None or is_repeat:
             return list(tools.values())
+        cursors.add(cursor or None)
+        if (cursor := page.next_cursor) in cursors:
+            break
     raise ValueError("its pages never end.")

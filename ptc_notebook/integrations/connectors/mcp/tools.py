@@ -6,26 +6,30 @@ import dataclasses
 import functools
 import os
 import re
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
-from mcp import types
+from mcp import Client, ClientSession, types
+from mcp.server.lowlevel import Server as LowLevelServer
+from mcp.server.mcpserver import MCPServer
 
 from ptc_notebook.api.blocking import wait_for
 from ptc_notebook.integrations.connectors.credentials import Pairs
 from ptc_notebook.integrations.connectors.documents import Node, recordable
 from ptc_notebook.integrations.connectors.mcp.address import Address, address_of
-from ptc_notebook.integrations.connectors.mcp.calls import McpFunction
+from ptc_notebook.integrations.connectors.mcp.calls import McpFunction, McpResults
 from ptc_notebook.integrations.connectors.mcp.configuration import Configuration
 from ptc_notebook.integrations.connectors.mcp.repairs import unwrapped
 from ptc_notebook.integrations.connectors.mcp.servers import CONNECT_TIMEOUT, Server, server_at
-from ptc_notebook.integrations.connectors.selection import Candidate, Patterns, Selection
+from ptc_notebook.integrations.connectors.selection import Candidate, Kind, Patterns, Selection
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.setup import Caller, qualify
 from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.imported import ImportedTool
+from ptc_notebook.tools.results import Results
 
 _DEFAULT_TIMEOUT = 60
 
@@ -93,6 +97,15 @@ def from_mcp(
     )
     servers = _connect([address_of(command_or_url, env, cwd, headers)], connect_timeout)
     return _selected(selection, servers, _candidates(servers[0], None))
+
+
+def kind_of(value: Any) -> Kind | None:
+    """Recognise the servers and clients of `mcp` and of `fastmcp`."""
+    fastmcp = sys.modules.get("fastmcp")
+    if isinstance(value, (MCPServer, LowLevelServer)) or (fastmcp and isinstance(value, fastmcp.FastMCP)):
+        return "mcp-server"
+    is_client = isinstance(value, Client | ClientSession) or (fastmcp and isinstance(value, fastmcp.Client))
+    return "mcp-client" if is_client else None
 
 
 def from_server_object(given: Any, selection: Selection, connect_timeout: float) -> McpTools:
@@ -183,9 +196,15 @@ def _candidates(server: Server, namespace: str | None) -> list[Candidate]:
     return candidates
 
 
+class _McpTool(ImportedTool):
+    def _read_results(self, name: str) -> Results:
+        schema = self.options.get("output_json_schema")
+        return McpResults(schema, "big_integers" in self.options) if schema else super()._read_results(name)
+
+
 def _build(server: Server, listed: types.Tool, /, **options: Any) -> Tool:
-    return ImportedTool(
-        McpFunction(server, listed.name),
+    return _McpTool(
+        McpFunction(server, listed.name, has_schema=bool(unwrapped(listed.output_schema))),
         f"MCP server {server.address}",
         source_parts=functools.partial(_source_parts, server, listed.name),
         name=listed.name,
@@ -202,7 +221,7 @@ def _source_parts(server: Server, name: str) -> Iterator[Any]:
         yield from (*server.started_from, *server.address.source_parts())
     elif hasattr(given, "get_tool"):
         yield getattr(wait_for(lambda _: given.get_tool(name)), "fn", given)
-    elif hasattr(given, "_tool_manager"):
+    elif isinstance(given, MCPServer):
         yield getattr(given._tool_manager.get_tool(name), "fn", given)
     else:
         yield given

@@ -8,6 +8,7 @@ import contextlib
 import functools
 import json
 import os
+from collections.abc import Mapping
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
 
@@ -16,11 +17,14 @@ import httpx2
 from ptc_notebook.integrations.connectors.credentials import Pairs, Redactor, host_of
 from ptc_notebook.integrations.connectors.failing import not_run
 from ptc_notebook.integrations.connectors.openapi.operations import Operation, is_json
+from ptc_notebook.integrations.connectors.openapi.paging import with_headers
 from ptc_notebook.integrations.connectors.openapi.requests import build_request
 from ptc_notebook.integrations.connectors.resending import serves_a_read
 from ptc_notebook.models.outages import is_outage_status
+from ptc_notebook.models.quirks import page_title_or
 from ptc_notebook.record.errors import MayHaveActed
 from ptc_notebook.record.text import shorten
+from ptc_notebook.tools.capture import leave_note
 
 _MOST_REDIRECTS = 5
 _MOST_BYTES = 100_000_000
@@ -55,13 +59,15 @@ class OpenApiFunction:
 
     connector = "openapi"
 
-    def __init__(self, operation: Operation, base_url: str, headers: Pairs) -> None:
-        self._operation, self._base_url, self.headers = operation, base_url, headers
-        self._redactor = Redactor(headers)
+    def __init__(self, operation: Operation, base_url: str, headers: Pairs, keys: Mapping[str, str]) -> None:
+        """`keys` says where each API key among `headers` goes: in a "header", the "query" or a "cookie"."""
+        self._operation, self._base_url, self.headers, self._keys = operation, base_url, headers, keys
+        self._redactor = Redactor(headers, base_url, keys)
         self._name = f"{operation.method} {operation.path}"
 
     def __call__(self, /, **arguments: Any) -> Any:
-        request = build_request(self._operation, self._base_url, self.headers, arguments)
+        self._redactor.register()
+        request = build_request(self._operation, self._base_url, self.headers, self._keys, arguments)
         acted = False
         try:
             for _ in range(_MOST_REDIRECTS):
@@ -82,13 +88,23 @@ class OpenApiFunction:
                 f"{self._name} got no answer ({cause}), and may have completed.", "unknown", outage=True
             ) from None
         if response.is_success:
-            return self._redactor.result(_value(response, content))
+            return self._result(response, content, arguments)
         message, outage = self._explain(response, content), is_outage_status(response.status_code)
         if response.is_client_error and not acted:  # The server refused, so the call can be made again.
             raise not_run(message, outage=outage)
         raise MayHaveActed(
             message, "unknown" if response.status_code in (502, 504) else "error", outage=outage
         )
+
+    def _result(self, response: httpx2.Response, content: bytes, arguments: dict[str, Any]) -> Any:
+        parameters = self._operation.parameters.items()
+        query = {p.name: (argument, p.schema) for argument, p in parameters if p.location == "query"}
+        result, note = with_headers(
+            _value(response, content), response, self._operation.headers, query, arguments
+        )
+        if note:
+            leave_note(self._redactor.result(note))
+        return self._redactor.result(result)
 
     def _send(self, request: httpx2.Request) -> tuple[httpx2.Response, bytes]:
         content = bytearray()
@@ -102,8 +118,11 @@ class OpenApiFunction:
         return response, bytes(content)
 
     def _explain(self, response: httpx2.Response, content: bytes) -> str:
-        said = self._redactor.message(content.decode(response.encoding or "utf-8", "replace")).strip()
+        text = page_title_or(content.decode(response.encoding or "utf-8", "replace"))
+        said = self._redactor.message(text[: 100 * _LONGEST_ERROR]).strip()
         message = f"{self._name} answered HTTP {response.status_code}"
+        if wait := response.headers.get("Retry-After"):
+            message += f" (Retry-After: {wait})"
         message += f": {shorten(said, _LONGEST_ERROR)}" if said else "."
         if response.status_code == 401:
             return f"{message} Give tools_from valid credentials with headers=."

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ptc_notebook.integrations.connectors.documents import Node
-from ptc_notebook.integrations.connectors.openapi.references import References
+from ptc_notebook.integrations.connectors.openapi.references import References, has_own_fields
 from ptc_notebook.record.setup import Schema
 
 _TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
@@ -46,7 +46,9 @@ class SchemaBuilder:
 
     def inline(self, node: Node) -> Schema:
         """This is `convert`, except that a schema which is a reference gives its target."""
-        return self.convert(self._references.follow(node))
+        return self.convert(
+            node if has_own_fields(node) else self._references.follow(node, until_own_fields=True)
+        )
 
     def convert(self, node: Node) -> Schema:
         if node.value is None or isinstance(node.value, bool):
@@ -54,7 +56,7 @@ class SchemaBuilder:
         schema: Schema = {}
         for keyword, part in node.fields():
             if keyword == "$ref":
-                schema = self._refer(self._references.follow(node)) | schema
+                schema = self._refer(self._references.follow(node, until_own_fields=True)) | schema
             elif keyword == "type":
                 schema[keyword] = _type(part)
             elif keyword in ("properties", "patternProperties"):
@@ -81,13 +83,13 @@ class SchemaBuilder:
 
     def object_parts(self, node: Node, passed: tuple[Any, ...] = ()) -> list[Node] | None:
         """This returns a schema and those of its `allOf`, or None unless they add up to a plain object."""
-        node = self._references.follow(node)
         if not isinstance(node.value, dict) or node.value.get("type", "object") != "object":
             return None
         if node.value.keys() & {"oneOf", "anyOf", "patternProperties"} or (node.file, node.keys) in passed:
             return None
         parts = []
-        for inner in node["allOf"].elements():
+        referred = [self._references.follow(node, until_own_fields=True)] if "$ref" in node.value else []
+        for inner in (*referred, *node["allOf"].elements()):
             if (more := self.object_parts(inner, (*passed, (node.file, node.keys)))) is None:
                 return None
             parts += more

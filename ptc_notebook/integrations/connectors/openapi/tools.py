@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +15,7 @@ from ptc_notebook.integrations.connectors.documents import Node, recordable
 from ptc_notebook.integrations.connectors.openapi.calls import OpenApiFunction
 from ptc_notebook.integrations.connectors.openapi.operations import PLACEHOLDER, OperationReader
 from ptc_notebook.integrations.connectors.openapi.references import References
-from ptc_notebook.integrations.connectors.selection import Candidate
+from ptc_notebook.integrations.connectors.selection import Candidate, Kind
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.setup import api_name, identifier
 from ptc_notebook.tools.definition import Tool
@@ -23,6 +24,10 @@ from ptc_notebook.tools.imported import ImportedTool
 _METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace", "query")
 _OTHER_FIELDS = ("parameters", "servers", "summary", "description", "$ref")
 _DEFAULT_TIMEOUT = 60
+
+
+def kind_of(value: Any) -> Kind | None:
+    return "web-app" if isinstance(value, sys.modules["fastapi"].FastAPI) else None
 
 
 class OpenApiDocument:
@@ -42,6 +47,24 @@ class OpenApiDocument:
         names = ["Accept", "Content-Type", "Authorization", *(name for name, _ in headers)]
         self._supplied = {("header", name.lower()) for name in names} | {
             ("cookie", cookie.partition("=")[0].strip().lower()) for cookie in cookies
+        }
+        self._keys = self._places_of_keys()
+        self._supplied |= {(place, name.lower()) for name, place in self._keys.items()}
+
+    def _places_of_keys(self) -> dict[str, str]:
+        """Say where the `securitySchemes` want each of the user's headers. Given a choice, in a header."""
+        schemes = (
+            self._references.follow(n) for _, n in self._root["components"]["securitySchemes"].fields()
+        )
+        wanted = {(s["in"].value, str(s["name"].value)) for s in schemes if s["type"].value == "apiKey"}
+        return {
+            name: place
+            for place in ("cookie", "query", "header")
+            for name, _ in self._headers
+            if any(
+                at == place and (own == name or (at == "header" and own.lower() == name.lower()))
+                for at, own in wanted
+            )
         }
 
     def candidates(self) -> list[Candidate]:
@@ -86,9 +109,10 @@ class OpenApiDocument:
             raise ConfigError(f"{error} {fix}") from None
         base_url = self._base_url or self._server(item[method], item, self._root)
         # A renewed credential leaves the tool the same, but another tenant or version does not.
-        parts = [base_url, repr(operation), *(f"{n}: {v}" for n, v in self._headers if not is_credential(n))]
+        plain = ((n, v) for n, v in self._headers if not is_credential(n) and n not in self._keys)
+        parts = [base_url, repr(operation), *(f"{n}: {v}" for n, v in plain), *operation.particulars()]
         return ImportedTool(
-            OpenApiFunction(operation, base_url, self._headers),
+            OpenApiFunction(operation, base_url, self._headers, self._keys),
             f"OpenAPI {operation.method} {path} at {host_of(base_url)}",
             source_parts=parts.copy,
             description=reader.description(),
