@@ -1,4 +1,4 @@
-"""This module imports the features that need an optional package, and names the extra that is missing."""
+"""Import the features that need an optional package, and name the extra that is missing."""
 
 from __future__ import annotations
 
@@ -40,17 +40,19 @@ def importing_for(feature: str, requirement: str | None = None) -> Iterator[None
         if requirement is not None:
             cause = error.__cause__ or error
             raise MissingExtra(
-                f'{feature} lacks a package ({cause}). Run: pip install "{requirement}"'
+                f'{feature} lacks a package ({cause}). Run: pip install "{requirement}"', code="missing-extra"
             ) from None
         if isinstance(error, MissingExtra) or (module := (error.name or "").partition(".")[0]) not in _EXTRAS:
             raise
         extra, package = _EXTRAS[module]
         fix = f'pip install "ptc-notebook[{extra}]"'
-        raise MissingExtra(f"{feature} needs a recent {package} package ({error}). Run: {fix}") from None
+        raise MissingExtra(
+            f"{feature} needs a recent {package} package ({error}). Run: {fix}", code="missing-extra"
+        ) from None
 
 
 def lazy_names(modules: Mapping[str, str]) -> Callable[[str], Any]:
-    """This returns a module's `__getattr__`, which imports each name from its module on first use."""
+    """Return a module's `__getattr__`, which imports each name from its module on first use."""
 
     def load(name: str) -> Any:
         with importing_for(name):

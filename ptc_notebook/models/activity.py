@@ -1,4 +1,4 @@
-"""An activity is what a run did besides its calls and programs: a tool search, or a hosted tool's work."""
+"""List what a run did besides its calls and programs: a tool search, or a hosted tool's work."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Activity:
 
 
 def activities(record: Record) -> list[Activity]:
-    """This lists the run's own activities in order, and not those of the runs that it continues."""
+    """List the run's own activities in order, and not those of the runs that it continues."""
     items = record.items[len(record.setup.history) :]
     is_call = {record.items[call.item].get("call_id") for call in record.calls[:] if call.item is not None}
     asked = {

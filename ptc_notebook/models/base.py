@@ -1,4 +1,4 @@
-"""Every model turns a `Request` into a `Response`. This module defines those three."""
+"""Define `Model`, which turns a `Request` into a `Response`."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ from ptc_notebook.record.text import valid_unicode
 from ptc_notebook.record.usage import Tokens
 
 TRANSPORT_SETTINGS = frozenset({"extra_headers", "extra_query", "timeout"})
-"""These settings go to the client and not in the body. They can hold secrets, so none is saved."""
+"""Settings that go to the client and not in the body. They can hold secrets, so none is saved."""
 OWN_PROVIDER = "custom"
-"""A record gives this as the provider of a model that the user wrote."""
+"""A record's name for the provider of a model that the user wrote."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Request:
-    """A request holds all that a model needs to write its next reply.
+    """All that a model needs to write its next reply.
 
     Attributes:
         instructions: The system prompt, if there is one.
@@ -48,28 +48,28 @@ class Request:
 
     # The fields below are for this package's own models.
     items: Sequence[Item]
-    """This is the whole conversation, in the shapes of the Responses API."""
+    """The whole conversation, in the shapes of the Responses API."""
     store: bool = False
     stored: tuple[str, int] | None = None
-    """This names a stored response, and how many of `items` it already holds."""
+    """The id of a stored response, and how many of `items` it already holds."""
     may_retry: bool = True
     record: Record = field(repr=False)
-    """This is the run so far, from which a script or a cassette finds its place."""
+    """The run so far, from which a script or a cassette finds its place."""
     drafts: Drafts = field(default_factory=Drafts, repr=False)
 
     @property
     def messages(self) -> list[dict[str, Any]]:
-        """This is the whole conversation as Chat Completions messages, with the instructions first."""
+        """The whole conversation as Chat Completions messages, with the instructions first."""
         return messages_from(self.instructions, self.items)
 
     def show(self, text: str) -> None:
-        """This shows the next piece of the reply's `text` in the live view, and restarts the `timeout`."""
+        """Show the next piece of the reply's `text` in the live view, and restart the `timeout`."""
         self.drafts.text(text)
 
 
 @dataclass(slots=True, init=False)
 class Response:
-    """A response holds one reply of a model.
+    """One reply of a model.
 
     Args:
         text: What the model said. With no call and no program, this is the run's answer.
@@ -85,9 +85,9 @@ class Response:
     id: str | None
     items: list[Item]
     tokens: Tokens | None
-    """This is None when no response came."""
+    """None when no response came."""
     error: Failure | None
-    """This says why none of `items` may be acted on."""
+    """Why none of `items` may be acted on."""
     model: str | None
     cause: BaseException | None
     service_tier: str | None
@@ -124,7 +124,7 @@ class Response:
 
     @property
     def text(self) -> str:
-        """This is all that the model said."""
+        """All that the model said."""
         return reply_text(self.items)
 
 
@@ -134,7 +134,7 @@ _Response: TypeAlias = Response
 
 
 class Model(ABC):
-    """This is the base class of every model. A model of your own defines `respond`, and may set these.
+    """The base class of every model. A model of your own defines `respond`, and may set these.
 
     Attributes:
         name: The name in views, saved runs and price lists. By default it is the name of the class.
@@ -159,7 +159,7 @@ class Model(ABC):
 
     @abstractmethod
     async def respond(self, request: Request) -> Response | str:
-        """This asks the model for one reply, and returns a `Model.Response` or just the reply's text.
+        """Ask the model for one reply, and return a `Model.Response` or just the reply's text.
 
         An exception fails the run, which can then be resumed. The request is first repeated if the exception
         is a `TimeoutError` or a `ConnectionError`, or has a `status_code` of 408, 429 or 5xx.
@@ -170,7 +170,7 @@ class Model(ABC):
 
     @functools.cached_property
     def info(self) -> ModelInfo:
-        """A saved run keeps this much of the model."""
+        """What a saved run keeps of the model."""
         self._check_options()
         name = getattr(self, "name", None) or type(self).__name__
         return ModelInfo(
@@ -178,11 +178,12 @@ class Model(ABC):
         )
 
     def check(self, tool_names: Sequence[str] = (), settings: Iterable[str] = ()) -> None:
-        """This raises `ConfigError` if the model could not take a request with these tools and settings."""
+        """Raise `ConfigError` if the model could not take a request with these tools and settings."""
         if not inspect.iscoroutinefunction(inspect.unwrap(self.respond)):
             raise ConfigError(
                 f"{type(self).__name__}.respond must be an `async def`. "
-                "Call blocking code from it with `await asyncio.to_thread(function, ...)`."
+                "Call blocking code from it with `await asyncio.to_thread(function, ...)`.",
+                code="respond-not-async",
             )
 
     def renamed(self, name: str, *, programs: Literal["tool", "text"] | None = None) -> Model:
@@ -208,30 +209,39 @@ class Model(ABC):
 
     def _check_options(self) -> None:
         if self.programs not in ("tool", "text"):
-            raise ConfigError(f'programs must be "tool" or "text", not {self.programs!r}.')
+            raise ConfigError(
+                f'programs must be "tool" or "text", not {self.programs!r}.', code="bad-programs"
+            )
         if not isinstance(self.max_retries, int) or self.max_retries < 0:
-            raise ConfigError(f"max_retries must be a whole number, not {self.max_retries!r}.")
+            raise ConfigError(
+                f"max_retries must be a whole number, not {self.max_retries!r}.", code="bad-max-retries"
+            )
         if self.timeout is not None and not (isinstance(self.timeout, int | float) and self.timeout > 0):
-            raise ConfigError(f"timeout must be a number of seconds above 0, or None, not {self.timeout!r}.")
+            raise ConfigError(
+                f"timeout must be a number of seconds above 0, or None, not {self.timeout!r}.",
+                code="bad-timeout",
+            )
         if self.prices is not None:
             check_prices(self.prices)
 
     def _advice(self, status: int | None) -> str | None:
-        """This gives the model's own fix for an HTTP status, or with None for a reply that made no sense."""
+        """Return the model's own fix for an HTTP status, or with None for a reply that made no sense."""
         return None
 
     def _keys(self) -> Iterable[str | None]:
-        """This gives the model's own secrets, which must stay out of a saved error."""
+        """Return the model's own secrets, which must stay out of a saved error."""
         return ()
 
 
 def check_base_url(base_url: str | None) -> None:
     if base_url is not None and not str(base_url).startswith(("http://", "https://")):
-        raise ConfigError('base_url must be a whole address, such as "http://localhost:11434/v1".')
+        raise ConfigError(
+            'base_url must be a whole address, such as "http://localhost:11434/v1".', code="bad-base-url"
+        )
 
 
 def call_from(name: str, arguments: Any, call_id: str | None = None) -> Item:
-    """This returns the item for a call. A call that has no id is given one."""
+    """Return the item for a call. A call that has no id is given one."""
     text = arguments if isinstance(arguments, str) and arguments else json.dumps(arguments or {})
     return function_call(call_id or f"call_{secrets.token_hex(8)}", name, text)
 
@@ -247,7 +257,7 @@ SERVER_STOP = "the server stopped it and gave no reason"
 
 
 def reply_cut_off(reason: str) -> Failure:
-    """This returns the failure for a reply that the server ended early, for the given `reason`."""
+    """Return the failure for a reply that the server ended early, for the given `reason`."""
     fix = "Raise that limit in `settings`, or ask for less." if "token" in reason else "Rephrase the prompt."
     if (transient := reason == SERVER_FAULT) or reason == SERVER_STOP:
         fix = "Resume the run to try again."

@@ -1,4 +1,4 @@
-"""This module writes requests of Chat Completions, and reads their replies as Responses items."""
+"""Write requests of Chat Completions, and read their replies as Responses items."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def body_of(request: Request, stream: bool) -> dict[str, Any]:
 
 
 def answer_format(schema: Schema) -> dict[str, Any]:
-    """This returns the part of a body that asks for an answer in `schema`."""
+    """Return the part of a body that asks for an answer in `schema`."""
     return {"response_format": _nested({"type": "json_schema", "name": "answer", "schema": schema})}
 
 
@@ -80,7 +80,7 @@ def _call_item(call: dict[str, Any]) -> Item:
 
 
 class StreamReader:
-    """The reader adds up chunks to the completion that would have come in one piece."""
+    """A reader that adds up chunks to the completion that would have come in one piece."""
 
     def __init__(self, drafts: Drafts) -> None:
         self._drafts = drafts

@@ -1,4 +1,4 @@
-"""This module writes a conversation as the messages of Chat Completions."""
+"""Write a conversation as the messages of Chat Completions."""
 
 from __future__ import annotations
 

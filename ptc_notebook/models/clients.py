@@ -1,4 +1,4 @@
-"""Runs share their clients, because building one costs more than the rest of a short run.
+"""Share clients between runs, because building one costs more than the rest of a short run.
 
 An async client belongs to the event loop that first used it, so each loop has its own pool of connections.
 A forked child runs another loop, and so never touches its parent's sockets. The provider's clients on top
@@ -27,7 +27,7 @@ _LIMITS = httpx2.Limits(max_connections=1000, max_keepalive_connections=100)
 
 
 def environment() -> Environment:
-    """This returns the environment as a cache's key. Each provider reads variables of its own."""
+    """Return the environment as a cache's key. Each provider reads variables of its own."""
     return tuple(os.environ.items())
 
 
@@ -50,7 +50,7 @@ _by_loop: dict[asyncio.AbstractEventLoop, _LoopClients] = {}
 
 
 async def shared_client(key: Hashable, build: Callable[[httpx2.AsyncClient], Client]) -> Client:
-    """This returns the running loop's client for `key`, which `build` makes over a pool of connections."""
+    """Return the running loop's client for `key`, which `build` makes over a pool of connections."""
     loop, variables = asyncio.get_running_loop(), environment()
     if (held := _by_loop.get(loop)) is None:
         for closed in [other for other in list(_by_loop) if other.is_closed()]:

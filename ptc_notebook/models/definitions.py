@@ -1,4 +1,4 @@
-"""This module gives tools the shapes that the `tools` of a request have.
+"""Give tools the shapes that the `tools` of a request have.
 
 The hosted route has every kind in the API's own shape. Elsewhere shell and apply_patch are functions, which
 any model can call.
@@ -22,7 +22,7 @@ _ONE_STRING = {
 
 
 def api_definitions(tools: Iterable[ToolSpec], hosted: bool, *, chat: bool = False) -> list[dict[str, Any]]:
-    """This returns the `tools` of a request, without secrets.
+    """Return the `tools` of a request, without secrets.
 
     Only the hosted route has callers, output schemas and namespaces. With `chat` a custom tool is a function
     too, since few servers of that API take another kind.
@@ -83,11 +83,11 @@ def _shape(tool: ToolSpec, hosted: bool, chat: bool) -> dict[str, Any]:
 
 
 def declares_output(tool: ToolSpec) -> bool:
-    """This says whether the hosted route sends the tool's output schema. The API then takes only JSON."""
+    """Say whether the hosted route sends the tool's output schema. The API then takes only JSON."""
     return tool.output_schema is not None and "programmatic" in tool.allowed_callers
 
 
 def choice_of(tool: ToolSpec, hosted: bool, *, chat: bool = False) -> dict[str, Any]:
-    """This returns the `tool_choice` that forces a call of `tool`."""
+    """Return the `tool_choice` that forces a call of `tool`."""
     shape = _shape(tool, hosted, chat)
     return {key: shape[key] for key in ("type", "name", "server_label") if key in shape}

@@ -1,4 +1,4 @@
-"""This module sorts the pieces of a streamed reply into the answer and the program, for live views."""
+"""Sort the pieces of a streamed reply into the answer and the program, for live views."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _GROWTH = 1 / 128
 
 
 class Drafts:
-    """The drafts of one request grow as its reply arrives.
+    """The drafts of one request, which grow as its reply arrives.
 
     Args:
         show: It gets each new piece of a part, and whether that piece replaces all that the part held.
@@ -35,9 +35,9 @@ class Drafts:
     ) -> None:
         self.fenced = fenced
         self.written = ""
-        """This is the reply's text so far, with its thinking."""
+        """The reply's text so far, with its thinking."""
         self.started = False
-        """This says whether any text or call has come. After that, a request is not repeated."""
+        """Whether any text or call has come. After that, a request is not repeated."""
         self.on_progress: Callable[[], None] | None = None
         self._show = show
         self._arguments: dict[int, str] = defaultdict(str)
@@ -45,12 +45,12 @@ class Drafts:
         self._shown: dict[tuple[Part, int], str] = {}
 
     def progress(self) -> None:
-        """This notes that the reply is still arriving, though there may be nothing to show."""
+        """Note that the reply is still arriving, though there may be nothing to show."""
         if self.on_progress is not None:
             self.on_progress()
 
     def text(self, piece: str) -> None:
-        """This takes a piece of the reply's text."""
+        """Take a piece of the reply's text."""
         self.progress()
         self.written += piece
         self.started |= bool(piece)
@@ -62,7 +62,7 @@ class Drafts:
         self._sort(reply if reply.strip() else "", partial=True)
 
     def arguments(self, position: int, name: str | None, piece: str) -> None:
-        """This takes a piece of the JSON arguments of the call at `position`."""
+        """Take a piece of the JSON arguments of the call at `position`."""
         self.started = True
         if name != PROGRAM_TOOL:
             return
@@ -81,13 +81,13 @@ class Drafts:
             self.program(position, so_far["code"])
 
     def program(self, position: int, code: str) -> None:
-        """This takes all that has come of the program at `position`."""
+        """Take all that has come of the program at `position`."""
         self.started = True
         if isinstance(code, str):
             self._reveal("program", code, position)
 
     def finish(self, items: Sequence[Item]) -> None:
-        """This shows whatever was not streamed."""
+        """Show whatever was not streamed."""
         for position in self._arguments:
             self._read_arguments(position)
         streamed_program = any(part == "program" for part, _ in self._shown)

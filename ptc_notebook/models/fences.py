@@ -1,4 +1,4 @@
-"""This module finds the program in a reply, for models that write it as a fenced block."""
+"""Find the program in a reply, for models that write it as a fenced block."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ class Block:
     code: str
     start: int
     end: int | None
-    """This is the position just past the closing fence, or None if the block was never closed."""
+    """The position just past the closing fence, or None if the block was never closed."""
 
 
 def first_block(reply: str) -> Block | None:

@@ -1,4 +1,4 @@
-"""`OpenAIModel` reaches OpenAI, or any server that speaks one of its two APIs."""
+"""Reach OpenAI, or any server that speaks one of its two APIs."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _ADVICE = {
 
 
 class OpenAIModel(Model):
-    """This model is reached through the `openai` client.
+    """A model reached through the `openai` client.
 
     Args:
         name: The model, as the server knows it.
@@ -66,11 +66,16 @@ class OpenAIModel(Model):
         prices: Prices | None = None,
     ) -> None:
         if not isinstance(name, str) or not name.strip():
-            raise ConfigError(f'A model needs a name, such as "gpt-5.6", not {name!r}.')
+            raise ConfigError(
+                f'A model needs a name, such as "gpt-5.6", not {name!r}.', code="bad-model-name"
+            )
         if api not in ("responses", "chat"):
-            raise ConfigError(f'api must be "responses" or "chat", not {api!r}.')
+            raise ConfigError(f'api must be "responses" or "chat", not {api!r}.', code="bad-api")
         if client is not None and (base_url or api_key):
-            raise ConfigError("A client has its own base_url and api_key. Pass the client, or those two.")
+            raise ConfigError(
+                "A client has its own base_url and api_key. Pass the client, or those two.",
+                code="client-and-endpoint",
+            )
         check_base_url(base_url)
         self.name, self.programs = name, programs
         self.timeout, self.max_retries, self.prices = timeout, max_retries, prices
@@ -100,12 +105,15 @@ class OpenAIModel(Model):
                 'Or use a local server with ptc.OpenAIModel(name, api="chat", base_url=...); '
                 "or try ptc.ScriptedModel, which needs neither."
             )
-            raise ConfigError(f"There is no key for {self.name}. Set OPENAI_API_KEY. {advice}")
+            raise ConfigError(f"There is no key for {self.name}. Set OPENAI_API_KEY. {advice}", code="no-key")
         # Imported here, on the caller's thread, where the second that it takes can be interrupted.
         import openai
 
         if not isinstance(self._client, openai.OpenAI | openai.AsyncOpenAI | None):
-            raise ConfigError(f"client must be an openai.OpenAI or AsyncOpenAI, not {self._client!r:.80}.")
+            raise ConfigError(
+                f"client must be an openai.OpenAI or AsyncOpenAI, not {self._client!r:.80}.",
+                code="bad-client",
+            )
         own_address = bool(self._base_url or self._client) and not quirks.is_openai(self.address)
         quirks.check_tool_names(tool_names, *_LONGEST_NAME[self.info.api], own_address=own_address)
 
@@ -173,7 +181,7 @@ class OpenAIModel(Model):
         return arguments | {"messages": []} if self.info.api == "chat" else arguments
 
     def _other_provider(self) -> str | None:
-        """This suggests `ProviderModel` for a name that OpenAI does not serve."""
+        """Suggest `ProviderModel` for a name that OpenAI does not serve."""
         provider = _PROVIDER_OF_NAME.get(re.split(r"[^a-z]", self.name.lower())[0])
         name = self.name if _PREFIXED.match(self.name) else provider and f"{provider}:{self.name}"
         return name and f'If you meant its own provider, use ptc.ProviderModel("{name}").'

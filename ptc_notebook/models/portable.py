@@ -1,4 +1,4 @@
-"""This module rewrites a conversation so that any model can take it over."""
+"""Rewrite a conversation so that any model can take it over."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _OUTPUTS = {f"{kind}_output" for kind in CALL_ITEMS}
 
 
 def as_functions(items: list[Item], tools: set[str]) -> Iterator[Item]:
-    """This gives only messages and function calls, which no runtime will try to carry on."""
+    """Return only messages and function calls, which no runtime will try to carry on."""
     outputs = {
         item.get("call_id"): item.get("result") for item in items if item.get("type") == "program_output"
     }

@@ -1,4 +1,4 @@
-"""This module estimates what a response cost."""
+"""Estimate what a response cost."""
 
 from __future__ import annotations
 
@@ -20,7 +20,8 @@ def check_prices(prices: Prices) -> None:
     if not named or not all(isinstance(price, int | float) and price >= 0 for price in prices.values()):
         raise ConfigError(
             'prices must be US dollars for a million tokens, as {"input": 1.25, "output": 10}, '
-            f'with "cached" and "cache_write" if they differ from "input"; not {prices!r}.'
+            f'with "cached" and "cache_write" if they differ from "input"; not {prices!r}.',
+            code="bad-prices",
         )
 
 

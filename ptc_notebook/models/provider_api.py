@@ -1,4 +1,4 @@
-"""This module makes one request through `pydantic_ai.direct`. It is imported only when that is used."""
+"""Make one request through `pydantic_ai.direct`. It is imported only when that is used."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ _KINDS: dict[type[Exception], Kind] = {
 
 
 def build(name: str, options: dict[str, str], pool: Any = None) -> models.Model:
-    """This returns the pydantic-ai model called `name`. `options` are its `api_key` and `base_url`."""
+    """Return the pydantic-ai model called `name`. `options` are its `api_key` and `base_url`."""
 
     def make_provider(prefix: str) -> providers.Provider[Any]:
         shared = {"http_client": pool} if pool is not None and prefix in TAKE_OUR_POOL else {}
@@ -49,7 +49,10 @@ def build(name: str, options: dict[str, str], pool: Any = None) -> models.Model:
             return providers.infer_provider(prefix)
         kind = providers.infer_provider_class(prefix)
         for option in options.keys() - inspect.signature(kind).parameters.keys():
-            raise ConfigError(f"it takes no {option}. Pass ProviderModel a pydantic-ai model object.")
+            raise ConfigError(
+                f"it takes no {option}. Pass ProviderModel a pydantic-ai model object.",
+                code="provider-option",
+            )
         # The clients insist on a key, which a local server does not have.
         keyless = "base_url" in options and not kind.credential_from_env()
         try:
@@ -58,13 +61,15 @@ def build(name: str, options: dict[str, str], pool: Any = None) -> models.Model:
             if options or kind.credential_from_env() or not kind.credential_env_vars:
                 raise
             raise ConfigError(
-                f"it has no key. Set {kind.credential_env_vars[0]}, or pass api_key=."
+                f"it has no key. Set {kind.credential_env_vars[0]}, or pass api_key=.", code="no-key"
             ) from None
 
     try:
         return models.infer_model(name, make_provider)
     except (exceptions.UserError, ValueError) as error:
-        raise ConfigError(f"{name} cannot be used: {error}") from None
+        raise ConfigError(
+            f"{name} cannot be used: {error}", code=getattr(error, "code", None) or "bad-provider"
+        ) from None
 
 
 @functools.lru_cache(maxsize=16)
@@ -74,18 +79,19 @@ def check_builds(name: str, options: tuple[tuple[str, str], ...], environment: H
 
 
 def check_settings(names: Iterable[str]) -> None:
-    """This refuses a setting that pydantic-ai would ignore without a word."""
+    """Refuse a setting that pydantic-ai would ignore without a word."""
     known = ModelSettings.__annotations__.keys() - {"max_retries"}
     for name in names:
         if name not in known and not name.startswith(_SETTING_PREFIXES):
             raise ConfigError(
                 f"ProviderModel has no setting `{name}`.{did_you_mean(name, known)} It takes those of "
-                'pydantic-ai\'s ModelSettings. Fields of the API itself go in settings={"extra_body": {...}}.'
+                'pydantic-ai\'s ModelSettings. Fields of the API itself go in settings={"extra_body": {...}}.',
+                code="unknown-setting",
             )
 
 
 async def send(model: models.Model, request: Request, *, stream: bool, timeout: float | None) -> Response:
-    model._refresh_http_client()  # As pydantic-ai's own agent does: a client may outlive its event loop.
+    model._refresh_http_client()  # A client may outlive its event loop.
     messages = provider_messages.messages_from(request.items)
     options: dict[str, Any] = {
         "model_settings": _settings(model, request, timeout),

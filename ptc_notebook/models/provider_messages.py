@@ -1,4 +1,4 @@
-"""This module translates between Responses items and the messages of pydantic-ai.
+"""Translate between Responses items and the messages of pydantic-ai.
 
 Each part of a reply becomes one item. The item's `provider_data` keeps the rest of that part, such as its
 signature, so the part goes back as it came, also after the run was saved and loaded.

@@ -1,4 +1,4 @@
-"""`ProviderModel` reaches Claude, Gemini and the other providers that pydantic-ai knows."""
+"""Reach Claude, Gemini and the other providers that pydantic-ai knows."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _LONGEST_NAME = {"anthropic": 128, "google": 128, "google-cloud": 128, "bedrock"
 
 
 class ProviderModel(Model):
-    """This model is reached through its provider's own API, by way of pydantic-ai.
+    """A model reached through its provider's own API, by way of pydantic-ai.
 
     It serves the local and direct routes. A run's `settings` are those of pydantic-ai's `ModelSettings`.
 
@@ -60,11 +60,15 @@ class ProviderModel(Model):
         else:
             self._provider, self.name = (getattr(model, part, "") for part in ("system", "model_name"))
             if self._options:
-                raise ConfigError("A model object has its own base_url and api_key. Pass it, or those two.")
+                raise ConfigError(
+                    "A model object has its own base_url and api_key. Pass it, or those two.",
+                    code="client-and-endpoint",
+                )
         if not (self._provider and self.name):
             raise ConfigError(
                 f"ProviderModel needs a provider and a name, such as {_EXAMPLE}, or a pydantic-ai model "
-                f"object; not {model!r:.80}."
+                f"object; not {model!r:.80}.",
+                code="bad-model-name",
             )
         self.programs, self.timeout, self.max_retries, self.prices = programs, timeout, max_retries, prices
         self._check_options()

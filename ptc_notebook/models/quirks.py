@@ -1,4 +1,4 @@
-"""This module holds the ways in which servers that are compatible with OpenAI's differ from it.
+"""Handle the ways in which servers that are compatible with OpenAI's differ from it.
 
 No rule for reading a reply depends on which server sent it, since a proxy can stand before any of them.
 
@@ -41,9 +41,9 @@ from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.usage import Tokens
 
 MESSAGE_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
-"""These fields of a reply go back to the server as they came, even when they are empty."""
+"""The fields of a reply that go back to the server as they came, even when they are empty."""
 CALL_FIELDS = ("extra_content",)
-"""These fields of a tool call go back likewise."""
+"""The fields of a tool call that go back likewise."""
 
 CUT_OFF_REASONS = {
     "length": TOKEN_LIMIT,
@@ -54,7 +54,7 @@ CUT_OFF_REASONS = {
     **dict.fromkeys(["other", "image_other", "pause_turn"], SERVER_STOP),
     **dict.fromkeys(["abort", "aborted", "error", "insufficient_system_resource"], SERVER_FAULT),
 }
-"""These values of `finish_reason` mean that the reply is not whole."""
+"""The values of `finish_reason` which mean that the reply is not whole."""
 
 _SPENT_CODES = (
     *("insufficient_quota", "credit_balance_exhausted", "billing_hard_limit_reached", "billing_not_active"),
@@ -74,7 +74,7 @@ _TEXT_OF_DETAIL = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
 def add_piece(whole: dict[str, Any], field: str, piece: Any) -> None:
-    """This adds a streamed `piece` to that `field` of a message or a call."""
+    """Add a streamed `piece` to that `field` of a message or a call."""
     held = whole.get(field)
     if isinstance(held, str) and isinstance(piece, str):
         whole[field] = held + piece
@@ -132,7 +132,7 @@ def _is_whole(arguments: str) -> bool:
 
 
 def tokens_in(document: Mapping[str, Any], read: str, written: str) -> Tokens:
-    """This returns a reply's usage. The two APIs differ in their names for what was `read` and `written`."""
+    """Return a reply's usage. The two APIs differ in their names for what was `read` and `written`."""
     usage = document.get("usage") or {}
     of_input, of_output = (usage.get(f"{name}_details") or {} for name in (read, written))
     return Tokens(
@@ -146,7 +146,7 @@ def tokens_in(document: Mapping[str, Any], read: str, written: str) -> Tokens:
 
 
 def chat_tokens(document: Mapping[str, Any]) -> Tokens:
-    """This returns the usage of a chat completion, as OpenAI would have counted it."""
+    """Return the usage of a chat completion, as OpenAI would have counted it."""
     tokens, usage = tokens_in(document, "prompt_tokens", "completion_tokens"), document.get("usage") or {}
     mended: dict[str, Any] = {}
     if tokens.cached_tokens is None:
@@ -164,7 +164,7 @@ def chat_tokens(document: Mapping[str, Any]) -> Tokens:
 
 
 def error_in(body: Any) -> Mapping[str, Any]:
-    """This returns the error in a reply's `body` as a dict, with its `message` if it has one."""
+    """Return the error in a reply's `body` as a dict, with its `message` if it has one."""
     if isinstance(body, list) and body:
         return error_in(body[0])
     if isinstance(body, Mapping):
@@ -193,7 +193,7 @@ def is_error_status(status: object) -> bool:
 
 
 def status_in(error: Mapping[str, Any]) -> int | None:
-    """This returns the HTTP status that an error inside a 200 or a stream stands for, if it names one."""
+    """Return the HTTP status that an error inside a 200 or a stream stands for, if it names one."""
     for word in (str(error.get(key)) for key in ("code", "type")):
         if word.isdecimal() and is_error_status(int(word)):
             return int(word)
@@ -203,16 +203,16 @@ def status_in(error: Mapping[str, Any]) -> int | None:
 
 
 def is_openai(address: str | None) -> bool:
-    """This says whether OpenAI's own software serves `address`."""
+    """Say whether OpenAI's own software serves `address`."""
     return f".{urlsplit(address or '').hostname}".endswith((".api.openai.com", ".openai.azure.com"))
 
 
 def check_tool_names(names: Sequence[str], longest: int, api: str, *, own_address: bool) -> None:
-    """This refuses a name that `api` would refuse. Another server may take it, so there it only warns."""
+    """Refuse a name that `api` would refuse. Another server may take it, so there it only warns."""
     for name in names:
         if len(name) > longest:
             problem = f"The name of the tool {name} has {len(name)} characters, and {api} allows {longest}."
             fix = "Give it a shorter name or namespace, or let only programs call it."
             if not own_address:
-                raise ConfigError(f"{problem} {fix}")
+                raise ConfigError(f"{problem} {fix}", code="tool-name-too-long")
             warnings.warn(f"{problem} If this server refuses it too: {fix}", stacklevel=1)

@@ -1,4 +1,4 @@
-"""This module writes requests of the Responses API, and reads their replies."""
+"""Write requests of the Responses API, and read their replies."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def _without_foreign_data(items: Iterable[Item]) -> list[Item]:
 
 
 def answer_format(schema: Schema) -> dict[str, Any]:
-    """This returns the part of a body that asks for an answer in `schema`."""
+    """Return the part of a body that asks for an answer in `schema`."""
     # A strict schema must close every object, which would change what the user's type accepts.
     return {"text": {"format": {"type": "json_schema", "name": "answer", "schema": schema, "strict": False}}}
 
@@ -69,7 +69,7 @@ def response_of(document: dict[str, Any]) -> Response:
 
 
 class StreamReader:
-    """The reader adds up events to the response that would have come in one piece."""
+    """A reader that adds up events to the response that would have come in one piece."""
 
     def __init__(self, drafts: Drafts) -> None:
         self._drafts = drafts

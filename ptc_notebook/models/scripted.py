@@ -1,4 +1,4 @@
-"""`ScriptedModel` plays turns that the user wrote, for tutorials and tests that need no key."""
+"""Play turns that the user wrote, for tutorials and tests that need no key."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Turn:
 
 
 class ScriptedModel(Model):
-    """This model plays the given turns, from the first in every run. It reports no tokens and no cost.
+    """A model that plays the given turns, from the first in every run. It reports no tokens and no cost.
 
     Args:
         *turns: Each is `ScriptedModel.program(code)`, `.calls(...)`, `.items(...)`, a string, which is the
@@ -40,29 +40,33 @@ class ScriptedModel(Model):
         for turn in turns:
             if not (isinstance(turn, Turn | str) or callable(turn)):
                 raise ConfigError(
-                    f"{turn!r:.80} is not a turn. Give {_KINDS}, or a function that returns one."
+                    f"{turn!r:.80} is not a turn. Give {_KINDS}, or a function that returns one.",
+                    code="bad-turn",
                 )
         self._turns = turns
 
     @staticmethod
     def program(code: str) -> Turn:
-        """This returns a turn that writes the program `code`, which really runs."""
+        """Return a turn that writes the program `code`, which really runs."""
         return Turn(calls=((PROGRAM_TOOL, {"code": code}),))
 
     @staticmethod
     def calls(*calls: tuple[str, Any]) -> Turn:
-        """This returns a turn that calls tools directly, each given as `(name, arguments)`."""
+        """Return a turn that calls tools directly, each given as `(name, arguments)`."""
         if not all(isinstance(call, tuple | list) and len(call) == 2 for call in calls):
             raise ConfigError(
-                'Give each call as a pair: ScriptedModel.calls(("get_stock", {"sku": "dock"})).'
+                'Give each call as a pair: ScriptedModel.calls(("get_stock", {"sku": "dock"})).',
+                code="bad-turn",
             )
         return Turn(calls=calls)
 
     @staticmethod
     def items(*items: Item) -> Turn:
-        """This returns a turn of raw output items of the Responses API."""
+        """Return a turn of raw output items of the Responses API."""
         if not all(isinstance(item, dict) for item in items):
-            raise ConfigError("Give each item as a dict: ScriptedModel.items(first, second).")
+            raise ConfigError(
+                "Give each item as a dict: ScriptedModel.items(first, second).", code="bad-turn"
+            )
         return Turn(items=items)
 
     def __repr__(self) -> str:

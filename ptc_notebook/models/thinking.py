@@ -1,4 +1,4 @@
-"""This module parts a model's thinking from its reply, where a server leaves both in the reply's text.
+"""Separate a model's thinking from its reply, where a server leaves both in the reply's text.
 
 The thinking is between `<think>` and `</think>`. Many chat templates write the opening tag themselves, so a
 closing tag alone makes thinking of all that came before it. A tag that is quoted in code is just text.
@@ -35,7 +35,7 @@ _PARTS = re.compile(
 
 
 def split_thinking(text: str, *, fenced: bool, partial: bool = False) -> tuple[str, str]:
-    """This returns the thinking in `text`, and the reply proper. A `partial` text is still streaming."""
+    """Return the thinking in `text`, and the reply proper. A `partial` text is still streaming."""
     if "think>" not in text:
         return "", text
     thinking, reply, position = "", "", 0
@@ -53,18 +53,18 @@ def split_thinking(text: str, *, fenced: bool, partial: bool = False) -> tuple[s
 
 
 def reasoning_item(text: str, provider_data: Item) -> Item:
-    """This returns the item for thinking that did not come from the Responses API, and never goes to it."""
+    """Return the item for thinking that did not come from the Responses API, and never goes to it."""
     content = [{"type": "reasoning_text", "text": text}] if text else []
     return {"type": "reasoning", "summary": [], "content": content, "provider_data": provider_data}
 
 
 def is_foreign_thinking(item: Item) -> bool:
-    """This says whether `reasoning_item` made `item`."""
+    """Say whether `reasoning_item` made `item`."""
     return item.get("type") == "reasoning" and "provider_data" in item
 
 
 def with_thinking_apart(items: Iterable[Item], *, fenced: bool) -> list[Item]:
-    """This returns `items` with the thinking of each message moved to an item of its own."""
+    """Return `items` with the thinking of each message moved to an item of its own."""
     parted = []
     for item in items:
         text = text_of(item.get("content")) if is_reply(item) else ""

@@ -1,4 +1,4 @@
-"""This module sends a request through the `openai` client as plain dicts, which keep unknown fields."""
+"""Send a request through the `openai` client as plain dicts, which keep unknown fields."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ async def send(
     arguments: Document,
     feed: Callable[[Document], None],
 ) -> Document | None:
-    """This gives `feed` each event of a streamed reply, or returns a reply that came whole."""
+    """Give `feed` each event of a streamed reply, or return a reply that came whole."""
     resource: Any = client.chat.completions if api == "chat" else client.responses
     create = resource.with_streaming_response.create
     if isinstance(client, openai.OpenAI):

@@ -6,6 +6,7 @@ import httpx2
 import pytest
 
 import ptc_notebook as ptc
+from tests.support.errors import refused
 from tests.support.server import error
 from tests.support.shop import payer, stock
 
@@ -91,7 +92,7 @@ def test_its_run_is_saved_without_its_code(tmp_path):
     pay, paid = payer(needs_approval=True)
     model = Replying(ptc.Model.Response(calls=[("pay", {"order": "A"})]), "Paid.")
     ptc.run("Pay.", tools=[pay], model=model).save(tmp_path / "run.json")
-    with pytest.raises(ptc.ConfigError, match="The code of Replying is not saved"):
+    with refused("model-not-saved", "Replying"):
         ptc.load(tmp_path / "run.json").resume(True, tools=[pay])
     assert (ptc.load(tmp_path / "run.json").resume(True, tools=[pay], model=model).answer, paid) == (
         "Paid.",
@@ -105,14 +106,24 @@ class Blocking(ptc.Model):
 
 
 @pytest.mark.parametrize(
-    ("options", "said"),
+    ("model", "code"),
     [
-        ({"model": Blocking()}, "must be an `async def`"),
-        ({"model": Replying(programs="js")}, '"tool" or "text"'),
-        ({"model": Replying(timeout=0)}, "seconds above 0"),
-        ({"model": Replying(), "route": "hosted"}, 'route="local"'),
+        (Blocking(), "respond-not-async"),
+        (Replying(programs="js"), "bad-programs"),
+        (Replying(timeout=0), "bad-timeout"),
     ],
 )
-def test_a_mistake_is_named_before_any_request(options, said):
-    with pytest.raises(ptc.ConfigError, match=said):
-        ptc.run("Hi.", tools=[stock], **options)
+def test_a_mistake_is_named_before_any_request(model, code):
+    with refused(code):
+        ptc.run("Hi.", tools=[stock], model=model)
+
+
+def test_it_has_no_hosted_route_no_other_name_and_no_request_body():
+    model = Replying()
+    with pytest.raises(ptc.ConfigError, match='route="local"'):
+        ptc.run("Hi.", tools=[stock], model=model, route="hosted")
+    assert model.renamed("Replying") is model
+    with refused("model-not-rebuildable", "other"):
+        model.renamed("other")
+    with refused("no-request-body"):
+        model.request_body(None)

@@ -15,6 +15,7 @@ from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 
 import ptc_notebook as ptc
+from tests.support.errors import refused
 from tests.support.provider_servers import AnthropicServer, ChatServer, GeminiServer
 from tests.support.server import KEY, Raw, error, run_program, thinking
 from tests.support.shop import payer, stock
@@ -79,7 +80,7 @@ def test_settings_reach_the_server_and_one_that_would_be_ignored_is_refused(clau
     ptc.run("Hi.", tools=[stock], model=ptc.ProviderModel(CLAUDE), settings=settings)
     body = claude.requests[0]
     assert (body["max_tokens"], body["thinking"], claude.headers[0]["x-team"]) == (2000, wanted, "stock")
-    with pytest.raises(ptc.ConfigError, match=r"no setting `max_output_tokens`. Did you mean max_tokens"):
+    with refused("unknown-setting", "max_output_tokens", "max_tokens?"):
         ptc.run("Hi.", tools=[stock], model=ptc.ProviderModel(CLAUDE), settings={"max_output_tokens": 9})
 
 
@@ -154,17 +155,18 @@ def test_a_third_provider_needs_no_code_of_its_own():
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "said"),
+    ("name", "code", "named"),
     [
-        (CLAUDE, {"route": "hosted"}, 'route="local"'),
-        ("claude-sonnet-4-6", {}, "a provider and a name"),
-        ("antropic:claude-sonnet-4-6", {}, "antropic"),
-        ("google:gemini-3.8-flash", {}, "no key. Set GOOGLE_API_KEY"),
+        ("claude-sonnet-4-6", "bad-model-name", "anthropic:"),
+        ("antropic:claude-sonnet-4-6", "bad-provider", "antropic"),
+        ("google:gemini-3.8-flash", "no-key", "GOOGLE_API_KEY"),
     ],
 )
-def test_a_mistake_is_named_before_any_request(claude, name, options, said):
-    with pytest.raises(ptc.ConfigError, match=said):
-        ptc.run("Hi.", tools=[stock], model=ptc.ProviderModel(name), **options)
+def test_a_mistake_is_named_before_any_request(claude, name, code, named):
+    with refused(code, named):
+        ptc.run("Hi.", tools=[stock], model=ptc.ProviderModel(name))
+    with pytest.raises(ptc.ConfigError, match='route="local"'):
+        ptc.run("Hi.", tools=[stock], model=ptc.ProviderModel(CLAUDE), route="hosted")
     assert claude.requests == []
 
 
@@ -188,7 +190,7 @@ def test_a_missing_package_gets_its_command(name, missing, install):
 )
 def test_a_bare_name_of_another_provider_suggests_it(server, monkeypatch, name, meant):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    with pytest.raises(ptc.ConfigError, match=f'ProviderModel\\("{meant}"\\)'):
+    with refused("no-key", f'ProviderModel("{meant}")'):
         ptc.run("Hi.", tools=[stock], model=name)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     server.fallback = error(404, "No such model")

@@ -4,6 +4,7 @@ import openai
 import pytest
 
 import ptc_notebook as ptc
+from tests.support.errors import refused
 from tests.support.server import HANG, KEY, Raw
 from tests.support.shop import payer, stock
 
@@ -227,7 +228,7 @@ def test_a_name_that_is_too_long_is_refused_before_any_request(server, monkeypat
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     model = ptc.OpenAIModel("test-model", api=api, api_key=KEY)
     for tool in (named(longest + 1), named(longest - 3, namespace="ns", defer_loading=True)):
-        with pytest.raises(ptc.ConfigError, match=f"has {longest + 1} characters, and .* allows {longest}"):
+        with refused("tool-name-too-long", str(longest + 1), str(longest)):
             ptc.run("Hi.", tools=[stock, tool], model=model)
     assert server.requests == []
     server.will("Hi.")

@@ -1,4 +1,4 @@
-"""This module checks a user's headers, and keeps their values out of what a server sends back."""
+"""Check a user's headers, and keep their values out of what a server sends back."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _SHORTEST = 4  # To hide a value such as "1" would garble the text, and would hi
 def pairs_of(given: Any, what: str) -> Pairs:
     pairs = tuple(given.items()) if isinstance(given, Mapping) else ()
     if (given and not pairs) or not all(isinstance(part, str) for pair in pairs for part in pair):
-        raise ConfigError(f"{what} must be a dict from names to strings.")
+        raise ConfigError(f"{what} must be a dict from names to strings.", code="bad-pairs")
     return tuple(sorted(pairs))
 
 
@@ -30,10 +30,13 @@ def headers_of(given: Any) -> Pairs:
     headers = tuple((name, value.strip()) for name, value in pairs_of(given, "headers"))
     for name, value in headers:
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
-            raise ConfigError('A header has no valid name. Write it as {"Authorization": "Bearer ..."}.')
+            raise ConfigError(
+                'A header has no valid name. Write it as {"Authorization": "Bearer ..."}.', code="bad-header"
+            )
         if not (value.isascii() and value.isprintable()):
             raise ConfigError(
-                f"The header {name} holds a line break or a character that is not ASCII. Remove it."
+                f"The header {name} holds a line break or a character that is not ASCII. Remove it.",
+                code="bad-header",
             )
     return headers
 

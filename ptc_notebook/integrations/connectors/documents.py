@@ -1,4 +1,4 @@
-"""This module reads a JSON or YAML file that describes tools, and points to places in it for errors."""
+"""Read a JSON or YAML file that describes tools, and point to places in it for errors."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ _KINDS = {dict: "an object", list: "a list", str: "text", bool: "true or false",
 
 
 def read_document(path: Path) -> Any:
-    """This returns the file's contents as JSON values, or raises `ConfigError` with the line at fault."""
+    """Return the file's contents as JSON values, or raise `ConfigError` with the line at fault."""
     data = read_bytes(path)
     try:
         text = data.decode(json.detect_encoding(data))
         if not text.strip():
-            raise ConfigError(f"{path} is empty.")
+            raise ConfigError(f"{path} is empty.", code="empty-file")
         suffix = path.suffix.lower()
         if suffix.startswith(".json") or (suffix not in (".yaml", ".yml") and re.match(r"\s*[{/]", text)):
             return _parse_json(text, path)
@@ -32,10 +32,13 @@ def read_document(path: Path) -> Any:
         return parse_yaml(text, path)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise ConfigError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+        raise ConfigError(
+            f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.", code="bad-encoding"
+        ) from None
     except RecursionError:
         raise ConfigError(
-            f"{path} is nested deeper than Python can read, which is about 1,000 levels."
+            f"{path} is nested deeper than Python can read, which is about 1,000 levels.",
+            code="file-too-deep",
         ) from None
 
 
@@ -55,11 +58,13 @@ def _parse_json(text: str, path: Path) -> Any:
         if text.startswith("/", position):  # The first parser got no further than a comment.
             position, cause = reached, f"unexpected {text[reached : reached + 1] or 'end'!r}"
     line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
-    raise ConfigError(f"{path}, line {line}, column {column}: this is not valid JSON ({cause}).")
+    raise ConfigError(
+        f"{path}, line {line}, column {column}: this is not valid JSON ({cause}).", code="bad-json"
+    )
 
 
 def recordable(schema: Any) -> Any:
-    """This copies a schema without the values that a record cannot hold, such as a bound beyond 64 bits."""
+    """Copy a schema without the values that a record cannot hold, such as a bound beyond 64 bits."""
 
     def integer(digits: str) -> int | float:
         return int(digits) if -(2**63) <= int(digits) < 2**64 else float(digits)
@@ -69,7 +74,7 @@ def recordable(schema: Any) -> Any:
 
 @dataclass(frozen=True, slots=True)
 class Node:
-    """A node is a value in a document, with its place, so that an error can say where the fault is."""
+    """A value in a document, with its place, so that an error can say where the fault is."""
 
     value: Any
     file: Path | None = None
@@ -80,7 +85,7 @@ class Node:
         return Node(self.expect(dict, {}).get(key), self.file, (*self.keys, key))
 
     def expect(self, kind: type, default: Any = ...) -> Any:
-        """This returns the value if it is of that kind, or the default if it is absent and there is one."""
+        """Return the value if it is of that kind, or the default if it is absent and there is one."""
         if self.value is None and default is not ...:
             return default
         if self.value is None:
@@ -90,7 +95,7 @@ class Node:
         return self.value
 
     def flag(self, default: bool = False) -> bool:
-        """This reads true or false, which people sometimes put in quotes."""
+        """Read true or false, which people sometimes put in quotes."""
         if isinstance(self.value, str) and self.value.lower() in ("true", "false"):
             return self.value.lower() == "true"
         return bool(self.expect(bool, default))
@@ -105,4 +110,4 @@ class Node:
 
     def fail(self, cause: str) -> NoReturn:
         place = f", at {'.'.join(self.keys)}" if self.keys else ""
-        raise ConfigError(f"{self.file or 'The document'}{place}: {cause}.")
+        raise ConfigError(f"{self.file or 'The document'}{place}: {cause}.", code="bad-document")

@@ -1,4 +1,4 @@
-"""This module brings in LangChain's tools. LangChain itself validates and runs each call."""
+"""Bring in LangChain's tools. LangChain itself validates and runs each call."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def kind_of(value: Any) -> Kind | None:
 
 
 def candidates(given: Any, context: Any) -> list[Candidate]:
-    """`given` is a tool or a toolkit."""
+    """List the tools of a tool or a toolkit."""
     tools = [given] if isinstance(given, BaseTool) else given.get_tools()
     return [Candidate(tool.name, functools.partial(_build, tool, context), _marks(tool)) for tool in tools]
 
@@ -87,7 +87,7 @@ def _arguments(tool: BaseTool) -> Schema:
 
 
 class LangChainFunction:
-    """This adapter calls a LangChain tool, with the injected arguments that `context` holds."""
+    """The adapter that calls a LangChain tool, with the injected arguments that `context` holds."""
 
     connector = "langchain"
 
@@ -111,7 +111,8 @@ class LangChainFunction:
             elif field.is_required() if hasattr(field, "is_required") else field.required:
                 raise ConfigError(
                     f"LangChain injects the argument `{name}` of {tool.name}. "
-                    f'Give tools_from its value, as in context={{"{name}": ...}}, or exclude the tool.'
+                    f'Give tools_from its value, as in context={{"{name}": ...}}, or exclude the tool.',
+                    code="injected-argument",
                 )
 
     def __call__(self, /, **arguments: Any) -> Any:

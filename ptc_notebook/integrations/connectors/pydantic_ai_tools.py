@@ -1,4 +1,4 @@
-"""This module brings in the tools and toolsets of pydantic-ai. The toolset itself runs each call."""
+"""Bring in the tools and toolsets of pydantic-ai. The toolset itself runs each call."""
 
 from __future__ import annotations
 
@@ -33,11 +33,11 @@ from ptc_notebook.tools.threads import awaited
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class _Leaf:
-    """A leaf is what lies behind a tool, under the toolsets that wrap and rename it."""
+    """What lies behind a tool, under the toolsets that wrap and rename it."""
 
     function: Any = None
     policies: tuple[Callable[[RunContext[Any], dict[str, Any]], Any], ...] = ()
-    """Each says whether a call with these arguments needs approval."""
+    """Functions that say whether a call with these arguments needs approval."""
 
 
 def kind_of(value: Any) -> Kind | None:
@@ -47,7 +47,7 @@ def kind_of(value: Any) -> Kind | None:
 
 
 def candidates(given: Any, context: Any) -> list[Candidate]:
-    """`given` is a tool, a toolset or an agent. Its tools get `context` as `ctx.deps`."""
+    """List the tools of a tool, a toolset or an agent. They get `context` as `ctx.deps`."""
     toolset: AbstractToolset[Any] = given
     if isinstance(given, pydantic_ai.Tool):
         toolset = toolsets.FunctionToolset([given])
@@ -59,7 +59,9 @@ def candidates(given: Any, context: Any) -> list[Candidate]:
         toolset, tools, leaves = wait_for(lambda _: _listing(toolset, run))
     except Exception as error:
         fix = " If it needs deps, give them as context=." if context is None else ""
-        raise ConfigError(f"The pydantic-ai toolset could not list its tools: {error!r}.{fix}") from error
+        raise ConfigError(
+            f"The pydantic-ai toolset could not list its tools: {error!r}.{fix}", code="toolset-failed"
+        ) from error
     found = []
     for name, tool in tools.items():
         function = PydanticAiFunction(toolset, name, tool, leaves.get(name, _Leaf()), run)
@@ -113,7 +115,10 @@ def _ask(policy: Callable[..., Any], definition: Any, run: RunContext[Any], argu
 def _build(function: PydanticAiFunction, /, **options: Any) -> Tool:
     definition, own = function.tool.tool_def, function.leaf.function
     if definition.kind == "external":
-        raise ConfigError(f"{definition.name} is an external tool, so nothing here can run it. Exclude it.")
+        raise ConfigError(
+            f"{definition.name} is an external tool, so nothing here can run it. Exclude it.",
+            code="external-tool",
+        )
     return ImportedTool(
         function,
         "pydantic-ai tool" if own else f"pydantic-ai {type(function.tool.toolset).__name__}",
@@ -128,7 +133,7 @@ def _build(function: PydanticAiFunction, /, **options: Any) -> Tool:
 
 
 class PydanticAiFunction:
-    """This adapter calls one tool of a toolset, and tells it whether the call was approved."""
+    """The adapter that calls one tool of a toolset, and tells it whether the call was approved."""
 
     connector = "pydantic-ai"
 

@@ -1,4 +1,4 @@
-"""This module finds the functions of a module, and the methods of an object, that can be tools."""
+"""Find the functions of a module, and the methods of an object, that can be tools."""
 
 from __future__ import annotations
 
@@ -89,7 +89,7 @@ def tool_candidate(tool: Tool, **changes: Any) -> Candidate:
 
 
 def described_result(function: Any) -> Schema | None:
-    """This returns the schema of a function's return annotation, for a tool that a framework calls."""
+    """Return the schema of a function's return annotation, for a tool that a framework calls."""
     try:
         annotation = evaluate(read_signature(function).return_annotation, function)
     except Exception:  # A quoted annotation can be any text.

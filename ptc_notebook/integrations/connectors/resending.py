@@ -1,4 +1,4 @@
-"""This module says whether a request that got no answer may be sent again."""
+"""Say whether a request that got no answer may be sent again."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""This module picks among the tools that a source offers, and settles each one's effect and callers."""
+"""Pick among the tools that a source offers, and settle each one's effect and callers."""
 
 from __future__ import annotations
 
@@ -23,15 +23,15 @@ _GUARDRAILS = ("tool_input_guardrails", "tool_output_guardrails")
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """A candidate is a tool that a source offers. It is built only if it is picked."""
+    """A tool that a source offers. It is built only if it is picked."""
 
     name: str
     build: Callable[..., Tool]
-    """This takes the options of `ptc.tool` as keywords."""
+    """A function of the options of `ptc.tool`, as keywords."""
     options: Mapping[str, Any] = field(default_factory=dict)
-    """The source itself sets these options."""
+    """The options that the source itself sets."""
     aliases: tuple[str, ...] = ()
-    """A pattern can also pick the tool by these names."""
+    """Other names by which a pattern can pick the tool."""
     remote: bool = False
     """By default, programs may call a remote tool only if it is a read."""
     optional: bool = False
@@ -39,7 +39,7 @@ class Candidate:
 
 
 class Selection:
-    """A selection holds what the user asked for: which tools, which of them write, and their options."""
+    """What the user asked for: which tools, which of them write, and their options."""
 
     def __init__(
         self,
@@ -53,17 +53,20 @@ class Selection:
         self.options = {option: value for option, value in options.items() if value is not None}
         for option in self.options.keys() & _OF_ONE_TOOL:
             raise ConfigError(
-                f"{caller} cannot give every tool one {option}. Use tool.with_options({option}=...)."
+                f"{caller} cannot give every tool one {option}. Use tool.with_options({option}=...).",
+                code="option-of-one-tool",
             )
         check_options(caller, self.options)
         self._include = None if include is None else _patterns("include", include)
         self._exclude = _patterns("exclude", exclude)
         self._reads, self._writes = _patterns("reads", reads), _patterns("writes", writes)
         for pattern in set(self._reads) & set(self._writes):
-            raise ConfigError(f"{pattern} is in both reads and writes. Take it out of one.")
+            raise ConfigError(
+                f"{pattern} is in both reads and writes. Take it out of one.", code="read-and-write"
+            )
 
     def tools(self, candidates: Sequence[Candidate], unseen: Iterable[str] = ()) -> list[Tool]:
-        """This builds the candidates that are picked. `unseen` names servers that were not listed."""
+        """Build the candidates that are picked. `unseen` names servers that were not listed."""
         named = [(candidate, self._names(candidate)) for candidate in candidates]
         self._check_patterns({name for _, names in named for name in names}, tuple(unseen))
         tools = []
@@ -80,7 +83,7 @@ class Selection:
         return tools
 
     def servers(self, names: Collection[str]) -> list[str]:
-        """This leaves out the servers that the patterns rule out whole, which then need not be started."""
+        """Leave out the servers that the patterns rule out whole, which then need not be started."""
 
         def may_match(pattern: str, name: str) -> bool:
             head, qualified, _ = pattern.partition("__")
@@ -117,7 +120,7 @@ class Selection:
                     continue
                 message = f"{option} has {pattern!r}, which matches no tool.{did_you_mean(pattern, known)}"
                 if not unseen and set(pattern).isdisjoint("*?["):
-                    raise ConfigError(message)
+                    raise ConfigError(message, code="unknown-tool")
                 warnings.warn(message, stacklevel=4)
 
     def _options(self, candidate: Candidate, names: set[str]) -> dict[str, Any]:
@@ -142,13 +145,14 @@ def _patterns(option: str, given: Patterns) -> list[str]:
     patterns = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if given is not None and not all(isinstance(pattern, str) for pattern in patterns):
         raise ConfigError(
-            f'{option} must be a list of names or patterns, such as ["get_*"], not {given!r:.80}.'
+            f'{option} must be a list of names or patterns, such as ["get_*"], not {given!r:.80}.',
+            code="bad-patterns",
         )
     return [pattern for pattern in patterns if pattern is not None]
 
 
 def _strength(patterns: Sequence[str], names: set[str]) -> int:
-    """This gives 2 if a pattern is one of the names, 1 if one matches as a glob, and 0 if none does."""
+    """Return 2 if a pattern is one of the names, 1 if one matches as a glob, and 0 if none does."""
     if names.intersection(patterns):
         return 2
     return int(any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns for name in names))

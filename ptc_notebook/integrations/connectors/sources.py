@@ -1,4 +1,4 @@
-"""`tools_from` tells what kind of source it was given, and hands it to the connector for that kind."""
+"""Find the kind of source that `tools_from` was given, and hand it to the connector for that kind."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def tools_from(
     context: Any = None,
     **tool_options: Any,
 ) -> list[Tool]:
-    """This makes tools of code and services that you already have.
+    """Make tools of code and services that you already have.
 
     A return annotation describes a result to the model, and is not enforced. A tool that neither its source
     nor `reads` or `writes` marks has an unknown effect.
@@ -103,7 +103,8 @@ def tools_from(
         return selection.tools(openapi.OpenApiDocument(document, base_url, headers_of(headers)).candidates())
     if base_url is not None or (headers and document is None):
         raise ConfigError(
-            f"{'headers' if base_url is None else 'base_url'} is for an OpenAPI document. Leave it out."
+            f"{'headers' if base_url is None else 'base_url'} is for an OpenAPI document. Leave it out.",
+            code="option-for-other-source",
         )
     tools: list[Tool]
     if document is not None:
@@ -149,10 +150,14 @@ def _document(source: Any) -> Node | None:
     if is_url(os.fspath(source)):
         raise ConfigError(
             "tools_from does not fetch a URL. For an OpenAPI document, pass the parsed dict or a saved file. "
-            "For an MCP server, use ptc.interop.from_mcp or %ptc_mcp."
+            "For an MCP server, use ptc.interop.from_mcp or %ptc_mcp.",
+            code="url-as-source",
         )
     if isinstance(source, str) and ("\n" in source or source.lstrip().startswith("{")):
-        raise ConfigError("tools_from takes the path of a document, or its parsed dict, and not its text.")
+        raise ConfigError(
+            "tools_from takes the path of a document, or its parsed dict, and not its text.",
+            code="text-as-source",
+        )
     path = Path(source).expanduser()
     return _recognised(Node(read_document(path), path))
 
@@ -203,7 +208,10 @@ def _candidates(source: Any, context: Any, listed: bool = False) -> Iterator[Can
         elif members:
             yield from _members(members, origin, context, optional=True)
         else:
-            raise ConfigError(f"The {origin} has no public function of its own. tools_from takes {_SOURCES}.")
+            raise ConfigError(
+                f"The {origin} has no public function of its own. tools_from takes {_SOURCES}.",
+                code="no-tools",
+            )
 
 
 def _one_function(function: Any) -> Candidate:
@@ -234,20 +242,24 @@ def _refuse_unless_plain(source: Any, listed: bool) -> None:
     kind = _kind(source)
     if kind == "mcp-client":
         raise ConfigError(
-            "That is a client of an MCP server. Give ptc.interop.from_mcp the server's command or URL."
+            "That is a client of an MCP server. Give ptc.interop.from_mcp the server's command or URL.",
+            code="mcp-client",
         )
     if listed and (kind in ("mcp-server", "web-app") or isinstance(source, str | os.PathLike)):
         raise ConfigError(
-            "A file or a server needs a tools_from call of its own. Add the lists that they return."
+            "A file or a server needs a tools_from call of its own. Add the lists that they return.",
+            code="source-in-list",
         )
     if listed and isinstance(source, dict):
         raise ConfigError(
-            "A definition alone cannot run. Use ptc.tool(function, input_json_schema=..., name=...)."
+            "A definition alone cannot run. Use ptc.tool(function, input_json_schema=..., name=...).",
+            code="bare-definition",
         )
     if kind == "runnable":
         raise ConfigError(
-            f"This {type(source).__name__} is not a tool. Give tools_from its tools, or its as_tool()."
+            f"This {type(source).__name__} is not a tool. Give tools_from its tools, or its as_tool().",
+            code="not-a-tool",
         )
     if isinstance(source, int | float | bytes | set | frozenset | None):
         given = "None" if source is None else f"a value of type {type(source).__name__}"
-        raise ConfigError(f"tools_from takes {_SOURCES}, not {given}.")
+        raise ConfigError(f"tools_from takes {_SOURCES}, not {given}.", code="not-a-source")

@@ -1,4 +1,4 @@
-"""These helpers call one tool from a program, and serve an ASGI application on loopback."""
+"""Call one tool from a program, and serve an ASGI application on loopback."""
 
 import contextlib
 import json
@@ -11,14 +11,14 @@ import ptc_notebook as ptc
 
 
 def call(tools, name, /, **arguments):
-    """This returns the one call that a program makes of the tool, whoever its callers are."""
+    """Return the one call that a program makes of the tool, whoever its callers are."""
     tool = next(tool for tool in tools if tool.spec.full_name == name)
     code = f"text(await tools[{json.dumps(name)}]({json.dumps(arguments)}))"
     return ptc.execute(code, tools=[tool.with_options(allowed_callers=["programmatic"])]).calls[0]
 
 
 def marks(tools):
-    """This gives each tool's callers and effect, by its full name."""
+    """Return each tool's callers and effect, by its full name."""
 
     def effect(spec):
         return (

@@ -11,6 +11,7 @@ from agents.run import CallModelData
 import ptc_notebook as ptc
 from ptc_notebook.interop import LocalV8Model
 from tests.support import shop_agent
+from tests.support.errors import refused
 from tests.support.server import Reply, call, message, run_program
 from tests.support.shop_agent import on_local_v8, shop
 
@@ -351,16 +352,16 @@ def test_a_stream_that_breaks_runs_no_program(server):
 
 def test_what_cannot_work_is_refused_with_its_fix():
     model = LocalV8Model(scripted(READ))
-    with pytest.raises(ptc.ConfigError, match=r"previous_response_id.*session"):
+    with refused("stored-conversation", "previous_response_id", "session"):
         run(shop(model, []), previous_response_id="resp_1")
     remote = agents.CodeInterpreterTool(
         {"type": "code_interpreter", "container": "auto", "allowed_callers": PROGRAMS}
     )
-    with pytest.raises(ptc.ConfigError, match="code_interpreter runs at OpenAI"):
+    with refused("hosted-tool-in-program", "code_interpreter"):
         run(shop(model, [], remote))
     with pytest.raises(agents.UserError, match="requires ProgrammaticToolCallingTool"):
         run(agents.Agent(name="bare", model=model, tools=shop(model, []).tools[:1]))
-    with pytest.raises(ptc.ConfigError, match="wraps a model of the Agents SDK"):
+    with refused("not-a-model"):
         LocalV8Model(ptc.ScriptedModel("No."))
 
 

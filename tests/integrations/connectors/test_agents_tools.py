@@ -10,6 +10,7 @@ from agents.tool_context import ToolContext
 
 import ptc_notebook as ptc
 from ptc_notebook.interop import from_agents
+from tests.support.errors import refused
 from tests.support.shop_agent import Inventory, shop
 
 PROGRAMS = ["programmatic"]
@@ -266,7 +267,7 @@ def test_all_that_cannot_be_carried_is_named_and_can_be_left_out():
     names = ["handoffs", "input_guardrails", "local_shell", "shell.on_approval", "ask_shop"]
     with pytest.raises(ptc.ConfigError) as refused:
         from_agents(agent)
-    assert str(refused.value).endswith(f"pass leave_out={names}.")
+    assert str(raised.value).endswith(f"pass leave_out={names}.")
     carried = from_agents(agent, leave_out=names)
     assert [tool.name for tool in carried] == ["get_inventory", "restock", "shell"]
     assert carried[2].spec.needs_approval
@@ -274,5 +275,5 @@ def test_all_that_cannot_be_carried_is_named_and_can_be_left_out():
 
 @pytest.mark.parametrize("given", [print, [print], "shop", None])
 def test_anything_else_is_refused(given):
-    with pytest.raises(ptc.ConfigError, match="takes an Agent or its tools"):
+    with refused("not-an-agent"):
         from_agents(given)

@@ -3,6 +3,7 @@ import sys
 import pytest
 
 import ptc_notebook as ptc
+from tests.support.errors import refused
 
 
 @pytest.mark.parametrize(
@@ -15,12 +16,11 @@ import ptc_notebook as ptc
     ],
 )
 def test_a_missing_package_names_its_extra(package, name, text, extra, tmp_path, monkeypatch):
+    connectors = "ptc_notebook.integrations.connectors"
     for module in list(sys.modules):
-        if module.startswith(
-            tuple(f"ptc_notebook.integrations.connectors.{part}" for part in ("openapi.", "yaml", "mcp.t"))
-        ):
+        if module.startswith((f"{connectors}.openapi.", f"{connectors}.mcp.t", "ptc_notebook.store.yaml")):
             monkeypatch.delitem(sys.modules, module)
     monkeypatch.setitem(sys.modules, package, None)
     (tmp_path / name).write_text(text)
-    with pytest.raises(ptc.ConfigError, match=rf'pip install "ptc-notebook\[{extra}\]"'):
+    with refused("missing-extra", f'pip install "ptc-notebook[{extra}]"'):
         ptc.tools_from(tmp_path / name)

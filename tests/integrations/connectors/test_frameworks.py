@@ -18,6 +18,7 @@ from pydantic_ai.toolsets import CombinedToolset, ExternalToolset, FunctionTools
 
 import ptc_notebook as ptc
 from tests.integrations.connectors.support import call, marks
+from tests.support.errors import refused
 
 
 class Part(pydantic.BaseModel):
@@ -110,7 +111,7 @@ def test_injected_arguments_are_hidden_from_the_model():
         """Says who."""
         return f"{user} {id}"
 
-    with pytest.raises(ptc.ConfigError, match=r'injects the argument `user` of mine.*context=\{"user"'):
+    with refused("injected-argument", "mine", 'context={"user"'):
         ptc.tools_from([mine])
     tools = ptc.tools_from([mine], context={"user": "u1"})
     assert tools[0].parameters["properties"] == {}
@@ -182,7 +183,7 @@ def test_a_pydantic_ai_agent_gives_the_tools_of_all_its_toolsets():
     server.tool(lambda a, b: a + b, name="add", annotations={"readOnlyHint": True})
     external = ExternalToolset([pydantic_ai.ToolDefinition(name="ask_user")])
     agent = pydantic_ai.Agent(tools=[stock], toolsets=[MCPToolset(server), external])
-    with pytest.raises(ptc.ConfigError, match="ask_user is an external tool"):
+    with refused("external-tool", "ask_user"):
         ptc.tools_from(agent)
     tools = ptc.tools_from(agent, exclude=["ask_user"])
     assert marks(tools) == {"stock": "programmatic ?", "add": "programmatic read"}

@@ -3,11 +3,13 @@ import contextlib
 import socket
 import subprocess
 import sys
+from unittest.mock import ANY
 
 import psutil
 import pytest
 
 import ptc_notebook as ptc
+from tests.support.errors import refused
 from tests.support.mcp_servers import BY_HAND, PATIENCE, WAREHOUSE, over_http
 
 
@@ -182,32 +184,33 @@ def test_options_apply_to_every_tool_but_approval_only_to_writes():
 
 
 @pytest.mark.parametrize(
-    ("target", "options", "said"),
+    ("target", "options", "code", "named"),
     [
-        ([*BY_HAND, "endless"], {}, "its pages never end"),
-        ("no-such-mcp-server --flag", {}, "run by no-such-mcp-server could not be started"),
+        ([*BY_HAND, "endless"], {}, "mcp-not-connected", "pages"),
+        ("no-such-mcp-server --flag", {}, "mcp-not-connected", "no-such-mcp-server"),
         (
             [sys.executable, "-c", "import absent_module"],
             {},
-            "(?s)exited before.*No module named 'absent_module'",
+            "mcp-not-connected",
+            "No module named 'absent_module'",
         ),
-        ("python 'server.py", {}, "No closing quotation"),
-        ("", {}, "Give the command"),
-        (None, {}, "Give the command"),
-        (BY_HAND, {"headers": {"a": "b"}}, "headers are for a URL"),
-        (BY_HAND, {"env": {"PORT": 80}}, "env must be a dict from names to strings"),
-        (BY_HAND, {"name": "one"}, "cannot give every tool one name"),
-        (BY_HAND, {"timeot": 3}, "Did you mean timeout"),
+        ("python 'server.py", {}, "bad-command", "quotation"),
+        ("", {}, "bad-command", "URL"),
+        (None, {}, "bad-command", "URL"),
+        (BY_HAND, {"headers": {"a": "b"}}, "option-for-other-source", "headers"),
+        (BY_HAND, {"env": {"PORT": 80}}, "bad-pairs", "env"),
+        (BY_HAND, {"name": "one"}, "option-of-one-tool", "name"),
+        (BY_HAND, {"timeot": 3}, ANY, "timeout?"),
     ],
 )
-def test_a_mistake_names_its_cause(target, options, said):
-    with pytest.raises(ptc.ConfigError, match=said):
+def test_a_mistake_names_its_cause(target, options, code, named):
+    with refused(code, named):
         connect(target, **options)
 
 
 def test_a_server_that_never_answers_is_given_up_on_and_stopped():
     silent = [sys.executable, "-c", "import time; time.sleep(600)"]
-    with pytest.raises(ptc.ConfigError, match=r"did not answer within 0\.5 s"):
+    with refused("mcp-not-connected", "0.5 s"):
         ptc.interop.from_mcp(silent, connect_timeout=0.5)
     alive = (child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE)
     assert silent not in [child.cmdline() for child in alive]
@@ -216,10 +219,10 @@ def test_a_server_that_never_answers_is_given_up_on_and_stopped():
 def test_http_errors_name_their_fix_and_no_secret():
     key = {"Authorization": "Bearer sesame"}
     with over_http("guarded") as url:
-        with pytest.raises(ptc.ConfigError, match=r"HTTP 401\. Send its credentials") as refused:
+        with refused("mcp-not-connected", "HTTP 401", "headers=") as raised:
             connect(f"{url}?key=hunter2")
-        assert "hunter2" not in str(refused.value)
-        with pytest.raises(ptc.ConfigError, match=r"HTTP 404.*ends in /mcp"):
+        assert "hunter2" not in str(raised.value)
+        with refused("mcp-not-connected", "HTTP 404", "/mcp"):
             connect(url.removesuffix("/mcp"), headers=key)
         with connect(url, headers=key) as tools:
             assert call("get_stock({sku: 'dock'})", tools).status == "ok"
@@ -229,5 +232,5 @@ def test_a_port_with_no_server_is_named():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         port = held.getsockname()[1]
-        with pytest.raises(ptc.ConfigError, match=f":{port} cannot be reached"):
+        with refused("mcp-not-connected", f":{port} cannot be reached"):
             connect(f"http://127.0.0.1:{port}/mcp")

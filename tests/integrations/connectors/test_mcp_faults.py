@@ -20,6 +20,7 @@ from starlette.responses import Response
 import ptc_notebook as ptc
 from ptc_notebook.interop import from_mcp
 from tests.integrations.connectors.support import call, serving
+from tests.support.errors import refused
 from tests.support.mcp_servers import BY_HAND
 
 TOKEN = "sesame-0123456789"
@@ -100,7 +101,7 @@ def test_include_and_exclude_pick_tools():
         "letters",
         "miscount",
     ]
-    with pytest.raises(ptc.ConfigError, match=r"'frist', which matches no tool. Did you mean first"):
+    with refused("unknown-tool", "frist", "first"):
         from_mcp(BY_HAND, exclude=["frist"])
 
 
@@ -153,9 +154,9 @@ def test_a_header_that_the_server_echoes_is_not_recorded(shop, tmp_path):
 
 
 def test_a_header_that_cannot_be_sent_is_refused_without_its_value():
-    with pytest.raises(ptc.ConfigError, match="X-Key holds a line break") as refused:
+    with refused("bad-header", "X-Key") as raised:
         from_mcp("http://127.0.0.1:1/mcp", headers={"X-Key": f"{TOKEN}\nmore"})
-    assert TOKEN not in str(refused.value)
+    assert TOKEN not in str(raised.value)
 
 
 def test_threads_can_connect_to_one_server_and_call_it_at_once():
@@ -231,9 +232,9 @@ def test_a_gateway_that_turns_a_call_away_is_an_outage_and_a_tools_own_error_is_
         asyncio.run(shop.tools[0](fail=True))
     shop.forgotten = Response(status_code=status)
     shop.restart()
-    with pytest.raises(Exception, match=f"HTTP {status}") as refused:
+    with pytest.raises(Exception, match=f"HTTP {status}") as turned_away:
         asyncio.run(shop.tools[0]())
-    assert (own.value.outage, refused.value.outage) == (False, True)
+    assert (own.value.outage, turned_away.value.outage) == (False, True)
 
 
 def test_a_server_that_has_died_is_an_outage():

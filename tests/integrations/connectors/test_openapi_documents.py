@@ -8,6 +8,7 @@ import pytest
 
 import ptc_notebook as ptc
 from tests.integrations.connectors.support import call, serving
+from tests.support.errors import refused
 
 NOWHERE = "http://127.0.0.1:1"
 
@@ -67,7 +68,7 @@ def test_the_documents_own_server_is_the_default(echo):
     source = document({"requestBody": content({"type": "array"})})
     source["servers"] = [{"url": echo + "/{version}/", "variables": {"version": {"default": "v2"}}}]
     assert call(ptc.tools_from(source), "post_pets", body=[1]).result == "/v2/pets[1]"
-    with pytest.raises(ptc.ConfigError, match=r'base_url="http://localhost:8000/api"'):
+    with refused("bad-document", 'base_url="http://localhost:8000/api"'):
         ptc.tools_from(source | {"servers": [{"url": "/api"}]})
 
 
@@ -82,7 +83,10 @@ def test_the_schemas_of_3_0_become_json_schema():
         },
     }
     cat = {"allOf": [ref("Pet"), {"properties": {"toy": ref("a~1b")}, "required": ["toy"]}]}
-    operation = {"requestBody": content(ref("Cat")), "responses": {200: content(ref("Pet"))}}
+    operation = {
+        "requestBody": content(ref("Cat")) | {"required": True},
+        "responses": {200: content(ref("Pet"))},
+    }
     tool = only_tool(document(operation, Pet=pet, Cat=cat, **{"a/b": {"enum": ["ball"]}}))
     jsonschema.Draft202012Validator.check_schema(tool.parameters)
     assert tool.parameters["required"] == ["name", "toy"]
@@ -222,15 +226,13 @@ def test_a_malformed_document_gets_the_file_the_place_and_the_cause(tmp_path, so
     path.write_text(source if isinstance(source, str) else json.dumps(source))
     with pytest.raises(ptc.ConfigError) as refused:
         only_tool(path)
-    assert str(refused.value).startswith(f"{path}{said}")
+    assert str(raised.value).startswith(f"{path}{said}")
 
 
 def test_a_reference_to_a_url_is_never_fetched_and_exclude_goes_round_it():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         source = with_body({"$ref": f"http://127.0.0.1:{listener.getsockname()[1]}/pet.json"})
-        with pytest.raises(
-            ptc.ConfigError, match=r'pet\.json is a URL, which is never fetched.*exclude=\["post_pets"\]'
-        ):
+        with refused("bad-document", "pet.json is a URL", 'exclude=["post_pets"]'):
             only_tool(source)
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):

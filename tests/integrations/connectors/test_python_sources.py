@@ -3,12 +3,14 @@ import sys
 import textwrap
 import time
 import types
+from unittest.mock import ANY
 
 import pydantic
 import pytest
 
 import ptc_notebook as ptc
 from tests.integrations.connectors.support import call, marks
+from tests.support.errors import refused
 
 
 class Base:
@@ -166,26 +168,27 @@ def test_a_mark_never_lifts_an_approval():
 
 
 @pytest.mark.parametrize(
-    ("source", "options", "said"),
+    ("source", "options", "code", "named"),
     [
-        (None, {}, "tools_from takes an object.*not None"),
-        ([3], {}, "not a value of type int"),
-        ([{"type": "function"}], {}, "input_json_schema"),
-        ({"paths": {}}, {}, 'no "openapi" field'),
-        (types.ModuleType("empty"), {}, "module empty has no public function"),
-        ("absent.yaml", {}, "absent.yaml cannot be read"),
-        ("http://127.0.0.1:1/openapi.json", {}, "does not fetch a URL"),
-        ([Base(), Base()], {}, "Two tools, ping and ping"),
-        (Tickets(), {"writes": ["create_tiket"]}, "matches no tool. Did you mean create_ticket"),
-        (Tickets(), {"writes": True}, "writes must be a list of names or patterns"),
-        (Tickets(), {"reads": ["ping"], "writes": ["ping"]}, "both reads and writes"),
-        (Tickets(), {"timeot": 1}, "Did you mean timeout"),
-        (Tickets(), {"inclde": ["ping"]}, "Did you mean include"),
-        (Tickets(), {"base_url": "http://127.0.0.1:1"}, "base_url is for an OpenAPI document"),
+        (None, {}, "not-a-source", "None"),
+        ([3], {}, "not-a-source", "int"),
+        ([{"type": "function"}], {}, "bare-definition", "input_json_schema"),
+        ({"paths": {}}, {}, "bad-document", '"openapi"'),
+        (types.ModuleType("empty"), {}, "no-tools", "empty"),
+        (type("Bare", (), {}), {}, "no-tools", "Bare"),
+        ("absent.yaml", {}, ANY, "absent.yaml"),
+        ("http://127.0.0.1:1/openapi.json", {}, "url-as-source", "from_mcp"),
+        ([Base(), Base()], {}, ANY, "ping and ping"),
+        (Tickets(), {"writes": ["create_tiket"]}, "unknown-tool", "create_ticket?"),
+        (Tickets(), {"writes": True}, "bad-patterns", "writes"),
+        (Tickets(), {"reads": ["ping"], "writes": ["ping"]}, "read-and-write", "ping"),
+        (Tickets(), {"timeot": 1}, ANY, "timeout"),
+        (Tickets(), {"inclde": ["ping"]}, ANY, "include"),
+        (Tickets(), {"base_url": "http://127.0.0.1:1"}, "option-for-other-source", "base_url"),
     ],
 )
-def test_a_mistake_names_its_fix(source, options, said):
-    with pytest.raises(ptc.ConfigError, match=said):
+def test_a_mistake_names_its_fix(source, options, code, named):
+    with refused(code, named):
         ptc.tools_from(source, **options)
 
 
@@ -193,3 +196,7 @@ def test_a_glob_that_matches_nothing_is_a_warning():
     with pytest.warns(UserWarning, match=r"writes has 'delete_\*', which matches no tool") as warned:
         ptc.tools_from(Base(), writes=["delete_*"])
     assert warned[0].filename == __file__
+
+
+def test_an_unmarked_tool_stays_unmarked():
+    assert [tool.is_read for tool in ptc.tools_from([ptc.tool(Base().ping)])] == [False]

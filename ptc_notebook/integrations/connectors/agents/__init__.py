@@ -1,1 +1,1 @@
-"""This package connects to the OpenAI Agents SDK."""
+"""Connect to the OpenAI Agents SDK."""

@@ -24,7 +24,7 @@ class AgentTools:
         validate_responses_programmatic_tool_calling_configuration(tools, tool_choice=tool_choice)
         self.runs_programs = any(isinstance(tool, agents.ProgrammaticToolCallingTool) for tool in tools)
         self.specs: dict[str, ToolSpec] = {}
-        """This holds the tools that run in the SDK, by the name that the model knows."""
+        """The tools that run in the SDK, by the name that the model knows."""
         self.addresses: dict[str, dict[str, str]] = {}
         """The SDK finds a function by this name and namespace, where its name is not enough."""
         self.returning_text: set[str] = set()
@@ -39,7 +39,10 @@ class AgentTools:
                 self._add(tool)
         if self.runs_programs:
             if PROGRAM_TOOL in self.specs:
-                raise ConfigError(f"LocalV8Model has its own tool called {PROGRAM_TOOL}. Rename yours.")
+                raise ConfigError(
+                    f"LocalV8Model has its own tool called {PROGRAM_TOOL}. Rename yours.",
+                    code="reserved-name",
+                )
             offered = program_tool(for_programs(list(self.specs.values())))
             program = agents.FunctionTool(
                 PROGRAM_TOOL, offered["description"], offered["parameters"], _unused
@@ -68,7 +71,8 @@ class AgentTools:
         elif "direct" not in callers:
             raise ConfigError(
                 f"{tool.name} runs at OpenAI, so a program in local V8 cannot call it. "
-                'Add "direct" to its allowed_callers, or run this agent on the hosted runtime.'
+                'Add "direct" to its allowed_callers, or run this agent on the hosted runtime.',
+                code="hosted-tool-in-program",
             )
         if "direct" in callers:
             self.for_model.append(_as_direct(tool, spec))
@@ -115,7 +119,7 @@ def _returns_text(tool: Any) -> bool:
 
 
 def _as_direct(tool: Any, spec: ToolSpec | None) -> Any:
-    """This copies a tool without the fields that only a model with programs of its own accepts."""
+    """Copy a tool without the fields that only a model with programs of its own accepts."""
     if spec is not None and spec.kind == "function":
         name = api_name(spec.full_name) if spec.namespace else tool.name
         schema, strict = tool.params_json_schema, tool.strict_json_schema

@@ -1,4 +1,4 @@
-"""This module calls an Agents SDK tool, and gives its callbacks the objects that the SDK would."""
+"""Call an Agents SDK tool, and give its callbacks the objects that the SDK would."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def namespace_of(tool: agents.FunctionTool) -> str | None:
 
 @dataclass(frozen=True, slots=True)
 class AgentScope:
-    """A scope holds the agent and the run context that its tools' callbacks see."""
+    """The agent and the run context that its tools' callbacks see."""
 
     agent: agents.Agent[Any]
     run: agents.RunContextWrapper[Any]
@@ -49,7 +49,7 @@ class AgentScope:
 
 
 def running_call(name: str, arguments: Any) -> Call:
-    """This returns the running call, or a stand-in when the tool is called from Python."""
+    """Return the running call, or a stand-in when the tool is called from Python."""
     running = current_call()
     return Call(
         running.id if running else "call_from_python",
@@ -61,7 +61,7 @@ def running_call(name: str, arguments: Any) -> Call:
 
 
 class AgentsFunction:
-    """This adapter calls a `FunctionTool`, and has the checks that the SDK's runner would apply."""
+    """The adapter that calls a `FunctionTool`, and has the checks that the SDK's runner would apply."""
 
     connector = "agents"
 
@@ -93,7 +93,7 @@ class AgentsFunction:
         return await self._result(context, output)
 
     async def _recover(self, context: ToolContext[Any], error: Exception) -> None:
-        """This raises what the tool's own settings ask for. If it has none, the usual rules apply."""
+        """Raise what the tool's own settings ask for. If it has none, the usual rules apply."""
         timed_out = isinstance(error, agents.ToolTimeoutError)
         if timed_out:
             handler = self.tool.timeout_error_function

@@ -1,4 +1,4 @@
-"""This module rewrites a conversation of hosted items as the model that `LocalV8Model` wraps saw it."""
+"""Rewrite a conversation of hosted items as the model that `LocalV8Model` wraps saw it."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def _as_call(program: Item) -> Item:
 
 
 def programs_in(items: Sequence[Item], tools: Iterable[ToolSpec]) -> Record:
-    """This reads a conversation's programs and their calls as the loop and the importer do."""
+    """Read a conversation's programs and their calls as the loop and the importer do."""
     record = Record(Setup.new(mode="import", route="hosted", tools=tuple(tools), history=tuple(items)))
     translator = Translator(record)
     for position in range(len(items)):

@@ -22,7 +22,7 @@ from ptc_notebook.record.limits import Limits
 
 
 class LocalV8Model(Model):
-    """This model runs an agent with `ProgrammaticToolCallingTool()` on any model that can call a function.
+    """A model that runs an agent with `ProgrammaticToolCallingTool()` on any model that can call a function.
 
     The SDK still runs the tools. Each wait of a program is one of its turns, so a program of N calls in
     sequence needs `max_turns` of at least N + 1.
@@ -36,7 +36,8 @@ class LocalV8Model(Model):
         if not isinstance(model, Model | str):
             raise ConfigError(
                 "LocalV8Model wraps a model of the Agents SDK, such as agents.OpenAIChatCompletionsModel or "
-                f"agents.testing.ScriptedModel, or a model's name; not {model!r:.80}."
+                f"agents.testing.ScriptedModel, or a model's name; not {model!r:.80}.",
+                code="not-a-model",
             )
         self._model = MultiProvider().get_model(model) if isinstance(model, str) else model
         self._limits = limits_from(limits)

@@ -1,4 +1,4 @@
-"""This module makes the stream events of one turn of `LocalV8Model`."""
+"""Make the stream events of one turn of `LocalV8Model`."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from ptc_notebook.integrations.connectors.agents.turn import Turn
 
 
 class TurnStream:
-    """This class joins the streams of a turn's requests, and the items that local V8 adds, into one."""
+    """One stream for a turn: those of its requests, and the items that local V8 adds."""
 
     def __init__(self, turn: Turn) -> None:
         self._turn = turn
         self._sequence = -1
         self._announced = 0
-        """This counts the turn's items that came before the current request."""
+        """How many of the turn's items came before the current request."""
         self._hidden: set[int] = set()
         """At these positions of the current response, the model is writing a program."""
         self._done: list[Any] = []
@@ -50,7 +50,7 @@ class TurnStream:
         return [*events, self._numbered(event, **changes)]
 
     def end_request(self) -> list[Any] | None:
-        """This returns what the model wrote, or None if its response did not complete."""
+        """Return what the model wrote, or None if its response did not complete."""
         completed, done = self._completed, self._done
         self._completed, self._done, self._hidden = None, [], set()
         if completed is None:
@@ -83,7 +83,7 @@ class TurnStream:
         return [*events, self._numbered(completed)]
 
     def _catch_up(self) -> list[Any]:
-        """This returns events for the items that have had none. Each comes whole, like a hosted program."""
+        """Return events for the items that have had none. Each comes whole, like a hosted program."""
         kinds = (
             (responses.ResponseOutputItemAddedEvent, "response.output_item.added"),
             (responses.ResponseOutputItemDoneEvent, "response.output_item.done"),

@@ -1,4 +1,4 @@
-"""`from_agents` brings in the tools of an Agents SDK agent, with their approvals and guardrails."""
+"""Bring in the tools of an Agents SDK agent, with their approvals and guardrails."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ def from_agents(
     context: Any = None,
     leave_out: Collection[str] = (),
 ) -> list[Tool]:
-    """This returns an agent's tools as tools of this package.
+    """Return an agent's tools as tools of this package.
 
     They keep their schemas, callers, approvals, guardrails, timeouts and error handlers.
     Whatever cannot be carried over is a `ConfigError` that names it.
@@ -80,7 +80,9 @@ def from_agents(
     if refused := {name: why for name, why in obstacles if name not in unwanted}:
         lines = [f"- {name}: {why}" for name, why in refused.items()]
         fix = f"To go on without them, pass leave_out={list(refused)}."
-        raise ConfigError("\n".join(["from_agents cannot carry these over:", *lines, fix]))
+        raise ConfigError(
+            "\n".join(["from_agents cannot carry these over:", *lines, fix]), code="cannot-carry-over"
+        )
     run = context if isinstance(context, agents.RunContextWrapper) else agents.RunContextWrapper(context)
     return [_convert(tool, AgentScope(agent, run)) for tool in tools]
 
@@ -94,7 +96,7 @@ def kind_of(value: Any) -> Kind | None:
 
 
 def candidates(given: Any, context: Any) -> list[Candidate]:
-    """This is `from_agents` for `tools_from`, where programs may call a tool that names no callers."""
+    """List an agent's tools for `tools_from`, where programs may call one that names no callers."""
     own = {
         tool.qualified_name: tool
         for tool in _agent_and_tools(given)[1]
@@ -119,7 +121,8 @@ def _agent_and_tools(given: Any) -> tuple[agents.Agent[Any], list[Any]]:
         if not isinstance(tool, (*_LOCAL, *_HOSTED, *_OTHERS)):
             raise ConfigError(
                 f"from_agents takes an Agent or its tools, and {tool!r:.80} is neither. "
-                "A plain function can go in tools= as it is."
+                "A plain function can go in tools= as it is.",
+                code="not-an-agent",
             )
     return (given if is_agent else agents.Agent(name="from_agents", tools=tools)), tools
 
@@ -154,7 +157,7 @@ def _obstacles_in(tool: Any) -> Iterator[tuple[str, str]]:
 
 
 def _pauses_inside(tool: Any, outer: tuple[Any, ...] = ()) -> bool:
-    """This is true if `tool` came from `Agent.as_tool`, and a tool of that agent needs approval."""
+    """Say whether `tool` came from `Agent.as_tool`, and a tool of that agent needs approval."""
     inner = getattr(tool, "_agent_instance", None)
     if inner is None or any(inner is agent for agent in outer):
         return False
@@ -228,7 +231,7 @@ def _guardrails(tool: agents.FunctionTool) -> list[Any]:
 
 
 def _callers_and_approval(tool: Any, scope: AgentScope, subject: Callable[[Call], Any]) -> dict[str, Any]:
-    """This returns the options of a tool that is no function. Its approval policy sees `subject(call)`."""
+    """Return the options of a tool that is no function. Its approval policy sees `subject(call)`."""
     policy = tool.needs_approval
 
     async def needs_approval(call: Call) -> bool:

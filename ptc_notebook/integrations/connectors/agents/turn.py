@@ -35,7 +35,7 @@ from ptc_notebook.record.setup import Item, ToolSpec
 class Turn:
     def __init__(self, given: Any, settings: ModelSettings, tools: list[Tool], limits: Limits) -> None:
         self.output: list[Any] = []
-        """These are the items for the SDK so far, as objects of the `openai` package."""
+        """The items for the SDK so far, as objects of the `openai` package."""
         self.needs_model = True
         self._items: list[Any] = ItemHelpers.input_to_new_input_list(given)
         self._settings, self._limits = settings, limits
@@ -51,13 +51,14 @@ class Turn:
             for option in filter(more.get, ("previous_response_id", "conversation_id")):
                 raise ConfigError(
                     f"LocalV8Model cannot use {option}, because it rebuilds programs from the whole "
-                    "conversation. Keep the history in a session, or pass result.to_input_list()."
+                    "conversation. Keep the history in a session, or pass result.to_input_list().",
+                    code="stored-conversation",
                 )
             turn.needs_model = not await turn._advance()
         return turn
 
     def request(self) -> tuple[list[Any], ModelSettings, list[Tool]]:
-        """This returns the input, settings and tools for the wrapped model."""
+        """Return the input, settings and tools for the wrapped model."""
         if self._requests == self._limits.max_turns:
             raise MaxTurnsExceeded(self._limits.breach("max_turns").message)
         choice = self._settings.tool_choice
@@ -76,7 +77,7 @@ class Turn:
         return item.model_copy(update=address) if address else item
 
     async def take(self, written: Sequence[Any]) -> None:
-        """This adds what the model wrote, and runs its programs up to their first wait."""
+        """Add what the model wrote, and run its programs up to their first wait."""
         unreadable = []
         for item in written:
             if not self.is_program(item):
@@ -107,7 +108,7 @@ class Turn:
         return program | {key: call[key] for key in ("provider_data",) if key in call}
 
     async def _advance(self) -> bool:
-        """This takes each open program as far as its results allow, and says whether any then waits."""
+        """Take each open program as far as its results allow, and say whether any then waits."""
         # A program that a stopped run left open must not spring back to life at the user's next message.
         asked_at = (n for n, item in enumerate(self._items) if item.get("role") == "user")
         recent = self._items[max(asked_at, default=0) :]

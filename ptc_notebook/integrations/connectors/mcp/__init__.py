@@ -1,1 +1,1 @@
-"""This package connects to MCP servers."""
+"""Connect to MCP servers."""

@@ -1,4 +1,4 @@
-"""An address says how to reach an MCP server. This module needs no extra, so a magic can always use it."""
+"""Say how to reach an MCP server. This module needs no extra, so a magic can always use it."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _LARGEST_FILE_READ = 10_000_000
 
 @dataclass(frozen=True, slots=True)
 class Address:
-    """An address is a URL with headers, a command with an environment, or a server in this process.
+    """A URL with headers, a command with an environment, or a server in this process.
 
     Most of its fields may hold a secret.
     """
@@ -35,7 +35,7 @@ class Address:
     url: str | None = field(default=None, repr=False)
     headers: Pairs = field(default=(), repr=False)
     sse: bool = False
-    """This is true if the URL serves the older transport, HTTP with SSE."""
+    """Whether the URL serves the older transport, HTTP with SSE."""
     command: tuple[str, ...] = field(default=(), repr=False)
     env: Pairs = field(default=(), repr=False)
     cwd: str | None = None
@@ -57,7 +57,7 @@ class Address:
         )
 
     def source_parts(self) -> Iterator[str]:
-        """These stand for the server's code. A renewed credential does not change them."""
+        """Yield what stands for the server's code, which a renewed credential does not change."""
         yield self.url or shlex.join(self.command)
         yield from (f"{name}={value}" for name, value in self.headers + self.env if not is_credential(name))
         for word in self.command:
@@ -77,11 +77,15 @@ def _digest(path: Path, size: int, modified: int) -> str:
 def address_of(target: Any, env: Any = None, cwd: Any = None, headers: Any = None) -> Address:
     if isinstance(target, str) and is_url(target.strip()):
         if env or cwd:
-            raise ConfigError("env and cwd are for a command. For a URL, send credentials with headers.")
+            raise ConfigError(
+                "env and cwd are for a command. For a URL, send credentials with headers.",
+                code="option-for-other-source",
+            )
         return Address(url=target.strip(), headers=headers_of(headers))
     if headers:
         raise ConfigError(
-            "headers are for a URL, which starts with http:// or https://. A command takes env."
+            "headers are for a URL, which starts with http:// or https://. A command takes env.",
+            code="option-for-other-source",
         )
     if isinstance(target, str | os.PathLike):
         target = [target] if os.path.isfile(target) else split_command(os.fspath(target))  # noqa: PTH113
@@ -89,7 +93,8 @@ def address_of(target: Any, env: Any = None, cwd: Any = None, headers: Any = Non
     if not words or not all(isinstance(word, str | os.PathLike) for word in words):
         raise ConfigError(
             'Give the command of an MCP server, such as "python server.py" or a list of strings, or its URL. '
-            "ptc.tools_from takes a server object."
+            "ptc.tools_from takes a server object.",
+            code="bad-command",
         )
     command = tuple(os.path.expanduser(word) for word in words)  # noqa: PTH111 - Path would rewrite other words.
     return Address(
@@ -102,8 +107,10 @@ def is_url(text: str) -> bool:
 
 
 def split_command(line: str) -> list[str]:
-    """This splits and unquotes a line as a shell would, except that Windows keeps its backslashes."""
+    """Split and unquote a line as a shell would, except that Windows keeps its backslashes."""
     try:
         return shlex.split(line.replace("\\", "\\\\") if os.name == "nt" else line)
     except ValueError as error:
-        raise ConfigError(f"The server's command cannot be split into words: {error}.") from None
+        raise ConfigError(
+            f"The server's command cannot be split into words: {error}.", code="bad-command"
+        ) from None

@@ -1,4 +1,4 @@
-"""This module reads the MCP configuration files of Claude Desktop, Claude Code, Cursor and VS Code."""
+"""Read the MCP configuration files of Claude Desktop, Claude Code, Cursor and VS Code."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ class Configuration:
         return self._workspace / Path(self._text(node)).expanduser()
 
     def _text(self, node: Node, for_the_server: dict[str, str] | None = None) -> str:
-        """This fills in variables. In a command, a bare `${NAME}` may be one for the server to fill in."""
+        """Fill in variables. In a command, a bare `${NAME}` may be one for the server to fill in."""
 
         def value_of(match: re.Match[str]) -> str:
             written, has_default, default = match[1].partition(":-")

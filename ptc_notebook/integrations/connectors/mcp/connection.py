@@ -1,4 +1,4 @@
-"""A connection to an MCP server is held open on a thread of its own.
+"""Hold a connection to an MCP server open on a thread of its own.
 
 Runs come and go on several threads and event loops, so each call is handed over to the connection's loop.
 When a server forgets its session, the connection opens another. It then sends a read again, but never a
@@ -54,7 +54,7 @@ class Connection:
         self._thread.start()
 
     def tools(self) -> list[types.Tool]:
-        """This waits for the connection to open, and returns every tool that the server lists."""
+        """Wait for the connection to open, and return every tool that the server lists."""
         try:
             while not concurrent.futures.wait([self._listed], WAKE_EVERY).done:
                 pass
@@ -63,7 +63,7 @@ class Connection:
             raise
         if (error := self._listed.exception()) is not None:
             self.close()
-            raise ConfigError(self._redactor.message(f"{self._name} {error}"))
+            raise ConfigError(self._redactor.message(f"{self._name} {error}"), code="mcp-not-connected")
         tools, left_out = self._listed.result()
         for sentence in left_out:
             warnings.warn(f"{self._name} lists a tool that is not valid MCP. {sentence}", stacklevel=4)
@@ -80,7 +80,7 @@ class Connection:
         self._thread.join(seconds)
 
     async def call(self, tool: str, arguments: dict[str, Any], is_read: bool) -> types.CallToolResult:
-        """This raises `ToolError` if the tool did not run, and `MayHaveActed` for any other failure."""
+        """Call a tool. Raise `ToolError` if it did not run, and `MayHaveActed` for any other failure."""
         with self._lock:
             if self._ended:
                 raise self._not_run(tool)
@@ -180,7 +180,9 @@ class Connection:
         finally:
             self._end("has stopped")
             if not self._listed.done():
-                self._listed.set_exception(ConfigError("was disconnected before it had listed its tools."))
+                self._listed.set_exception(
+                    ConfigError("was disconnected before it had listed its tools.", code="mcp-not-connected")
+                )
 
     async def _hold(self) -> None:
         if not self._stop.is_set():

@@ -1,4 +1,4 @@
-"""This module mends what a server sends, where the `mcp` client would refuse a whole message for one flaw.
+"""Mend what a server sends, where the `mcp` client would refuse a whole message for one flaw.
 
 Before its 2026 revision, MCP wants an object at the root of every schema and structured result, and the
 client checks a page of tools as one. So a single output schema with no `type` would lose every tool.
@@ -15,11 +15,11 @@ _WRAPPED = "ptc-notebook/value"
 
 
 class Repairs:
-    """This client middleware wraps what is not an object on its way past the client's check."""
+    """Client middleware that wraps what is not an object on its way past the client's check."""
 
     def __init__(self) -> None:
         self.left_out: list[str] = []
-        """Each sentence names a tool that cannot be used, and says why."""
+        """A sentence for each tool that cannot be used, with the reason."""
 
     async def __call__(self, message: Any, send: Any) -> Any:
         result = await send(message)
@@ -56,5 +56,5 @@ class _Arguments(pydantic.BaseModel):
 
 
 def unwrapped(value: Any) -> Any:
-    """This returns an output schema or a structured result as its server sent it."""
+    """Return an output schema or a structured result as its server sent it."""
     return value.get(_WRAPPED, value) if isinstance(value, dict) else value

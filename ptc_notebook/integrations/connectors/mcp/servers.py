@@ -1,4 +1,4 @@
-"""This module keeps one connection to each MCP server, for as long as any of its tools is in use."""
+"""Keep one connection to each MCP server, for as long as any of its tools is in use."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Server:
         return server_at, (self.address,)
 
     def connect(self, timeout: float) -> Connection:
-        """This begins a new connection, in place of any that there is, and does not wait for it."""
+        """Begin a new connection, in place of any that there is, and do not wait for it."""
         self.started_from = list(self.address.source_parts())
         with _lock:
             connection = Connection(self.address, timeout, _connections.get(self.address))

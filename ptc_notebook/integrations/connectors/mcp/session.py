@@ -1,4 +1,4 @@
-"""A session is one `mcp` client, from its handshake to its end. It lives on its connection's event loop.
+"""Hold one `mcp` client, from its handshake to its end. It lives on its connection's event loop.
 
 The client must be entered and left by one task, so a task of the session's own holds it open.
 """
@@ -52,10 +52,10 @@ class Unavailable(Exception):
 class Session:
     def __init__(self, address: Address, timeout: float) -> None:
         self.can_be_lost = address.sse
-        """This is true if the server keeps state for the session, which a restart would wipe."""
+        """Whether the server keeps state for the session, which a restart would wipe."""
         self.repairs = Repairs()
         self.listed: asyncio.Future[list[types.Tool]] = asyncio.get_running_loop().create_future()
-        """This gives the server's tools once the session is open, or a `ConfigError` with the cause."""
+        """The server's tools once the session is open, or a `ConfigError` with the cause."""
         self._address, self._timeout = address, timeout
         self._client: Client | ClientSession
         self._stderr: IO[bytes] | None = None
@@ -79,7 +79,7 @@ class Session:
         return await self._request(self._client.call_tool(tool, arguments))
 
     async def ping(self) -> None:
-        """This raises only `SessionLost` and `NotAuthorized`, since not every server answers a ping."""
+        """Ping, and raise only `SessionLost` or `NotAuthorized`: not every server answers a ping."""
         with contextlib.suppress(MCPError, Unavailable):
             await self._request(_bare(self._client).send_ping())
 
@@ -127,7 +127,7 @@ class Session:
             except Exception as error:
                 if not self.listed.done():
                     cause = f"{self._why_not_connected(error, statuses[-1])}\n{self.stderr_tail()}"
-                    self.listed.set_exception(ConfigError(cause.strip()))
+                    self.listed.set_exception(ConfigError(cause.strip(), code="mcp-not-connected"))
 
     @contextlib.asynccontextmanager
     async def _connect(self) -> AsyncIterator[Client | ClientSession]:

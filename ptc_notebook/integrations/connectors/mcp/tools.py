@@ -1,4 +1,4 @@
-"""This module brings in the tools of MCP servers: one by its address, or all those of a configuration."""
+"""Bring in the tools of MCP servers: one by its address, or all those of a configuration."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _DEFAULT_TIMEOUT = 60
 
 
 class McpTools(list[Tool]):
-    """This list of tools disconnects from its servers on `close()`, or at the end of a `with` block."""
+    """A list of tools that disconnects from its servers on `close()`, or at the end of a `with` block."""
 
     def __init__(self, tools: Iterable[Tool], servers: Iterable[Server]) -> None:
         super().__init__(tools)
@@ -71,7 +71,7 @@ def from_mcp(
     timeout: float | None = _DEFAULT_TIMEOUT,
     **options: Any,
 ) -> McpTools:
-    """This connects to an MCP server, and returns its tools.
+    """Connect to an MCP server, and return its tools.
 
     The connection lasts while any of the tools is in use, or until this is called for the same server again.
 
@@ -84,7 +84,7 @@ def from_mcp(
         exclude: Names or glob patterns of tools to leave out.
         env: Variables for the command. It inherits only the likes of PATH and HOME.
         cwd: Where the command runs.
-        headers: These are sent with each HTTP request, and are never recorded.
+        headers: Sent with each HTTP request, and never recorded.
         connect_timeout: Seconds for the server to start and list its tools.
         namespace: A group, which keeps the names of two servers apart.
         needs_approval: True, or a function of the call. It applies only to the writes.
@@ -140,7 +140,7 @@ def from_configuration(root: Node, selection: Selection, headers: Pairs, connect
         except ConfigError as error:
             failures.append(str(error))
     if failures and not listed:
-        raise ConfigError("\n".join(failures))
+        raise ConfigError("\n".join(failures), code="mcp-not-connected")
     for failure in failures:
         warnings.warn(f"A server is left out. {failure}", stacklevel=4)
     return _selected(selection, servers, candidates, [n for n in configuration.entries if n not in listed])
@@ -152,7 +152,8 @@ def _with_headers(addresses: list[Address], headers: Pairs) -> list[Address]:
     if sum(address.url is not None for address in addresses) != 1:
         raise ConfigError(
             'headers= is for a configuration with one URL. Otherwise give each server its own "headers", '
-            "in which ${env:NAME} stands for an environment variable."
+            "in which ${env:NAME} stands for an environment variable.",
+            code="option-for-other-source",
         )
     given = {name.lower() for name, _ in headers}
     return [
@@ -166,7 +167,9 @@ def _with_headers(addresses: list[Address], headers: Pairs) -> list[Address]:
 def _connect(addresses: Iterable[Address], timeout: float) -> list[Server]:
     """The servers all start at once."""
     if not (isinstance(timeout, int | float) and timeout > 0):
-        raise ConfigError(f"connect_timeout must be a number of seconds above zero, not {timeout!r}.")
+        raise ConfigError(
+            f"connect_timeout must be a number of seconds above zero, not {timeout!r}.", code="bad-timeout"
+        )
     servers = list(map(server_at, addresses))
     for server in servers:
         server.connect(timeout)

@@ -1,4 +1,4 @@
-"""This module sends the request of an OpenAPI operation, and says what its response means for the call."""
+"""Send the request of an OpenAPI operation, and say what its response means for the call."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def _open(request: httpx2.Request) -> httpx2.Response:
 
 
 class OpenApiFunction:
-    """This adapter calls one operation. It never sends a write twice."""
+    """The adapter that calls one operation. It never sends a write twice."""
 
     connector = "openapi"
 

@@ -1,4 +1,4 @@
-"""This module reads one operation of an OpenAPI document: its arguments, where each goes, and its result."""
+"""Read one operation of an OpenAPI document: its arguments, where each goes, and its result."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _STYLES = {
     "header": ("simple",),
     "cookie": ("form", "cookie"),
 }
-"""Each location allows these styles, of which the first is its default."""
+"""The styles that each location allows, with its default first."""
 
 
 # The `repr` of an operation is part of its tool's source. A field with `repr=False` counts only where it is
@@ -41,10 +41,10 @@ class Parameter:
 class Body:
     media_type: str
     argument: str | None
-    """This argument holds the whole body. With None, each argument that is no parameter is a field of it."""
+    """The argument that holds the whole body. With None, its fields are arguments of their own."""
     required: bool
     files: frozenset[str]
-    """These fields of a multipart form are sent as files."""
+    """The fields of a multipart form that are sent as files."""
     needs: tuple[str, ...] = field(default=(), repr=False)
     """The fields that an optional body must have, if it is sent at all."""
     styles: dict[str, Parameter] = field(default_factory=dict, repr=False)
@@ -75,7 +75,7 @@ def is_json(media_type: str) -> bool:
 
 
 class OperationReader:
-    """A reader gives an operation's `Operation`, and the schemas of its tool."""
+    """The reader of an operation's `Operation`, and the schemas of its tool."""
 
     def __init__(self, references: References, path: str, item: Node, method: str) -> None:
         self._references, self._path, self._item, self._method = references, path, item, method
@@ -150,7 +150,7 @@ class OperationReader:
         return dict(sorted(nodes.items(), key=lambda entry: entry[0][0] != "path"))
 
     def _body(self, builder: SchemaBuilder, schema: Schema) -> Body | None:
-        """This adds the body to `schema`: field by field if it is a plain object, or else as one argument."""
+        """Add the body to `schema`: field by field if it is a plain object, or else as one argument."""
         node = self._references.follow(self._node["requestBody"])
         offered = dict(node["content"].fields())
         if not offered:

@@ -1,4 +1,4 @@
-"""This module follows the `$ref`s of an OpenAPI document. It never fetches a URL."""
+"""Follow the `$ref`s of an OpenAPI document, without ever fetching a URL."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class _Place:
 
 
 class References:
-    """This class resolves references within a document, and to other files in the document's folder."""
+    """The resolver of references within a document, and to other files in the document's folder."""
 
     def __init__(self, root: Node) -> None:
         self._folder = root.file.resolve().parent if root.file else None

@@ -1,4 +1,4 @@
-"""This module turns the arguments of a call into the HTTP request that its operation describes."""
+"""Turn the arguments of a call into the HTTP request that its operation describes."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _RESERVED = re.compile(
 def build_request(
     operation: Operation, base_url: str, headers: Pairs, keys: Mapping[str, str], given: dict[str, Any]
 ) -> httpx2.Request:
-    """This raises `ToolError` for an argument that cannot be sent."""
+    """Build the request, or raise `ToolError` for an argument that cannot be sent."""
     base, _, base_query = base_url.partition("?")
     placed = {
         place: [p for p in headers if keys.get(p[0], "header") == place]

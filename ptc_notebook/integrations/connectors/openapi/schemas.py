@@ -1,4 +1,4 @@
-"""This module turns the schemas of an OpenAPI 3.0 or 3.1 document into one JSON Schema that stands alone."""
+"""Turn the schemas of an OpenAPI 3.0 or 3.1 document into one JSON Schema that stands alone."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _MOST_DEFINITIONS = {"request": 60, "response": 20}
 
 
 class SchemaBuilder:
-    """A builder converts the schemas of one request or response, and collects those that they refer to."""
+    """The converter of the schemas of one request or response. It collects those that they refer to."""
 
     def __init__(self, references: References, side: Literal["request", "response"]) -> None:
         self._references = references
@@ -37,7 +37,7 @@ class SchemaBuilder:
         self._waiting: deque[tuple[str, Node]] = deque()
 
     def finish(self, schema: Schema) -> Schema:
-        """This returns the schema with the `$defs` that it needs."""
+        """Return the schema with the `$defs` that it needs."""
         definitions = {}
         while self._waiting:
             name, node = self._waiting.popleft()
@@ -45,7 +45,7 @@ class SchemaBuilder:
         return schema | {"$defs": definitions} if definitions else schema
 
     def inline(self, node: Node) -> Schema:
-        """This is `convert`, except that a schema which is a reference gives its target."""
+        """Convert a schema, or its target if it is only a reference."""
         return self.convert(
             node if has_own_fields(node) else self._references.follow(node, until_own_fields=True)
         )
@@ -82,7 +82,7 @@ class SchemaBuilder:
         return _modernised(schema, nullable=node.value.get("nullable") is True)
 
     def object_parts(self, node: Node, passed: tuple[Any, ...] = ()) -> list[Node] | None:
-        """This returns a schema and those of its `allOf`, or None unless they add up to a plain object."""
+        """Return a schema and those of its `allOf`, or None unless they add up to a plain object."""
         if not isinstance(node.value, dict) or node.value.get("type", "object") != "object":
             return None
         if node.value.keys() & {"oneOf", "anyOf", "patternProperties"} or (node.file, node.keys) in passed:
@@ -137,7 +137,7 @@ def _number(node: Node) -> Any:
 
 
 def _modernised(schema: Schema, nullable: bool) -> Schema:
-    """This rewrites the keywords of OpenAPI 3.0 that JSON Schema spells in another way."""
+    """Rewrite the keywords of OpenAPI 3.0 that JSON Schema spells in another way."""
     for bound in ("Minimum", "Maximum"):
         keyword = f"exclusive{bound}"
         if isinstance(schema.get(keyword), bool) and schema.pop(keyword) and bound.lower() in schema:

@@ -1,4 +1,4 @@
-"""This module lists the operations of an OpenAPI document as tools."""
+"""List the operations of an OpenAPI document as tools."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def kind_of(value: Any) -> Kind | None:
 
 
 class OpenApiDocument:
-    """A document offers one tool for each of its operations, which calls the server at `base_url`."""
+    """A document that offers one tool for each of its operations, which calls the server at `base_url`."""
 
     def __init__(self, root: Node, base_url: str | None, headers: Pairs) -> None:
         if root["openapi"].value is None and root["swagger"].value is not None:
@@ -39,7 +39,9 @@ class OpenApiDocument:
         if not re.match(r"3(\.|$)", str(root["openapi"].value)):
             root["openapi"].fail(f'this must be a version such as "3.1.0", not {root["openapi"].value!r:.40}')
         if base_url is not None and not _is_absolute(base_url):
-            raise ConfigError('base_url must be a whole URL, such as "http://localhost:8000".')
+            raise ConfigError(
+                'base_url must be a whole URL, such as "http://localhost:8000".', code="bad-base-url"
+            )
         self._root, self._base_url, self._headers = root, base_url, headers
         self._references = References(root)
         cookies = ";".join(value for name, value in headers if name.lower() == "cookie").split(";")
@@ -106,7 +108,7 @@ class OpenApiDocument:
             item[method].fail("a schema here is nested too deeply, or holds itself without a $ref")
         except ConfigError as error:
             fix = f'To go on without this operation, pass exclude=["{options["name"]}"].'
-            raise ConfigError(f"{error} {fix}") from None
+            raise ConfigError(f"{error} {fix}", code="bad-document") from None
         base_url = self._base_url or self._server(item[method], item, self._root)
         # A renewed credential leaves the tool the same, but another tenant or version does not.
         plain = ((n, v) for n, v in self._headers if not is_credential(n) and n not in self._keys)
