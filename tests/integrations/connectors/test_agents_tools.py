@@ -265,7 +265,7 @@ def test_all_that_cannot_be_carried_is_named_and_can_be_left_out():
         input_guardrails=[agents.InputGuardrail(print)],
     )
     names = ["handoffs", "input_guardrails", "local_shell", "shell.on_approval", "ask_shop"]
-    with pytest.raises(ptc.ConfigError) as refused:
+    with pytest.raises(ptc.ConfigError) as raised:
         from_agents(agent)
     assert str(raised.value).endswith(f"pass leave_out={names}.")
     carried = from_agents(agent, leave_out=names)

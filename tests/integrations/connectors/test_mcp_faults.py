@@ -135,10 +135,10 @@ def test_a_read_that_the_user_marks_as_a_write_is_not_sent_again(shop):
 
 def test_a_401_in_a_call_says_to_give_headers_and_that_nothing_ran(shop):
     shop.token = "another"
-    for refused in (call(shop.tools, "order", sku="dock"), call(shop.tools, "whoami")):
-        assert "did not run" in refused.result["error"]
-        assert "HTTP 401. Send valid credentials with headers=" in refused.result["error"]
-        assert not refused.took_effect
+    for made in (call(shop.tools, "order", sku="dock"), call(shop.tools, "whoami")):
+        assert "did not run" in made.result["error"]
+        assert "HTTP 401. Send valid credentials with headers=" in made.result["error"]
+        assert not made.took_effect
 
 
 def test_a_header_that_the_server_echoes_is_not_recorded(shop, tmp_path):

@@ -224,7 +224,7 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
 def test_a_malformed_document_gets_the_file_the_place_and_the_cause(tmp_path, source, said):
     path = tmp_path / "api"
     path.write_text(source if isinstance(source, str) else json.dumps(source))
-    with pytest.raises(ptc.ConfigError) as refused:
+    with pytest.raises(ptc.ConfigError) as raised:
         only_tool(path)
     assert str(raised.value).startswith(f"{path}{said}")
 

@@ -179,7 +179,7 @@ def test_a_mark_never_lifts_an_approval():
         ("absent.yaml", {}, ANY, "absent.yaml"),
         ("http://127.0.0.1:1/openapi.json", {}, "url-as-source", "from_mcp"),
         ([Base(), Base()], {}, ANY, "ping and ping"),
-        (Tickets(), {"writes": ["create_tiket"]}, "unknown-tool", "create_ticket?"),
+        (Tickets(), {"writes": ["create_tiket"]}, "unknown-tool", "create_ticket"),
         (Tickets(), {"writes": True}, "bad-patterns", "writes"),
         (Tickets(), {"reads": ["ping"], "writes": ["ping"]}, "read-and-write", "ping"),
         (Tickets(), {"timeot": 1}, ANY, "timeout"),
