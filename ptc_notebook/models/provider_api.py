@@ -85,7 +85,7 @@ def check_settings(names: Iterable[str]) -> None:
         if name not in known and not name.startswith(_SETTING_PREFIXES):
             raise ConfigError(
                 f"ProviderModel has no setting `{name}`.{did_you_mean(name, known)} It takes those of "
-                'pydantic-ai\'s ModelSettings. Fields of the API itself go in settings={"extra_body": {...}}.',
+                "pydantic-ai's ModelSettings. The API's own fields go in settings={\"extra_body\": {...}}.",
                 code="unknown-setting",
             )
 
