@@ -1,4 +1,4 @@
-"""A tool that declares no shape for its results gets one from the results that it gave."""
+"""Learn the shape of a tool's results from the results that it gave."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def _is_open(part: Schema) -> bool:
 
 
 def learned_schemas(records: Iterable[Record], tools: Iterable[ToolSpec]) -> dict[str, Schema]:
-    """This maps the name of each tool that lacks a shape, and has a result in `records`, to a schema."""
+    """Map the name of each tool that lacks a shape, and has a result in `records`, to a schema."""
     calls = _latest_calls(records)
     keys = DataKeys(calls)
     results = defaultdict(list)
@@ -92,7 +92,7 @@ def _latest_calls(records: Iterable[Record]) -> list[Call]:
 def _without_data(
     values: list[Any], keys: DataKeys, is_a_map: bool = False, name: str | None = None, depth: int = 0
 ) -> list[Any]:
-    """This copies all the values found at one path, with `_ANY_KEY` for each key that is data."""
+    """Copy all the values found at one path, with `_ANY_KEY` for each key that is data."""
     if not values or depth > _DEEPEST:
         return [None] * len(values)
     objects = [value for value in values if isinstance(value, dict)]

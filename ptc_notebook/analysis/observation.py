@@ -1,4 +1,4 @@
-"""This module replays a program under a probe, which observes what it does with its results."""
+"""Replay a program under a probe, which observes what it does with its results."""
 
 from __future__ import annotations
 
@@ -27,9 +27,9 @@ _PARTS = ("notes", "results", "promises", "values", "hooks")
 _PROBE = "\n".join((Path(__file__).with_name("probe") / f"{part}.js").read_text("utf-8") for part in _PARTS)
 
 FieldPath = tuple[str | None, ...]
-"""A path leads to a value in a result. It has the names of fields, and None for any index of a list."""
+"""The way to a value in a result: the names of fields, and None for any index of a list."""
 ReadTree = dict[str, "ReadTree"]
-"""This has a key for each field or index of one value that a program read."""
+"""A key for each field or index of one value that a program read."""
 LiveTools = tuple[Toolbox, CallerThread]
 
 
@@ -66,7 +66,7 @@ class LostValue(NamedTuple):
     line: int
     key: str
     held: int | str | None
-    """This is the size of a collection, or the message of an error."""
+    """The size of a collection, or the message of an error."""
     use: Literal["text", "argument"]
 
 
@@ -91,31 +91,31 @@ class Variable(NamedTuple):
 
 @dataclass
 class Observation:
-    """This holds what the probe saw of one replay. Calls are known by their position in `replayed`."""
+    """What the probe saw of one replay. Calls are known by their position in `replayed`."""
 
     record: Record
     declared: list[tuple[str, int]]
-    """These are the name and line of each top-level variable."""
+    """The name and line of each top-level variable."""
     source: str = ""
-    """This is the program as V8 compiled it: on the same lines, with a wrapper round it."""
+    """The program as V8 compiled it: on the same lines, with a wrapper round it."""
     read: set[tuple[str, FieldPath]] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
     absent: list[AbsentRead] = field(default_factory=list)
     checked: set[int] = field(default_factory=set)
-    """These are the failed calls whose error the program looked at."""
+    """The failed calls whose error the program looked at."""
     blind: dict[int, list[BlindRead]] = field(default_factory=lambda: defaultdict(list))
     promises: list[PromiseUse] = field(default_factory=list)
     lost: list[LostValue] = field(default_factory=list)
     read_numeral: bool = False
-    """This says whether the program read a string that holds a number."""
+    """Whether the program read a string that holds a number."""
     listed: list[tuple[int, str]] = field(default_factory=list)
     """The line, and the tool, of each listing of keys that `orders` changed."""
     variables: list[Variable] = field(default_factory=list)
     operands: list[Operands] = field(default_factory=list)
-    """This and the next two are filled only when `observe` is asked for that detail."""
+    """Filled, like the next two, only when `observe` is asked for that detail."""
     values: dict[str, bytes] = field(default_factory=dict)
     exact: dict[str, ReadTree] = field(default_factory=dict)
-    """This maps the id of a call to what was read of its result."""
+    """What was read of each call's result, by the call's id."""
 
     @property
     def replayed(self) -> Program:
@@ -174,7 +174,7 @@ async def observe(
     live: LiveTools | None = None,
     **bounds: Any,
 ) -> Observation:
-    """This replays a program under the probe.
+    """Replay a program under the probe.
 
     Args:
         record: The run that holds the program.

@@ -21,13 +21,13 @@ _MOST_RESULTS = 200
 
 @runtime_checkable
 class Report(Protocol):
-    """This stands for `ptc.Report`, which lies in a package above this one."""
+    """What is needed of `ptc.Report`, which lies in a package above this one."""
 
     def _runs(self) -> Iterable[Run]: ...
 
 
 def learn_schemas(runs_or_report: Run | Report | Iterable[Run | Report], tools: Tools) -> list[Tool]:
-    """This gives copies of the tools, in which each that declares no shape has one learned from its results.
+    """Copy the tools, and give each that declares no shape one that is learned from its results.
 
     A tool declares no shape if it has no return annotation, or one such as `dict` or `list[dict]`. The
     learned schema becomes its `returns`, which the model is shown and which is never enforced. It holds

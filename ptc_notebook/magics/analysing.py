@@ -1,4 +1,4 @@
-"""These magics look into runs: `%ptc_inspect`, `%ptc_diff`, `%ptc_check` and `%ptc_learn`."""
+"""Define the magics that look into runs: `%ptc_inspect`, `%ptc_diff`, `%ptc_check` and `%ptc_learn`."""
 
 from __future__ import annotations
 
@@ -57,7 +57,9 @@ class AnalysisMagics(BenchMagics):
 
         bench, flags = self.bench, parse(self.ptc_diff, line)
         if flags.first is None and len(bench.runs) < 2:
-            raise ConfigError("There are not two runs yet. Name two, as in `%ptc_diff first fixed`.")
+            raise ConfigError(
+                "There are not two runs yet. Name two, as in `%ptc_diff first fixed`.", code="no-run"
+            )
         first, second = bench.run(flags.first) if flags.first else bench.runs[-2], bench.run(flags.second)
         if flags.second is None and second.id == first.id:
             second = self._latest_replay_of(first, flags.first)
@@ -79,7 +81,8 @@ class AnalysisMagics(BenchMagics):
             return latest
         raise ConfigError(
             f"{name} is the latest run, and there is no replay of it to compare it with. "
-            f"`%ptc_edit {name}` makes one. Or name two runs, as in `%ptc_diff {name} other`."
+            f"`%ptc_edit {name}` makes one. Or name two runs, as in `%ptc_diff {name} other`.",
+            code="no-replay",
         )
 
     @magic_arguments()
@@ -130,7 +133,7 @@ class AnalysisMagics(BenchMagics):
         bench, flags = self.bench, parse(self.ptc_learn, line)
         tools = bench.tools(flags.tools)
         if not tools:
-            raise ConfigError("There is no tool to learn a shape for. %%ptc_tool adds some.")
+            raise ConfigError("There is no tool to learn a shape for. %%ptc_tool adds some.", code="no-tools")
         learned = ptc.learn_schemas(self._to_learn_from(flags.source), tools)
         changed = [(old, new) for old, new in zip(tools, learned, strict=True) if new.spec != old.spec]
         bench.replace_tools(changed)

@@ -1,4 +1,4 @@
-"""`%ptc_mcp` adds the tools of MCP servers to the notebook."""
+"""Define `%ptc_mcp`, which adds the tools of MCP servers to the notebook."""
 
 from __future__ import annotations
 
@@ -92,12 +92,12 @@ class McpMagics(BenchMagics):
             end = 1 if server and (is_url(server[0]) or _is_file(server[:1])) else next(ours, len(server))
             parser.parse_args(server[end:], flags)
         except UsageError as error:
-            raise ConfigError(f"ptc_mcp: {error}. `%ptc_mcp?` shows the options.") from None
+            raise ConfigError(f"ptc_mcp: {error}. `%ptc_mcp?` shows the options.", code="bad-flags") from None
         flags.server = server[:end] + flags.server
         return flags
 
     def _replaced_by(self, tools: list[ptc.Tool], origin: str) -> list[str]:
-        """This names the tools of the same command or URL with other credentials, where their names clash.
+        """Name the tools of the same command or URL with other credentials, where their names clash.
 
         A server names its own tools, so one of them must not quietly take the place of any other.
         """
@@ -108,7 +108,8 @@ class McpMagics(BenchMagics):
             if holder.rpartition(":")[0] != origin.rpartition(":")[0]:
                 raise ConfigError(
                     f"There is already a tool {tool.spec.full_name}, from elsewhere. Add --namespace NAME to "
-                    "keep both, or take the earlier ones out with %ptc_tools --remove or --clear."
+                    "keep both, or take the earlier ones out with %ptc_tools --remove or --clear.",
+                    code="tool-name-taken",
                 )
             superseded.add(holder)
         return [name for name, entry in self.bench.registered.items() if entry.cell_id in superseded]
@@ -134,11 +135,15 @@ def _connect(flags: argparse.Namespace) -> Any:
         target = flags.server[0] if len(flags.server) == 1 else flags.server
         return ptc.interop.from_mcp(target, env=dict(map(_variable, flags.env or ())), **options)
     if flags.env:
-        raise ConfigError('--env is for a command. In a configuration file, each server has its own "env".')
+        raise ConfigError(
+            '--env is for a command. In a configuration file, each server has its own "env".',
+            code="bad-flags",
+        )
     tools = ptc.tools_from(flags.server[0], **options)
     if not hasattr(tools, "close"):
         raise ConfigError(
-            f"{flags.server[0]} lists no MCP server. For an OpenAPI file, use %ptc_tools --add."
+            f"{flags.server[0]} lists no MCP server. For an OpenAPI file, use %ptc_tools --add.",
+            code="no-mcp-server",
         )
     return tools
 
@@ -146,12 +151,15 @@ def _connect(flags: argparse.Namespace) -> Any:
 def _variable(word: str) -> tuple[str, str]:
     name, given, value = word.partition("=")
     if not given and name not in os.environ:
-        raise ConfigError(f"--env {name}: the kernel has no such variable. Set it, or write {name}=VALUE.")
+        raise ConfigError(
+            f"--env {name}: the kernel has no such variable. Set it, or write {name}=VALUE.",
+            code="unset-variable",
+        )
     return name, value if given else os.environ[name]
 
 
 def _header(word: str) -> tuple[str, str]:
     name, given, value = word.partition(":")
     if not given:
-        raise ConfigError('Write a header in quotes, as --header "Name: value".')
+        raise ConfigError('Write a header in quotes, as --header "Name: value".', code="bad-flags")
     return name.strip(), value.strip()

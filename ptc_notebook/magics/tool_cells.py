@@ -1,4 +1,4 @@
-"""`%%ptc_tool` defines tools, and `%ptc_tools` lists, adds and removes them."""
+"""Define `%%ptc_tool`, which makes tools, and `%ptc_tools`, which lists, adds and removes them."""
 
 from __future__ import annotations
 
@@ -82,7 +82,8 @@ class ToolMagics(BenchMagics):
             tools = dict(_tools_defined(module, namespace, options))
             if not tools:
                 raise ConfigError(
-                    "The cell ran, but defines no tool. Add a `def` whose name does not start with `_`."
+                    "The cell ran, but defines no tool. Add a `def` whose name does not start with `_`.",
+                    code="no-tools",
                 )
             _note_source(tools, module)
             shaped = {tool: self.bench.with_learned_shape(tool) for tool in tools.values()}
@@ -140,7 +141,8 @@ class ToolMagics(BenchMagics):
         options = self._import_options(flags)
         if options and not flags.add:
             raise ConfigError(
-                "ptc_tools: those flags go with --add SOURCE. To change tools, add their source again."
+                "ptc_tools: those flags go with --add SOURCE. To change tools, add their source again.",
+                code="bad-flags",
             )
         # Read first, so that a source which fails leaves the tools as they were.
         source = " ".join(flags.add or ())
@@ -181,7 +183,8 @@ class ToolMagics(BenchMagics):
             if held and held.cell_id != cell_id:
                 raise ConfigError(
                     f"There is already a tool {name}, from elsewhere. Add --namespace NAME to keep both, "
-                    f"or --remove {name} to replace it."
+                    f"or --remove {name} to replace it.",
+                    code="tool-name-taken",
                 )
         return self.bench.add_tools(tools, cell_id=cell_id)
 
@@ -209,7 +212,7 @@ def _options(flags: argparse.Namespace) -> ToolOptions:
 
 
 def _execute(shell: InteractiveShell, body: str) -> tuple[str, ast.Module]:
-    """This runs `body` so that its line numbers are those of the cell, and `inspect.getsource` finds it."""
+    """Run `body` so that its line numbers are those of the cell, and `inspect.getsource` finds it."""
     source = shell.transform_cell(body)
     # IPython has dropped the blank lines at the top, and the magic's own line counts too.
     padded = "\n" * (1 + body[: len(body) - len(body.lstrip())].count("\n")) + source
@@ -221,7 +224,9 @@ def _execute(shell: InteractiveShell, body: str) -> tuple[str, ast.Module]:
         # IPython would show a SyntaxError under every frame that leads to this one.
         fix = " Await it in a cell of its own." if error.msg == "'await' outside function" else ""
         line = linecache.getline(filename, error.lineno or 0).strip()
-        raise ConfigError(f"SyntaxError on line {error.lineno}: {error.msg}.{fix}\n    {line}") from error
+        raise ConfigError(
+            f"SyntaxError on line {error.lineno}: {error.msg}.{fix}\n    {line}", code="syntax-error"
+        ) from error
     try:
         exec(code, shell.user_global_ns, shell.user_ns)
     except Exception as error:
@@ -252,7 +257,7 @@ def _source_parts(own: Callable[[], Iterable[object]] | None, statements: list[s
 
 
 def _bound_by(statement: ast.stmt) -> str | None:
-    """This gives the name that a `def`, or the assignment of a call's result, binds."""
+    """Return the name that a `def`, or the assignment of a call's result, bind."""
     match statement:
         case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
             return name

@@ -1,4 +1,4 @@
-"""The magics of one shell share a workbench: its tools, its recent runs, and their arguments' meaning."""
+"""Hold what the magics of one shell share: tools, recent runs, and the meaning of their arguments."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _REMEMBERED_RUNS = 10
 class Registered:
     tool: ptc.Tool
     source: str = ""
-    """This is the Python of the tool's cell, and is empty if the tool came from elsewhere."""
+    """The Python of the tool's cell. Empty if the tool came from elsewhere."""
     cell_id: str | None = None
 
 
@@ -48,7 +48,7 @@ class Workbench:
         self.shell = shell
         self.settings = PTC(parent=shell)
         self.registered: dict[str, Registered] = {}
-        """The tools are listed by each tool's full name."""
+        """The tools, by their full names."""
         self.shapes: LearnedShapes | None = None
         self._restored: dict[str, Any] = {}
         self._restored_at = 0.0
@@ -56,14 +56,14 @@ class Workbench:
         """The oldest is first. Replays are left out, lest they push out the run that they replay."""
         self.replays: deque[ptc.Run] = deque(maxlen=_REMEMBERED_RUNS)
         self.report: ptc.Report | None = None
-        """This is the report of the latest study that a magic ran."""
+        """The report of the latest study that a magic ran."""
         self.model_words: dict[str, str | None] = {}
-        """This holds the `--model` of each run that a magic began, by the id of its set-up."""
+        """The `--model` of each run that a magic began, by the id of its set-up."""
         self.paused_cells: deque[HasButtons] = deque()
         self._inspectors: deque[Inspector[ptc.Run]] = deque()
         self._cell: ExecutionInfo | None = None
         self.has_other_output = True
-        """This is false only while the cell can have shown nothing but the views of its one magic."""
+        """False only while the cell can have shown nothing but the views of its one magic."""
         shell.configurables.append(self.settings)  # type: ignore[arg-type]
         shell.events.register("pre_run_cell", self._cell_started)
         shell.events.register("post_run_cell", self.follow_paused)
@@ -106,7 +106,7 @@ class Workbench:
         return body.rstrip("\r\n"), info.cell_id
 
     def add_tools(self, tools: Iterable[ptc.Tool], source: str = "", cell_id: str | None = None) -> list[str]:
-        """This adds all of `tools` or none, and names those that the same cell no longer defines."""
+        """Add all of `tools` or none, and name those that the same cell no longer defines."""
         from ptc_notebook.tools.toolbox import Toolbox
 
         new = {name: Registered(tool, source, cell_id) for name, tool in Toolbox.of(tools).items()}
@@ -142,7 +142,7 @@ class Workbench:
                 print(f"`%ptc_learn --tools {name}` learns it anew.")
 
     def tools(self, words: list[str] | None = None) -> list[ptc.Tool]:
-        """This gives all the tools, or those named: each a tool, a namespace, or a variable with tools."""
+        """Return all the tools, or those named: each a tool, a namespace, or a variable with tools."""
         if words is None:
             return [entry.tool for entry in self.registered.values()]
         return list(dict.fromkeys(tool for name in names(words) for tool in self._tools_named(name)))
@@ -158,22 +158,27 @@ class Workbench:
             return held
         near = did_you_mean(name, self.registered) if value is None else ""
         raise ConfigError(
-            f"There is no tool {name}.{near} %ptc_tools lists the tools, and %%ptc_tool adds them."
+            f"There is no tool {name}.{near} %ptc_tools lists the tools, and %%ptc_tool adds them.",
+            code="unknown-tool",
         )
 
     def value(self, expression: str, role: str) -> Any:
-        """This evaluates a variable, or an expression such as `runs[0]`. Errors start with `role`."""
+        """Evaluate a variable, or an expression such as `runs[0]`. Errors start with `role`."""
         try:
             # A hint names a report as `ptc.load(...)`, in a notebook that may never have imported it.
             return eval(expression, {"ptc": ptc, **self.shell.user_ns})
         except NameError as error:
             near = did_you_mean(error.name or "", self.shell.user_ns)
-            raise ConfigError(f"{role}: {error}.{near} Run the cell that defines it first.") from None
+            raise ConfigError(
+                f"{role}: {error}.{near} Run the cell that defines it first.", code="unknown-variable"
+            ) from None
         except Exception as error:
-            raise ConfigError(f"{role}: {expression} raised {type(error).__name__}: {error}") from None
+            raise ConfigError(
+                f"{role}: {expression} raised {type(error).__name__}: {error}", code="expression-failed"
+            ) from None
 
     def model(self, word: str | None = None) -> Any:
-        """This gives what `--model` names, else the default. A variable wins over a model's name."""
+        """Return what `--model` names, else the default. A variable wins over a model's name."""
         from ptc_notebook.models.base import Model
 
         given = self.settings.model if word is None else word
@@ -188,13 +193,15 @@ class Workbench:
             if not self.runs:
                 raise ConfigError(
                     "No magic has made a run yet. "
-                    "Make one with %%ptc_run, or name a variable or a saved file that holds one."
+                    "Make one with %%ptc_run, or name a variable or a saved file that holds one.",
+                    code="no-run",
                 )
             return self.runs[-1]
         found = self.saved(word, "RUN")
         if not isinstance(found, ptc.Run):
             raise ConfigError(
-                f"{word} holds a {type(found).__name__}, not a run. `%%ptc_run -o VAR` binds one."
+                f"{word} holds a {type(found).__name__}, not a run. `%%ptc_run -o VAR` binds one.",
+                code="not-a-run",
             )
         return found
 
@@ -262,12 +269,12 @@ class Workbench:
         )
 
     def name_of(self, run: ptc.Run) -> str | None:
-        """This finds a variable of the user's that holds `run`."""
+        """Find a variable of the user's that holds `run`."""
         variables = list(self.shell.user_ns.items())  # IPython's own, such as `_`, do not last.
         return next((name for name, value in variables if value is run and name[0] != "_"), None)
 
     def keep(self, run: ptc.Run, variable: str | None = None) -> None:
-        """This makes `run` the latest, unless it is a replay, and binds it to `variable`."""
+        """Make `run` the latest, unless it is a replay, and bind it to `variable`."""
         (self.replays if run.record.setup.mode == "replay" else self.runs).append(run)
         if variable:
             self.shell.user_ns[variable] = run
@@ -292,7 +299,7 @@ class Workbench:
 
 
 class BenchMagics(Magics):
-    """Each group of magics extends this class."""
+    """The base of each group of magics."""
 
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench.shell)

@@ -1,1 +1,1 @@
-"""This package makes tools of Python functions, and holds the one path that every call takes."""
+"""Make tools of Python functions, and take the one path that every call takes."""

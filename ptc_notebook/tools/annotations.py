@@ -1,4 +1,4 @@
-"""People write annotations that pydantic cannot read. This module gives it one that means the same."""
+"""Replace an annotation that pydantic cannot read with one that means the same."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ USUAL_NAMES = {
         kind.__name__: kind for kind in (pathlib.Path, os.PathLike, decimal.Decimal, uuid.UUID, datetime.date)
     },
 }
-"""These are often imported only for type checkers."""
+"""Names that are often imported only for type checkers."""
 
 _ROWS = list[dict[str, Any]]
 # Each is a module, a class in it, and the JSON that the class is made from.
@@ -73,7 +73,7 @@ def with_lists(annotation: Any) -> Any:
 
 
 def stand_in(annotation: Any) -> Any:
-    """This gives a type with a JSON form from which a value of `annotation` is made, if one is known."""
+    """Return a type with a JSON form from which a value of `annotation` is made, if one is known."""
     if isinstance(annotation, list) and len(annotation) == 1:  # As in `[int]`.
         return types.GenericAlias(list, stand_in(annotation[0]))
     if isinstance(annotation, tuple) and annotation:  # As in `(int, float)`, after isinstance.
@@ -139,7 +139,7 @@ def _converted_if_possible(value: Any, convert: abc.Callable[[Any], Any]) -> Any
 
 
 def legend(annotation: Any) -> str:
-    """This names the members of an enum of numbers, whose schema says only `1 | 2`."""
+    """Name the members of an enum of numbers, whose schema says only `1 | 2`."""
     if isinstance(annotation, enum.EnumType):
         members: list[Any] = list(annotation)
         return ", ".join(f"{one.value} is {one.name}" for one in members if isinstance(one.value, int))

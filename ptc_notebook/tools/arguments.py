@@ -1,4 +1,4 @@
-"""This module turns a function's parameters into a schema, and a call's JSON into its arguments."""
+"""Turn a function's parameters into a schema, and a call's JSON into its arguments."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from .typed_dicts import acceptable
 
 Bound = tuple[list[Any], dict[str, Any]]
 _ABSENT = NotImplemented
-"""This is the default of a keyword that the function gets only if it is given. It survives pickling."""
+"""The default of a keyword that the function gets only if it is given. It survives pickling."""
 _LONGEST_DEFAULT = 1000
 
 
@@ -37,7 +37,7 @@ class Arguments(Protocol):
     schema: Schema
 
     def bind(self, arguments_json: bytes) -> Bound:
-        """This gives the function's positional and keyword arguments, or raises `ToolError`."""
+        """Return the function's positional and keyword arguments, or raise `ToolError`."""
 
     def identity(self, arguments_json: bytes) -> bytes:
         """Two calls that mean the same have one identity, so a repeated write cannot pass as a new one."""
@@ -57,7 +57,7 @@ def identity_of(arguments: Any) -> bytes:
 
 
 def underlying(function: Callable[..., Any]) -> Any:
-    """This finds the `def` behind partials, decorators and callable objects."""
+    """Find the `def` behind partials, decorators and callable objects."""
     while True:
         function = inspect.unwrap(function)
         if not isinstance(function, functools.partial):
@@ -82,7 +82,7 @@ def signature_of(function: Callable[..., Any], name: str) -> inspect.Signature:
 
 
 def named_parameters(signature: inspect.Signature) -> dict[str, inspect.Parameter]:
-    """These are all but `**kwargs`, and a bare `*args` beside it, which only passes a call on."""
+    """Return all parameters but `**kwargs`, and a bare `*args` beside it, which only passes a call on."""
     passes_on = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
     return {
         name: p
@@ -93,7 +93,7 @@ def named_parameters(signature: inspect.Signature) -> dict[str, inspect.Paramete
 
 
 def evaluate(annotation: Any, function: Callable[..., Any], fallback: Mapping[str, Any] | None = None) -> Any:
-    """This looks up the quoted names in an annotation, and raises `NameError` if one is not defined."""
+    """Look up the quoted names in an annotation, and raise `NameError` if one is not defined."""
     if annotation is inspect.Parameter.empty:
         return Any
     holder = type("Holder", (), {"__annotations__": {"value": annotation}})
@@ -127,7 +127,7 @@ def not_an_object(arguments_json: bytes) -> str:
 
 
 class SignatureArguments:
-    """The function's annotations validate and convert these arguments."""
+    """Arguments that a function's annotations validate and convert."""
 
     def __init__(self, function: Callable[..., Any], name: str, descriptions: Mapping[str, str]) -> None:
         self._name = name
@@ -260,7 +260,7 @@ class SignatureArguments:
 
 
 def _unpacked(function: Callable[..., Any], signature: inspect.Signature) -> Iterator[inspect.Parameter]:
-    """This gives a parameter for each key of the TypedDict in `**options: Unpack[Options]`."""
+    """Yield a parameter for each key of the TypedDict in `**options: Unpack[Options]`."""
     for parameter in signature.parameters.values():
         try:
             unpacked = (
@@ -285,7 +285,7 @@ def _written(value: Any) -> Any:
 
 
 def _normal(value: Any) -> Any:
-    """This writes equal values alike: 10.00 as 10, and a set in order."""
+    """Write equal values alike: 10.00 as 10, and a set in order."""
     if isinstance(value, dict):
         return {key: _normal(part) for key, part in value.items()}
     if isinstance(value, list | tuple):

@@ -1,4 +1,4 @@
-"""JavaScript rounds an integer beyond 2^53. This module refuses one as an argument, or carries it as text."""
+"""Refuse an argument beyond 2^53, which JavaScript would round, or carry it as text."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _MAY_HOLD_A_BIG_NUMBER = re.compile(rb"\d{16}|\d[eE]\+?\d\d")
 
 
 def widened(schema: Schema) -> Schema:
-    """This copies a schema, and allows a string of digits wherever it allows any integer."""
+    """Copy a schema, and allow a string of digits wherever it allows any integer."""
     schema = copy.deepcopy(schema)
     for part in schemas.every_part(schema):
         types = schemas.types_of(part)
@@ -28,7 +28,7 @@ def widened(schema: Schema) -> Schema:
 
 
 class ExactArguments:
-    """These arguments stand round a tool's own, and see that each integer arrives as it was meant."""
+    """A wrapper of a tool's arguments, which sees that each integer arrives as it was meant."""
 
     def __init__(self, inner: Arguments, as_strings: bool) -> None:
         self.schema = widened(inner.schema) if as_strings else inner.schema

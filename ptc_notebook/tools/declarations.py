@@ -1,4 +1,4 @@
-"""A model on the local route learns what its program can call from these TypeScript declarations."""
+"""Write the TypeScript declarations that tell a model on the local route what its program can call."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from ptc_notebook.tools.typescript import comment, type_of
 
 
 def declare(tools: Iterable[ToolSpec]) -> str:
-    """This writes one `declare const tools` for all of the tools."""
+    """Write one `declare const tools` for all of the tools."""
     members = "\n".join(map(member, tools))
     return f"declare const tools: {{\n{members}\n}};"
 
 
 def list_as_calls(tools: Iterable[ToolSpec]) -> str:
-    """This gives the same facts a line at a time, since a small model copies a `declare` into its program."""
+    """List the same facts a line at a time, since a small model copies a `declare` into its program."""
     return "\n".join(
         f"- `await tools.{identifier(tool.full_name)}({_parameters(tool, ', ')})` gives `{_result(tool)}`. "
         f"{_description(tool)}".rstrip()
@@ -24,7 +24,7 @@ def list_as_calls(tools: Iterable[ToolSpec]) -> str:
 
 
 def member(tool: ToolSpec) -> str:
-    """This writes one tool's lines of the declaration."""
+    """Write one tool's lines of the declaration."""
     parameters, description, name = _parameters(tool, "; "), _description(tool), identifier(tool.full_name)
     above = f"  {comment(description)}\n" if description else ""
     signature = f"({parameters and f'args: {parameters}'}): Promise<{_result(tool)}>"

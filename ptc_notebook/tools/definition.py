@@ -1,4 +1,4 @@
-"""A `Tool` is a function, with all that a model and a run need to know about it."""
+"""Define `Tool`: a function, with all that a model and a run need to know about it."""
 
 from __future__ import annotations
 
@@ -34,26 +34,27 @@ from ptc_notebook.tools.validation import SchemaCheck
 
 
 class Tool:
-    """A tool is a function that a model or its program can call. Python can still call it as before."""
+    """A function that a model or its program can call. Python can still call it as before."""
 
     origin = ""
-    """This says where an imported tool came from. It is empty for a function of the user's own."""
+    """Where an imported tool came from. Empty for a function of the user's own."""
     source_parts: Callable[[], Iterable[object]] | None = None
-    """This gives what decides the tool's results besides its function, such as a server's address."""
+    """Lists what decides the tool's results besides its function, such as a server's address."""
 
     def __init__(self, function: Callable[..., Any], **options: Unpack[ToolOptions]) -> None:
         if not callable(function):
             raise ConfigError(
-                f"A tool must be a function, not {function!r}. Pass options by name: tool(name=...)."
+                f"A tool must be a function, not {function!r}. Pass options by name: tool(name=...).",
+                code="not-a-tool",
             )
         self._configure(function, options)
 
     def _configure(self, function: Callable[..., Any], options: ToolOptions) -> None:
-        """This sets all that follows from the function and the options, on a new tool or on a copy."""
+        """Set all that follows from the function and the options, on a new tool or on a copy."""
         functools.update_wrapper(self, function, updated=())
         self.function = function
         self.options = cast(ToolOptions, {key: value for key, value in options.items() if value is not None})
-        """These are the options that were given, without defaults."""
+        """The options that were given, without defaults."""
         name = self.options.get("name", _name_of(function))
         self._check_options(name)
         self.is_async = is_async(function)
@@ -90,7 +91,8 @@ class Tool:
         except schemas.UNDESCRIBABLE:
             raise ConfigError(
                 f"The output_type of {name} has no JSON form. "
-                "Use a pydantic model, a dataclass or a TypedDict."
+                "Use a pydantic model, a dataclass or a TypedDict.",
+                code="type-not-json",
             ) from None
 
     def _read_return_annotation(self, big_integers: bool) -> Results:
@@ -111,7 +113,9 @@ class Tool:
         known = schemas.parameter_names(schema)
         for unknown in (given for given in descriptions if given not in known):
             near = did_you_mean(str(unknown), known) or f" It has {', '.join(known) or 'none'}."
-            raise ConfigError(f"{name} has no parameter `{unknown}` to describe.{near}")
+            raise ConfigError(
+                f"{name} has no parameter `{unknown}` to describe.{near}", code="unknown-parameter"
+            )
         return schemas.with_descriptions(schema, descriptions)
 
     def _describe(self, name: str, description: str) -> ToolSpec:
@@ -185,7 +189,7 @@ class Tool:
         namespace: str | None = UNSET,
         defer_loading: bool | None = UNSET,
     ) -> Self:
-        """This makes a copy of the tool with other options, which `ptc.tool` explains.
+        """Make a copy of the tool with other options, which `ptc.tool` explains.
 
         None clears an option. `parameters` adds to the descriptions that were given before.
         """
@@ -198,7 +202,7 @@ class Tool:
         return self._copy(self.function, kept | given)
 
     def with_defaults(self, **options: Unpack[ToolOptions]) -> Self:
-        """This makes a copy of the tool that has these options wherever it has none of its own."""
+        """Make a copy of the tool that has these options wherever it has none of its own."""
         return self._copy(self.function, options | self.options)
 
     def _copy(self, function: Callable[..., Any], options: ToolOptions) -> Self:
@@ -210,7 +214,7 @@ class Tool:
         return self.function(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Self:
-        """This lets `@tool` decorate a method."""
+        """Let `@tool` decorate a method."""
         if instance is None or not inspect.isfunction(self.function):
             return self
         return self._copy(self.function.__get__(instance, owner), self.options)
@@ -265,7 +269,7 @@ def tool(
     namespace: str | None = UNSET,
     defer_loading: bool | None = UNSET,
 ) -> Any:
-    """This makes a tool of a function, as `@tool` or `@tool(...)`. Its annotations give the schemas.
+    """Make a tool of a function, as `@tool` or `@tool(...)`. Its annotations give the schemas.
 
     Args:
         name: What the model calls it; by default the function's name.
@@ -298,7 +302,7 @@ def tool(
 
 
 def listing_options(names: Collection[str]) -> Callable[[Function], Function]:
-    """This decorator shows these options of `tool` in a signature, in place of its `**options`.
+    """Make a decorator that shows these options of `tool` in a signature, in place of its `**options`.
 
     The function still receives any other option, so that it can say why its kind of tool has no such thing.
     """

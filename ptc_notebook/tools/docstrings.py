@@ -1,4 +1,4 @@
-"""This module divides a docstring between a tool's description and its parameters' descriptions.
+"""Divide a docstring between a tool's description and its parameters' descriptions.
 
 Only an entry that describes a real parameter is taken out, and griffe reads it. All else stays in the
 description as it was written, so no word is lost to a section that a parser does not know.
@@ -42,7 +42,7 @@ class Docstring:
 
 
 def read_docstring(function: Callable[..., Any], parameters: Mapping[str, inspect.Parameter]) -> Docstring:
-    """This reads the Google, NumPy and Sphinx styles. An object adds its `__call__`'s to its class's."""
+    """Read the Google, NumPy and Sphinx styles. An object adds its `__call__`'s to its class's."""
     target = underlying(function)
     while isinstance(function, functools.partial):
         function = function.func
@@ -96,7 +96,7 @@ def _read(text: str, parameters: Mapping[str, inspect.Parameter]) -> Docstring:
 
 
 def _parse(entry: str, style: _Style) -> Iterator[tuple[str, str, str]]:
-    """This gives the name, type and description of each parameter in one entry."""
+    """Yield the name, type and description of each parameter in one entry."""
     import griffe
 
     if style == "sphinx":

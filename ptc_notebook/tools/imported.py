@@ -1,4 +1,4 @@
-"""An imported tool was defined elsewhere: on an MCP server, in another framework, or in someone's library."""
+"""Wrap a tool that was defined elsewhere: on an MCP server, in another framework, or in someone's library."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A tool that comes with a JSON Schema takes its arguments from that, and not from a signature."""
+"""Check a tool's arguments against its JSON Schema, in place of a signature."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .validation import SchemaCheck
 
 
 class SchemaArguments:
-    """A JSON Schema checks these arguments, and the function gets them as keywords, as they were sent."""
+    """Arguments that a JSON Schema checks. The function gets them as keywords, as they were sent."""
 
     def __init__(self, schema: Schema, name: str) -> None:
         # The API refuses a schema without these two.
@@ -26,7 +26,7 @@ class SchemaArguments:
         self.check = SchemaCheck(self.schema)
 
     def require_usable(self, function: Callable[..., Any]) -> None:
-        """This refuses the usual mistakes in a schema of the user's own."""
+        """Refuse the usual mistakes in a schema of the user's own."""
         what, names = f"The input_json_schema of {self._name}", schemas.parameter_names(self.schema)
         for key in ("function", "parameters", "input_schema", "inputSchema"):
             if key in self.schema and not names:

@@ -1,4 +1,4 @@
-"""This module makes JSON Schemas from Python types, and finds its way round those written elsewhere."""
+"""Make JSON Schemas from Python types, and find its way round those written elsewhere."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def schema_of(adapter: pydantic.TypeAdapter[Any], mode: Literal["validation", "s
 
 
 def target_of(reference: Any, root: Schema) -> Schema | bool | None:
-    """This finds what a `$ref` points at within `root`, or gives None. A URL is never fetched."""
+    """Find what a `$ref` points at within `root`, or return None. A URL is never fetched."""
     from referencing import Registry
     from referencing.exceptions import Unresolvable
     from referencing.jsonschema import DRAFT202012
@@ -55,7 +55,7 @@ def target_of(reference: Any, root: Schema) -> Schema | bool | None:
 
 
 def resolve(schema: Schema, root: Schema) -> Schema:
-    """This gives the target of a `$ref`, `{}` if there is none, and any other schema as it is."""
+    """Return the target of a `$ref`, `{}` if there is none, and any other schema as it is."""
     target = target_of(schema["$ref"], root) if "$ref" in schema else schema
     return target if isinstance(target, dict) else {}
 
@@ -66,13 +66,13 @@ def dangling_references(root: Schema) -> list[str]:
 
 
 def mapping_at(schema: Schema, keyword: str) -> dict[str, Any]:
-    """This reads a keyword such as `properties`, which a careless schema may set to null or `[]`."""
+    """Read a keyword such as `properties`, which a careless schema may set to null or `[]`."""
     value = schema.get(keyword)
     return value if isinstance(value, dict) else {}
 
 
 def list_at(schema: Schema, keyword: str) -> list[Any]:
-    """This reads a keyword such as `required`, which a careless schema may set to null or true."""
+    """Read a keyword such as `required`, which a careless schema may set to null or true."""
     value = schema.get(keyword)
     return value if isinstance(value, list) else []
 
@@ -82,14 +82,14 @@ def types_of(schema: Schema) -> list[Any]:
 
 
 def items_of(schema: Schema) -> tuple[list[Any], Any]:
-    """This gives the schemas of a tuple's first items, and that of an array's other items, in any draft."""
+    """Return the schemas of a tuple's first items, and that of an array's other items, in any draft."""
     if isinstance(schema.get("items"), list):
         return schema["items"], schema.get("additionalItems")
     return list_at(schema, "prefixItems"), schema.get("items")
 
 
 def forms(schema: Any, root: Schema) -> list[Schema]:
-    """This lists the schemas that can apply to one value: `schema`, its `$ref`, its branches, and theirs."""
+    """List the schemas that can apply to one value: `schema`, its `$ref`, its branches, and theirs."""
     found: dict[int, Schema] = {}
     waiting = [schema]
     for part in waiting:
@@ -102,13 +102,13 @@ def forms(schema: Any, root: Schema) -> list[Schema]:
 
 
 def parameter_names(schema: Schema) -> list[str]:
-    """This lists the top-level fields, with those that only a branch or a `$ref` declares."""
+    """List the top-level fields, with those that only a branch or a `$ref` declares."""
     names = (name for form in forms(schema, schema) for name in mapping_at(form, "properties"))
     return list(dict.fromkeys(names))
 
 
 def walk(schema: Any) -> Iterator[Schema]:
-    """This gives the schema, and those inside it that declare a value: fields, items and branches."""
+    """Yield the schema, and those inside it that declare a value: fields, items and branches."""
     if not isinstance(schema, dict):
         return
     yield schema
@@ -122,7 +122,7 @@ def walk(schema: Any) -> Iterator[Schema]:
 
 
 def every_part(schema: Any) -> Iterator[Schema]:
-    """This goes further than `walk`: into conditions, and into any keyword that a `$ref` could point into."""
+    """Yield more than `walk` does: conditions too, and any keyword that a `$ref` could point into."""
     if isinstance(schema, list):
         for part in schema:
             yield from every_part(part)
@@ -136,7 +136,7 @@ def every_part(schema: Any) -> Iterator[Schema]:
 
 
 def with_descriptions(schema: Schema, descriptions: Mapping[str, str]) -> Schema:
-    """This copies a schema, and gives its top-level fields these descriptions."""
+    """Copy a schema, and return its top-level fields these descriptions."""
     changed = copy.deepcopy(schema)
     for form in forms(changed, changed):
         fields = mapping_at(form, "properties")
@@ -149,7 +149,7 @@ def with_descriptions(schema: Schema, descriptions: Mapping[str, str]) -> Schema
 
 
 def close_objects(schema: Schema) -> None:
-    """This says of each object with named fields that it has no others, unless it says otherwise."""
+    """Close each object that has named fields, unless it says that it may have others."""
     for part in walk(schema):
         if "properties" in part:
             part.setdefault("additionalProperties", False)
@@ -221,7 +221,7 @@ def inline_described_references(schema: Schema) -> None:
 
 
 def describe_errors(error: pydantic.ValidationError, root: str = "") -> str:
-    """This puts pydantic's complaints on one line, each with its field."""
+    """Put pydantic's complaints on one line, each with its field."""
     problems = []
     for problem in error.errors(include_url=False)[:5]:
         path = root + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])

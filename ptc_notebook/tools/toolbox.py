@@ -1,4 +1,4 @@
-"""A toolbox holds the tools of one run."""
+"""Hold the tools of one run."""
 
 from __future__ import annotations
 
@@ -13,13 +13,14 @@ Tools = Iterable[Tool | Callable[..., Any]]
 
 
 class Toolbox(dict[str, Tool]):
-    """The keys are the tools' full names."""
+    """Tools by their full names."""
 
     @classmethod
     def of(cls, tools: Tools | None, *, programs_call_plain: bool = False) -> Toolbox:
         if tools is not None and (isinstance(tools, str | dict) or not isinstance(tools, Iterable)):
             raise ConfigError(
-                f"tools must be a list of functions, such as tools=[get_stock], not {_named(tools)}."
+                f"tools must be a list of functions, such as tools=[get_stock], not {_named(tools)}.",
+                code="not-a-tool",
             )
         box = cls()
         in_javascript: dict[str, Tool] = {}
@@ -30,7 +31,8 @@ class Toolbox(dict[str, Tool]):
             if other is not tool:
                 raise ConfigError(
                     f"Two tools, {other.spec.full_name} and {name}, would both be tools.{identifier(name)}. "
-                    "Give one another name, or a namespace."
+                    "Give one another name, or a namespace.",
+                    code="tool-name-taken",
                 )
             box[name] = tool
         return box
@@ -41,7 +43,7 @@ class Toolbox(dict[str, Tool]):
 
 
 def _named(given: object) -> str:
-    """This never quotes a definition, which can hold a secret."""
+    """Name a value without quoting a definition, which can hold a secret."""
     return f"a {type(given).__name__}" if isinstance(given, dict | list | tuple) else f"{given!r:.100}"
 
 
@@ -49,15 +51,20 @@ def _as_tool(given: object, programs_call_plain: bool) -> Tool:
     if isinstance(given, Tool):
         return given
     if isinstance(given, dict) and given.get("type") == "programmatic_tool_calling":
-        raise ConfigError("The programmatic_tool_calling entry is added for you, once. Take it out of tools.")
+        raise ConfigError(
+            "The programmatic_tool_calling entry is added for you, once. Take it out of tools.",
+            code="added-for-you",
+        )
     if isinstance(given, dict) and given.get("type") == "tool_search":
         raise ConfigError(
             "Tool search is added for you when it has something to find. "
-            "Take it out of tools, and give some tools defer_loading=True."
+            "Take it out of tools, and give some tools defer_loading=True.",
+            code="added-for-you",
         )
     if not callable(given):
         raise ConfigError(
             f"{_named(given)} is not a tool. Pass a function; wrap an API definition in ptc.hosted_tool, "
-            "or an Agents SDK tool in interop.from_agents."
+            "or an Agents SDK tool in interop.from_agents.",
+            code="not-a-tool",
         )
     return Tool(given, allowed_callers=["programmatic"] if programs_call_plain else None)

@@ -1,4 +1,4 @@
-"""Before Python 3.12 pydantic refuses a `typing.TypedDict`, so this module rebuilds those that it meets."""
+"""Rebuild each `typing.TypedDict`, which pydantic refuses before Python 3.12."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ import typing_extensions
 
 
 def acceptable(annotation: Any, rebuilt: dict[Any, Any] | None = None) -> Any:
-    """This gives an annotation that means the same, and that pydantic accepts."""
+    """Return an annotation that means the same, and that pydantic accepts."""
     if sys.version_info >= (3, 12):
         return annotation
     rebuilt = {} if rebuilt is None else rebuilt

@@ -1,4 +1,4 @@
-"""This module writes a JSON Schema as one line of TypeScript, with its descriptions as comments.
+"""Write a JSON Schema as one line of TypeScript, with its descriptions as comments.
 
 Types are written in place, because a small model reads that best. A type that contains itself, or that is
 used too often to repeat, is written once after a comment with its name; later it is `any`, and a comment
@@ -34,7 +34,7 @@ _Union = list[str]
 
 @dataclass(frozen=True, slots=True)
 class _ByContent:
-    """This lets a schema, which can be edited in place, be a cache's key."""
+    """A wrapper that lets a schema, which can be edited in place, be a cache's key."""
 
     text: str
     schema: Schema = field(compare=False)
@@ -63,7 +63,7 @@ class _Writer:
     def __init__(self, root: Schema, between: str, named: Collection[int]) -> None:
         self._root, self._between, self._named = root, between, named
         self.recalled: set[int] = set()
-        """These are the ids of the schemas that were recalled by name, and not written again."""
+        """The ids of the schemas that were recalled by name, and not written again."""
         self._open, self._written = {id(root)}, {id(root)}
         self._names = {id(root): "root"}
         self._recalls: list[str] = []
@@ -114,7 +114,7 @@ class _Writer:
         return _prefixed(f"{comment(f'type {name}')} " if key in self._named else "", union)
 
     def _own(self, schema: Schema, has_branches: bool) -> _Union:
-        """This writes what a schema says apart from its `$ref` and its branches."""
+        """Write what a schema says apart from its `$ref` and its branches."""
         if "const" in schema or isinstance(schema.get("enum"), list):
             return _distinct(map(_literal, [schema["const"]] if "const" in schema else schema["enum"]))
         kinds = types_of(schema)
@@ -194,7 +194,7 @@ def _branches(schema: Schema) -> list[list[Any]]:
 
 
 def _optional(schema: Schema) -> Schema | None:
-    """This gives X, if the schema's only branches are X and null."""
+    """Return X, if the schema's only branches are X and null."""
     match _branches(schema):
         case [[dict(real), {"type": "null", **more}]] | [[{"type": "null", **more}, dict(real)]] if not more:
             return real

@@ -1,4 +1,4 @@
-"""This module checks JSON against a schema that a person, or another program, wrote."""
+"""Check JSON against a schema that a person, or another program, wrote."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class SchemaCheck:
     # Built on first use, since it is slow and most of a large server's tools are never called.
     @functools.cached_property
     def _validator(self) -> Validator | str:
-        """This is the reason instead, if the whole schema is invalid. Every value then passes."""
+        """The validator, or the reason if the whole schema is invalid. Every value then passes."""
         import jsonschema
         import referencing
 
@@ -53,7 +53,7 @@ class SchemaCheck:
             raise ConfigError(f"{what} is not a valid JSON Schema: {self._validator}.", code="bad-schema")
 
     def problem(self, value: Any, root: str) -> str | None:
-        """This names the first field of `value` that does not fit. The field's path starts with `root`."""
+        """Name the first field of `value` that does not fit. The field's path starts with `root`."""
         import jsonschema
         import referencing.exceptions
 
@@ -80,7 +80,7 @@ def _multiple_of(validator: Validator, step: float, value: Any, schema: Schema) 
 
 
 def _readable(schema: Schema) -> Schema:
-    """This copies a schema, translates OpenAPI's `nullable`, and drops the parts that cannot be checked."""
+    """Copy a schema, translate OpenAPI's `nullable`, and drop the parts that cannot be checked."""
     root = copy.deepcopy(schema)
     dangling = schemas.dangling_references(root)
     if not isinstance(root.get("$schema", ""), str):

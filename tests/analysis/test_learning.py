@@ -6,6 +6,7 @@ import pytest
 import ptc_notebook as ptc
 from ptc_notebook.tools.declarations import declare
 from tests.analysis import shop
+from tests.support.errors import refused
 
 
 def learned(*results, argument="x"):
@@ -127,7 +128,7 @@ def test_a_report_teaches_too():
 
 
 def test_anything_else_is_refused():
-    with pytest.raises(ptc.ConfigError, match="opens a saved one"):
+    with refused("not-a-run", "ptc.load"):
         ptc.learn_schemas("run.json", shop.tools())
 
 

@@ -12,6 +12,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 import ptc_notebook as ptc
+from tests.support.errors import refused
 
 
 class Size(enum.Enum):
@@ -151,7 +152,7 @@ def test_a_parameter_with_no_json_form_is_hidden_by_a_default_and_refused_withou
 
     assert list(ptc.tool(hidden).parameters["properties"]) == ["n"]
     assert call(hidden, "{n: 1}").output == "2"
-    with pytest.raises(ptc.ConfigError, match=r"`db` cannot be sent as JSON.*give it a default"):
+    with refused("parameter-not-json", "`db`"):
         ptc.tool(needed)
     connection.close()
 
@@ -166,34 +167,34 @@ def test_a_tool_is_still_the_function():
 
 
 @pytest.mark.parametrize(
-    ("options", "message"),
+    ("options", "error"),
     [
-        ({"allowed_callers": []}, "allowed_callers must be"),
-        ({"allowed_callers": ["program"]}, "allowed_callers must be"),
-        ({"allowed_callers": "programmatic"}, "allowed_callers must be"),
-        ({"allowed_callers": ["direct", "direct"]}, "allowed_callers must be"),
-        ({"output_type": Line, "output_json_schema": {"type": "object"}}, "Keep one"),
-        ({"output_json_schema": {"type": "thing"}}, "not a valid JSON Schema"),
-        ({"timeout": 0}, "above zero"),
-        ({"need_approval": True}, "Did you mean needs_approval"),
+        *(
+            ({"allowed_callers": callers}, ["bad-option", "allowed_callers"])
+            for callers in ([], ["program"], "programmatic", ["direct", "direct"])
+        ),
+        ({"output_type": Line, "output_json_schema": {"type": "object"}}, ["conflicting-options"]),
+        ({"output_json_schema": {"type": "thing"}}, ["bad-schema"]),
+        ({"timeout": 0}, ["bad-option", "timeout"]),
+        ({"need_approval": True}, ["unknown-option", "needs_approval"]),
     ],
 )
-def test_a_bad_option_names_its_fix(options, message):
+def test_a_bad_option_names_its_fix(options, error):
     def find(): ...
 
-    with pytest.raises(ptc.ConfigError, match=message):
+    with refused(*error):
         ptc.tool(find, **options)
 
 
 @pytest.mark.parametrize("make", [ptc.tool, ptc.custom_tool])
 def test_a_built_in_with_no_signature_names_the_fix(make):
-    with pytest.raises(ptc.ConfigError, match="a def of your own"):
+    with refused("unknown-signature", "max"):
         make(max)
 
 
 @pytest.mark.parametrize("option", ["description", "writes", "defer_loading"])
 def test_an_option_of_the_wrong_type_is_named(option):
-    with pytest.raises(ptc.ConfigError, match=f"{option} must be"):
+    with refused("bad-option", option):
         ptc.tool(lambda: 1, name="one", **{option: ["no"]})
 
 

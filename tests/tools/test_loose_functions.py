@@ -19,6 +19,7 @@ import pytest
 
 import ptc_notebook as ptc
 from ptc_notebook.tools.declarations import declare
+from tests.support.errors import refused
 
 
 class Level(enum.Enum):
@@ -75,7 +76,7 @@ def test_a_name_that_only_type_checkers_see_is_named_or_hidden():
     def optional(style: "io.Style" = "plain") -> "io.Style": ...
 
     assert ptc.tool(optional).parameters["properties"] == {}
-    with pytest.raises(ptc.ConfigError, match=r"`style` is not defined.*Style"):
+    with refused("parameter-not-json", "`style`", "Style"):
         ptc.tool(needed)
 
 

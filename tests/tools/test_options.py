@@ -13,6 +13,7 @@ import ptc_notebook as ptc
 from ptc_notebook.tools.declarations import declare, list_as_calls
 from ptc_notebook.tools.imported import ImportedTool
 from ptc_notebook.tools.options import ToolOptions
+from tests.support.errors import refused
 
 TEXT = {"type": "string"}
 SKU = {"type": "object", "properties": {"sku": TEXT}, "required": ["sku"]}
@@ -46,7 +47,7 @@ def test_help_shows_the_options_of_each_kind(function):
 def test_with_options_corrects_a_misspelling_and_clears_an_option_given_none():
     tool = ptc.tool(echo, timeout=1, writes=True)
     assert tool.with_options(timeout=None).options == {"writes": True}
-    with pytest.raises(ptc.ConfigError, match="Did you mean timeout"):
+    with refused("unknown-option", "timeout"):
         tool.with_options(timeuot=2)
 
 
@@ -57,7 +58,7 @@ def test_parameters_win_over_other_descriptions_and_add_up():
     after = before.with_options(parameters={"sku": "New."}).with_options(parameters={"stock": "Units."})
     assert [field["description"] for field in after.parameters["properties"].values()] == ["New.", "Units."]
     assert (after.spec.strict, before.parameters["properties"]["sku"]["description"]) == (True, "Old.")
-    with pytest.raises(ptc.ConfigError, match=r"no parameter `skus`.*Did you mean sku"):
+    with refused("unknown-parameter", "`skus`", "sku?"):
         before.with_options(parameters={"skus": "New."})
 
 
@@ -88,21 +89,25 @@ def test_a_definition_and_a_dispatcher_make_a_tool():
 
 
 @pytest.mark.parametrize(
-    ("function", "options", "says"),
+    ("function", "options", "error"),
     [
-        (echo, {"input_json_schema": {"name": "f", "parameters": SKU}}, r'definition\["parameters"\]'),
-        (echo, {"input_json_schema": {"properties": {"a": {"type": "str"}}}}, "not a valid JSON Schema"),
-        (echo, {"input_json_schema": TEXT}, 'must have the type "object"'),
-        (echo, {"input_json_schema": {"default": object()}}, "only JSON values"),
-        (lambda arguments: 0, {"input_json_schema": SKU}, "arrive as keywords"),
-        (echo, {"parameters": SKU}, "goes in input_json_schema"),
-        (echo, {"returns": Stock}, "use output_type"),
-        (echo, {"returns": {"units": "int", "type": "row"}}, "not a valid JSON Schema"),
-        (echo, {"big_integers": True}, 'must be "string"'),
+        (
+            echo,
+            {"input_json_schema": {"name": "f", "parameters": SKU}},
+            ["bad-schema", 'definition["parameters"]'],
+        ),
+        (echo, {"input_json_schema": {"properties": {"a": {"type": "str"}}}}, ["bad-schema"]),
+        (echo, {"input_json_schema": TEXT}, ["bad-schema", "object"]),
+        (echo, {"input_json_schema": {"default": object()}}, ["bad-schema"]),
+        (lambda arguments: 0, {"input_json_schema": SKU}, ["schema-misses-function"]),
+        (echo, {"parameters": SKU}, ["bad-option", "input_json_schema"]),
+        (echo, {"returns": Stock}, ["bad-schema", "output_type"]),
+        (echo, {"returns": {"units": "int", "type": "row"}}, ["bad-schema", "returns"]),
+        (echo, {"big_integers": True}, ["bad-option", "big_integers"]),
     ],
 )
-def test_a_mistake_names_its_fix(function, options, says):
-    with pytest.raises(ptc.ConfigError, match=says):
+def test_a_mistake_names_its_fix(function, options, error):
+    with refused(*error):
         ptc.tool(function, name="f", **options)
 
 

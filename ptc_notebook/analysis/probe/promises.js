@@ -1,4 +1,4 @@
-// This part notes where a program takes a promise for a value.
+// Note where a program takes a promise for a value.
 // An origin is how one was made, its line, and the tool or the method that made it.
 
 const origins = new WeakMap();

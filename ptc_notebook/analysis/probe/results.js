@@ -1,4 +1,4 @@
-// This part notes what a program reads of its results.
+// Note what a program reads of its results.
 
 // Only a name that the code spells out can be misspelt: any other is a lookup.
 const spelt = new Map();

@@ -1,4 +1,4 @@
-// This part notes values that JSON empties, numbers that are used as text, and what variables held.
+// Note values that JSON empties, numbers that are used as text, and what variables held.
 
 // JSON.stringify asks each object for `toJSON`, however deep it lies. A replacer may well convert it.
 let hasReplacer = false;

@@ -1,1 +1,1 @@
-"""This package writes tools and runs out as source text for production."""
+"""Write tools and runs out as source text for production."""

@@ -1,4 +1,4 @@
-"""This module writes a Python module for the Agents SDK, which does not need this package to run."""
+"""Write a Python module for the Agents SDK, which does not need this package to run."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ class _Writer:
         return Source(alias)
 
     def _settings(self) -> dict[str, Any]:
-        """This returns the options of the agent, and notes what the run had that the agent lacks."""
+        """Return the options of the agent, and note what the run had that the agent lacks."""
         job = self._job
         if (setup := job.setup) is None:
             return {}
@@ -114,7 +114,7 @@ class _Writer:
             "prompt, which is a list of messages": setup.messages,
             "inputs": setup.inputs_json,
             "settings " + ", ".join(tuned): tuned,
-            "user": setup.user,
+            "user, whose turns your application must send": setup.user,
             "tool_choice": isinstance(setup.tool_choice, dict),
             "budget": setup.budget,
             "review": setup.review,
@@ -179,7 +179,7 @@ class _Writer:
         return call("sdk_tool", function, indent=indent, **fields, **options)
 
     def _behaviour(self, tool: Tool) -> dict[str, Any]:
-        """This returns the options of `sdk_tool` that the model does not see."""
+        """Return the options of `sdk_tool` that the model does not see."""
         spec, given = tool.spec, cast(dict[str, Any], tool.options)
         options: dict[str, Any] = {
             name: self._bundle.reference(given[name], f"the {name} of {spec.full_name}")

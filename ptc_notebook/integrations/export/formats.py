@@ -1,4 +1,4 @@
-"""This module chooses the format of an export, and writes its text to a file."""
+"""Choose the format of an export, and write its text to a file."""
 
 from __future__ import annotations
 
@@ -96,7 +96,7 @@ def format_for(format: str | None, path: files.StrPath | None) -> str:
 def write(
     given: object, format: str, path: files.StrPath | None, overwrite: bool, tools: Tools | None = None
 ) -> tuple[str, list[str]]:
-    """This returns the text of an export, and the notes that the user must read."""
+    """Return the text of an export, and the notes that the user must read."""
     writer, sign = _FORMATS[format]
     imported: list[str] = []
     while True:

@@ -1,4 +1,4 @@
-"""This module writes the import lines that bind a name to the same value in another process."""
+"""Write the import lines that bind a name to the same value in another process."""
 
 from __future__ import annotations
 import __future__
@@ -45,7 +45,7 @@ def _is_users_module(name: str) -> bool:
 
 
 def imports_of(name: str, value: Any, scope: Scope | None) -> list[str] | None:
-    """This returns the lines that bind `name` to `value`, or None if no import would."""
+    """Return the lines that bind `name` to `value`, or None if no import would."""
     typed = [s.node for s in scope.cells.binding(name)] if scope and name not in scope.enclosed else []
     if value is typing.TypedDict:
         return [import_line("typing_extensions", "TypedDict", name)]
@@ -73,13 +73,13 @@ def import_line(module: str, original: str, name: str) -> str:
 
 
 def is_importable(module: str, name: str, value: Any) -> bool:
-    """This says whether another process could import `value` from `module` under `name`."""
+    """Say whether another process could import `value` from `module` under `name`."""
     found = sys.modules.get(module) if module != "__main__" else None
     return getattr(found, "__spec__", None) is not None and getattr(found, name, None) is value
 
 
 def import_lines(imports: Iterable[str]) -> str:
-    """This sorts and merges imports: `__future__`, then the standard library, then the rest."""
+    """Sort and merge imports: `__future__`, then the standard library, then the rest."""
     groups: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for line in sorted(imports, key=lambda line: (line.startswith("from"), line)):
         module = line.split()[1].partition(".")[0]

@@ -1,4 +1,4 @@
-"""This module writes TypeScript declarations, and a starting point for the JavaScript Agents SDK."""
+"""Write TypeScript declarations, and a starting point for the JavaScript Agents SDK."""
 
 from __future__ import annotations
 

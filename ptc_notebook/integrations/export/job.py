@@ -1,4 +1,4 @@
-"""An export job holds what is being exported, and collects what the user must be told about it."""
+"""Hold what is being exported, and collect what the user must be told about it."""
 
 from __future__ import annotations
 
@@ -107,7 +107,7 @@ class ExportJob:
         return rest | {"description": f"{definition['description']}\n\n{returns}".lstrip()}
 
     def definitions(self) -> list[Definition]:
-        """This returns the `tools` of a request on the hosted route."""
+        """Return the `tools` of a request on the hosted route."""
         if not self.specs:
             raise ConfigError(
                 "There is no tool to export. Add one with %%ptc_tool, or pass a list of tools.",
@@ -124,7 +124,7 @@ class ExportJob:
                 self.notes.append(f"{name}: secrets were left out of {fields}. Put them back.")
 
     def entries(self) -> Iterator[tuple[Definition, list[tuple[ToolSpec, Definition]]]]:
-        """This yields each definition with the tools that it defines: one, a namespace's, or none."""
+        """Yield each definition with the tools that it defines: one, a namespace's, or none."""
         known = {}
         for spec in self.specs:
             alone = self.secrets.hide_in(api_definitions([spec], hosted=True)[0])

@@ -1,4 +1,4 @@
-"""This module writes values as source text. Whatever a string holds stays inside its quotes."""
+"""Write values as source text. Whatever a string holds stays inside its quotes."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ _WIDTH = 100
 
 
 class Source(str):
-    """This text is source already, and is written as it is."""
+    """Text that is source already, and is written as it is."""
 
 
 def is_plain(value: object, depth: int = 0) -> bool:
-    """This says whether evaluating `python(value)` gives the value back."""
+    """Say whether evaluating `python(value)` gives the value back."""
     if type(value) is dict:
         value = [*value.keys(), *value.values()]
     if type(value) in (list, tuple, set) and isinstance(value, Iterable):
@@ -60,7 +60,7 @@ def _quoted(text: str) -> str:
 
 
 def python_text(text: str) -> str:
-    """This quotes a string of several lines, such as a program, and keeps its lines."""
+    """Quote a string of several lines, such as a program, and keep its lines."""
     escaped = "".join(c if c == "\n" or (c.isprintable() and c != "\\") else repr(c)[1:-1] for c in text)
     escaped = escaped.replace('"""', '\\"\\"\\"') if '"""' in text else escaped
     return f'"""\\\n{escaped}\\\n"""' if text.endswith('"') else f'"""\\\n{escaped}"""'
@@ -72,7 +72,7 @@ def verbatim(source: str) -> str:
 
 
 def json_text(document: str) -> str:
-    """This quotes JSON as a raw string, in which only a single quote needs escaping."""
+    """Quote JSON as a raw string, in which only a single quote needs escaping."""
     return "r'''\n" + document.replace("'", "\\u0027") + "'''"
 
 

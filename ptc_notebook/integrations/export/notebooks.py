@@ -60,7 +60,7 @@ def fenced(text: str, language: str) -> str:
 
 
 def _tool_cells(job: ExportJob) -> Iterator[str]:
-    """This yields a cell with the source of the tools, and a cell that registers them."""
+    """Yield a cell with the source of the tools, and a cell that registers them."""
     bundle = job.bundle({"ptc": PACKAGE}, standalone=False)
     lines = [_registration(tool, bundle, job) for tool in job.tools.values()]
     source = bundle.finish()
@@ -73,7 +73,7 @@ def _tool_cells(job: ExportJob) -> Iterator[str]:
 
 
 def _registration(tool: Tool, bundle: Bundle, job: ExportJob) -> str | None:
-    """This returns the line that makes a tool again, or None if its function could not be carried."""
+    """Return the line that makes a tool again, or None if its function could not be carried."""
     spec = tool.spec
     function = None if spec.kind == "hosted" else bundle.function_of(tool)
     if function and function.startswith("NotCarried("):

@@ -1,4 +1,4 @@
-"""This module finds the notebook or module that a live value came from, and its definition there."""
+"""Find the notebook or module that a live value came from, and its definition there."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ WRAPPERS = (types.FunctionType, type(functools.cache(id)))
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """A scope holds the names that a definition can see."""
+    """The names that a definition can see."""
 
     cells: Cells
     enclosed: dict[str, Any] = field(default_factory=dict)
@@ -34,7 +34,7 @@ class Scope:
 
 
 def definition_of(name: str, value: Any, scope: Scope) -> Statement | None:
-    """This returns the `def` or `class` that made `value`, if copying it would make it again."""
+    """Return the `def` or `class` that made `value`, if copying it would make it again."""
     if inspect.isclass(value):
         is_here = value.__module__ == scope.cells.namespace.get("__name__")
         return scope.cells.class_statement(value) if is_here and value.__name__ == name else None
@@ -50,7 +50,7 @@ def definition_of(name: str, value: Any, scope: Scope) -> Statement | None:
 
 
 def users_namespace(value: Any) -> dict[str, Any] | None:
-    """This returns the globals of the notebook or module that made a value, or None if a library made it."""
+    """Return the globals of the notebook or module that made a value, or None if a library made it."""
     namespace = _namespace_of(value)
     return namespace if namespace is not None and is_users(namespace) else None
 

@@ -19,7 +19,7 @@ class Secrets:
 
     def __init__(self) -> None:
         self.placeholders: dict[str, str] = {}
-        """This maps each secret that was taken out to its placeholder."""
+        """The placeholder of each secret that was taken out."""
         self._known = secrets.known()
 
     def learn(self, secret: str) -> None:
@@ -44,14 +44,14 @@ class Secrets:
                     self.learn(value)
 
     def is_one(self, text: str) -> bool:
-        """This says whether `text` is a credential, or an address or a header with one in it."""
+        """Say whether `text` is a credential, or an address or a header with one in it."""
         return text in self._known or (len(text.split()) <= 2 and bool(secrets.FORMS.search(text)))
 
     def hide(self, text: str) -> str:
         return secrets.hide(text, self._known, self._placeholder)
 
     def hide_in(self, value: Any) -> Any:
-        """This copies a JSON value without its secrets. A default goes by the name of its property."""
+        """Copy a JSON value without its secrets. A default goes by the name of its property."""
         # Twice, since a secret that has a telling name in one place may have stood in another before it.
         return self._hide_in(self._hide_in(value, ""), "")
 

@@ -1,4 +1,4 @@
-"""This module edits copied source in place, so that its comments and layout stay."""
+"""Edit copied source in place, so that its comments and layout stay."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ COPIED_NAMES = ("ToolError", "current_call")
 
 
 def resolve(node: ast.expr, scope: Mapping[str, Any]) -> Any:
-    """This returns the value of a dotted name, and None for any other expression."""
+    """Return the value of a dotted name, and None for any other expression."""
     if isinstance(node, ast.Attribute):
         owner = resolve(node.value, scope)
         return getattr(owner, node.attr, None) if isinstance(owner, type | type(ast)) else None
@@ -43,7 +43,7 @@ def apply(text: str, edits: list[Edit]) -> str:
 
 
 def without_tool_decorators(text: str, scope: Mapping[str, Any]) -> str:
-    """This removes `@ptc.tool`, whose options are written out beside the schemas."""
+    """Remove `@ptc.tool`, whose options are written out beside the schemas."""
     lines = text.split("\n")
     for decorator in reversed(getattr(ast.parse(text).body[0], "decorator_list", ())):
         maker = resolve(decorator.func if isinstance(decorator, ast.Call) else decorator, scope)
@@ -53,7 +53,7 @@ def without_tool_decorators(text: str, scope: Mapping[str, Any]) -> str:
 
 
 def _nodes(node: ast.AST) -> Iterator[ast.AST]:
-    """This walks a tree without entering f-strings, whose positions Python 3.11 gets wrong."""
+    """Walk a tree without entering f-strings, whose positions Python 3.11 gets wrong."""
     yield node
     if not isinstance(node, ast.JoinedStr):
         for child in ast.iter_child_nodes(node):
@@ -110,7 +110,7 @@ def _named_values(node: ast.AST) -> Iterator[tuple[str, ast.expr | None]]:
 
 
 def with_secrets_hidden(text: str, secrets: Secrets) -> str:
-    """This hides the secrets that are left in comments, docstrings and longer strings."""
+    """Hide the secrets that are left in comments, docstrings and longer strings."""
     starts = [0, *(found.end() for found in re.finditer("\n", text))]
     for token in reversed(list(tokenize.generate_tokens(io.StringIO(text).readline))):
         if tokenize.tok_name[token.type] in ("STRING", "COMMENT", "FSTRING_MIDDLE"):

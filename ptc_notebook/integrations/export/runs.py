@@ -1,4 +1,4 @@
-"""This module writes a run as a pytest test or a notebook. Each holds its recording, and needs no key."""
+"""Write a run as a pytest test or a notebook. Each holds its recording, and needs no key."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ RECORDING = {recording}
 
 
 def _recording(record: Record, job: ExportJob) -> tuple[str, Run]:
-    """This returns the saved form without secrets, and its run, marked so that no copy repeats a write."""
+    """Return the saved form without secrets, and its run, marked so that no copy repeats a write."""
     document = json.loads(saved.encode(saved.Saved(record, resumed=True)))
     for event in document["events"]:
         # A traceback names the paths of this machine.
@@ -124,8 +124,13 @@ def notebook(job: ExportJob) -> str:
         cells.append(code(f"%%ptc_js --replay {source}\n{program.code}", metadata=tags))
     cells += tools
     setup = recorded.record.setup
-    # The magic would ask something else without the run's list of messages, its user or its output type.
-    if tools and setup.prompt and not (setup.messages or setup.user or setup.output_schema):
-        cell = notebooks.fenced(f"%%ptc_run --route {setup.route} --model YOUR_MODEL\n{setup.prompt}", "text")
+    # The magic would ask something else without the run's list of messages, or its output type.
+    if tools and setup.prompt and not (setup.messages or setup.output_schema):
+        flags = f"--route {setup.route} --model YOUR_MODEL"
+        if lines := [turn.text for turn in recorded.record.user_turns if turn.items]:
+            cells += [markdown("## What the user said next"), code(f"lines = {literals.python(lines)}")]
+            flags += " --user lines"
+        flags += f" --stop-after {','.join(setup.stop_after)}" if setup.stop_after else ""
+        cell = notebooks.fenced(f"%%ptc_run {flags}\n{setup.prompt}", "text")
         cells.append(markdown(f"## Ask again\n\nThis cell would ask a model, and run the tools:\n\n{cell}"))
     return notebooks.written("A recorded run", *cells)

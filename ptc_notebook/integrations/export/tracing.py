@@ -1,4 +1,4 @@
-"""`trace_to` sends a run to OpenTelemetry as spans, by the conventions for generative AI.
+"""Send a run to OpenTelemetry as spans, by the conventions for generative AI.
 
 Those conventions have no word for a program, so a program is a span of the tool `run_program`, and its calls
 are its children. The attributes that start with `ptc.` let `import_run` build the run again.
@@ -20,7 +20,7 @@ from ptc_notebook.record import items
 from ptc_notebook.record.calls import Call, Program
 from ptc_notebook.record.errors import ConfigError, Failure
 from ptc_notebook.record.recorder import current_record
-from ptc_notebook.record.setup import Item, ToolSpec
+from ptc_notebook.record.setup import Item, ModelInfo, ToolSpec
 from ptc_notebook.record.state import Record
 
 Attributes = dict[str, Any]
@@ -29,10 +29,10 @@ Attributes = dict[str, Any]
 def trace_to(
     tracer_provider: trace.TracerProvider | None = None, *, content: bool = False
 ) -> Callable[[ev.Event], None]:
-    """This returns an `on_event` handler that emits a span for a run, and for each turn, program and call.
+    """Return an `on_event` handler that emits a span for a run, and for each turn, program and call.
 
-    One handler can serve many runs at once. A resumed run gets a new span with the same
-    `gen_ai.conversation.id`.
+    A conversation is one run. One handler can serve many runs at once. A resumed run gets a new span with
+    the same `gen_ai.conversation.id`.
 
     Args:
         tracer_provider: The provider that takes the spans; by default OpenTelemetry's global one.
@@ -41,14 +41,18 @@ def trace_to(
     if not (tracer_provider is None or hasattr(tracer_provider, "get_tracer")):
         raise ConfigError(
             f"trace_to takes a TracerProvider, not {tracer_provider!r:.80}. "
-            "Call it to get the handler: on_event=trace_to(provider)."
+            "Call it to get the handler: on_event=trace_to(provider).",
+            code="not-a-tracer",
         )
     tracer = trace.get_tracer("ptc_notebook", tracer_provider=tracer_provider)
     runs: weakref.WeakKeyDictionary[Record, _RunSpans] = weakref.WeakKeyDictionary()
 
     def on_event(event: ev.Event) -> None:
         if (record := current_record.get()) is None:
-            raise ConfigError("This handler must get each event as it happens. Pass it to a run as on_event.")
+            raise ConfigError(
+                "This handler must get each event as it happens. Pass it to a run as on_event.",
+                code="not-live-events",
+            )
         if isinstance(event, ev.RunStarted):
             runs[record] = _RunSpans(tracer, content, record, event.at)
         elif spans := runs.get(record):
@@ -58,7 +62,7 @@ def trace_to(
 
 
 class _RunSpans:
-    """These are the open spans of one run, from its start or resumption to its end or pause."""
+    """The open spans of one run, from its start or resumption to its end or pause."""
 
     def __init__(self, tracer: trace.Tracer, content: bool, record: Record, at: float) -> None:
         self._tracer, self._content, self._setup = tracer, content, record.setup
@@ -66,7 +70,7 @@ class _RunSpans:
         self._programs: dict[str, trace.Span] = {}
         self._turn: trace.Span | None = None
         self._started: dict[tuple[str, str], tuple[int, float]] = {}
-        """This holds the place among the events, and the time, at which each call and program started."""
+        """The place among the events, and the time, at which each call and program started."""
         for order, event in enumerate(record.events):
             self._note_start(order, event)
         setup = record.setup
@@ -76,7 +80,11 @@ class _RunSpans:
             "run_id": record.id,
             "scripted": bool(setup.model and setup.model.scripted),
         }
-        attributes = {"gen_ai.operation.name": operation, **self._model(), **_marks("run", record, **marks)}
+        attributes = {
+            "gen_ai.operation.name": operation,
+            **self._model(setup.model),
+            **_marks("run", record, **marks),
+        }
         self._run = self._start(f"{operation} ptc.{setup.mode}", None, at, attributes)
         if content:
             opening = (
@@ -91,6 +99,8 @@ class _RunSpans:
                 self._start_turn(record, event)
             case ev.TurnFinished():
                 self._end_turn(event)
+            case ev.UserSpoke(requested=True):
+                self._add_users_request(record, event)
             case ev.ProgramStarted():
                 self._program_span(record.programs_by_id[event.program_id])
             case ev.ProgramFinished():
@@ -124,8 +134,7 @@ class _RunSpans:
             span.set_status(trace.StatusCode.ERROR, error.message if self._content else None)
         span.end(self._origin_ns + int(at * 1e9))
 
-    def _model(self) -> Attributes:
-        model = self._setup.model
+    def _model(self, model: ModelInfo | None) -> Attributes:
         if model is None:
             return {}
         provider = "scripted" if model.scripted else model.provider or "openai"
@@ -141,7 +150,11 @@ class _RunSpans:
         return {name: _json(value) for name, value in attributes.items() if value}
 
     def _start_turn(self, record: Record, event: ev.TurnStarted) -> None:
-        attributes = {"gen_ai.operation.name": "chat", **self._model(), **_marks("turn", record)}
+        attributes = {
+            "gen_ai.operation.name": "chat",
+            **self._model(self._setup.model),
+            **_marks("turn", record),
+        }
         attributes |= {"ptc.played": self._setup.played}
         if self._content:
             attributes |= self._request(record.items)
@@ -152,7 +165,29 @@ class _RunSpans:
         span, self._turn = self._turn, None
         if span is None:
             return
-        attributes: Attributes = {"gen_ai.response.id": event.response_id}
+        attributes = self._response(event)
+        reason = "error" if event.error else "stop" if items.final_answer(event.items) else "tool_call"
+        attributes["gen_ai.response.finish_reasons"] = [reason]
+        if self._content:
+            attributes["gen_ai.output.messages"] = _output(event.items, reason)
+        span.set_attributes(_known(attributes))
+        self._end(span, event.at, None, event.error)
+
+    def _add_users_request(self, record: Record, event: ev.UserSpoke) -> None:
+        """Add a span for the model that plays the user, marked so that its tokens can be told apart."""
+        attributes = self._model(self._setup.user and self._setup.user.model) | self._response(event)
+        attributes |= {"gen_ai.operation.name": "chat", "gen_ai.agent.name": "user", **_marks("user", record)}
+        if self._content and (said := event.text or event.last_words):
+            attributes["gen_ai.output.messages"] = _output([items.assistant_message(said)], "stop")
+        name = f"chat {attributes.get('gen_ai.request.model', 'user')}"
+        span = self._start(name, self._run, record.events[-2].at, attributes, kind=trace.SpanKind.CLIENT)
+        self._end(span, event.at, None, event.error)
+
+    def _response(self, event: ev.TurnFinished | ev.UserSpoke) -> Attributes:
+        attributes: Attributes = {
+            "gen_ai.response.id": event.response_id,
+            "gen_ai.response.model": event.model,
+        }
         if (tokens := event.tokens) and not self._setup.played:  # A cassette spends none.
             attributes |= {
                 "gen_ai.usage.input_tokens": tokens.input_tokens,
@@ -161,12 +196,7 @@ class _RunSpans:
                 "gen_ai.usage.cache_creation.input_tokens": tokens.cache_write_tokens,
                 "gen_ai.usage.reasoning.output_tokens": tokens.reasoning_tokens,
             }
-        reason = "error" if event.error else "stop" if items.final_answer(event.items) else "tool_call"
-        attributes["gen_ai.response.finish_reasons"] = [reason]
-        if self._content:
-            attributes["gen_ai.output.messages"] = _output(event.items, reason)
-        span.set_attributes(_known(attributes))
-        self._end(span, event.at, None, event.error)
+        return attributes
 
     def _program_span(self, program: Program) -> trace.Span:
         if program.id not in self._programs:
@@ -263,7 +293,7 @@ def _messages(conversation: Iterable[Item]) -> Iterator[Attributes]:
 
 
 def _parts(item: Item) -> Iterator[tuple[str, Attributes]]:
-    """This yields the role and the part for an item. No model sees a program's own calls."""
+    """Yield the role and the part for an item. No model sees a program's own calls."""
     call_id = item.get("call_id")
     if items.program_of(item):
         return

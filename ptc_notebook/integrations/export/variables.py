@@ -1,4 +1,4 @@
-"""This module decides whether a variable is exported as it was typed, as its value, or not at all."""
+"""Decide whether a variable is exported as it was typed, as its value, or not at all."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _HARMLESS_CALLS = ("os.getenv", "os.environ.get", "getenv", "environ.get")
 
 
 def is_of_a_connector(value: Any) -> bool:
-    """This says whether `value` reaches a server, a framework or a recording. It may hold headers."""
+    """Say whether `value` reaches a server, a framework or a recording. It may hold headers."""
     inner = value.func if isinstance(value, functools.partial) else value
     return str(getattr(inner, "__module__", "")).startswith(
         ("ptc_notebook.integrations.connectors", "ptc_notebook.integrations.importing")
@@ -43,7 +43,7 @@ def is_assigned(name: str, cells: Cells) -> bool:
 
 
 def as_typed(name: str, value: Any, cells: Cells) -> list[Statement]:
-    """This returns the statements that make `value` again on import, or none if that is in doubt."""
+    """Return the statements that make `value` again on import, or none if that is in doubt."""
     for statement in cells.binding(name)[:1]:
         node, later = statement.node, cells.after(statement, name)
         if not (isinstance(node, _ASSIGNMENTS) and _binds_only(node, name) and _still_holds(node, value)):
@@ -67,7 +67,7 @@ def as_typed(name: str, value: Any, cells: Cells) -> list[Statement]:
 
 
 def as_held(name: str, value: Any, cells: Cells) -> str | None:
-    """This assigns a variable its present value, if that is small, plain and was not read from outside."""
+    """Assign a variable its present value, if that is small, plain and was not read from outside."""
     if not literals.is_plain(value) or len(repr(value)) > _LONGEST_VALUE:
         return None
     if bindings := cells.binding(name):
@@ -91,7 +91,7 @@ def _binds_only(node: ast.stmt, name: str) -> bool:
 
 
 def _still_holds(node: Any, value: Any) -> bool:
-    """This is false for a constant whose cell then failed, or that something has rebound."""
+    """Return false for a constant whose cell then failed, or that something has rebound."""
     return not isinstance(node.value, ast.Constant) or (
         literals.is_plain(value) and node.value.value == value
     )

@@ -1,4 +1,4 @@
-"""This module holds what the kinds of tool share."""
+"""Define what the kinds of tool share."""
 
 from __future__ import annotations
 
@@ -18,11 +18,14 @@ BUILT_IN_OPTIONS = ToolOptions.__annotations__.keys() - {*_NOT_BUILT_IN, "name",
 def refuse_options(options: Mapping[str, Any], refused: Collection[str], what: str) -> None:
     for option in refused:
         if options.get(option):
-            raise ConfigError(f"{what} cannot take `{option}`: the API has no such setting. Leave it out.")
+            raise ConfigError(
+                f"{what} cannot take `{option}`: the API has no such setting. Leave it out.",
+                code="option-not-allowed",
+            )
 
 
 class BuiltInTool(Tool):
-    """The API defines this tool, and the user's `handler` carries it out."""
+    """A tool that the API defines, and the user's `handler` carries out."""
 
     kind: ToolKind
 
@@ -34,9 +37,14 @@ class BuiltInTool(Tool):
         what = f"The {self.kind} tool"
         refuse_options(self.options, _NOT_BUILT_IN, what)
         if self.options.get("name", self.kind) != self.kind:
-            raise ConfigError(f"{what} is always called {self.kind}, as in the API. Leave `name` out.")
+            raise ConfigError(
+                f"{what} is always called {self.kind}, as in the API. Leave `name` out.",
+                code="option-not-allowed",
+            )
         if self.options.get("writes") is False:
-            raise ConfigError(f"{what} always counts as a write. Leave `writes` out.")
+            raise ConfigError(
+                f"{what} always counts as a write. Leave `writes` out.", code="option-not-allowed"
+            )
         super()._check_options(name)
 
     def _function(self) -> Callable[..., Any]:

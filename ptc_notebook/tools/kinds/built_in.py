@@ -31,7 +31,7 @@ class ApplyPatchTool(BuiltInTool):
 
 @listing_options(BUILT_IN_OPTIONS)
 def shell_tool(executor: Callable[[str], Any], **options: Unpack[ToolOptions]) -> Tool:
-    """This makes the API's shell tool, which `executor` carries out. It counts as a write.
+    """Make the API's shell tool, which `executor` carries out. It counts as a write.
 
     Args:
         executor: `f(command)`, plain or async, called for each command in turn. It returns a string, a
@@ -43,7 +43,7 @@ def shell_tool(executor: Callable[[str], Any], **options: Unpack[ToolOptions]) -
 
 @listing_options(BUILT_IN_OPTIONS)
 def apply_patch_tool(editor: Any, **options: Unpack[ToolOptions]) -> Tool:
-    """This makes the API's apply_patch tool, which `editor` carries out. It counts as a write.
+    """Make the API's apply_patch tool, which `editor` carries out. It counts as a write.
 
     Args:
         editor: `f(operation)`, or an object with such methods `create_file`, `update_file` and

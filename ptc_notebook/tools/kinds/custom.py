@@ -1,4 +1,4 @@
-"""A custom tool is a function of one string."""
+"""Define custom tools: functions of one string."""
 
 from __future__ import annotations
 
@@ -48,7 +48,8 @@ class CustomTool(Tool):
         if format is not None and not _is_format(format):
             raise ConfigError(
                 'format must be {"type": "text"} or {"type": "grammar", "syntax": "lark" or "regex", '
-                f'"definition": "..."}}, not {format!r:.100}.'
+                f'"definition": "..."}}, not {format!r:.100}.',
+                code="bad-option",
             )
         self.format = None if format is None else dict(format)
         super().__init__(function, **options)
@@ -68,7 +69,8 @@ class CustomTool(Tool):
             signature.bind(*(["self", "text"] if is_method else ["text"]))
         except TypeError:
             raise ConfigError(
-                f"A custom tool takes one string, and {name} does not. For other parameters, use ptc.tool."
+                f"A custom tool takes one string, and {name} does not. For other parameters, use ptc.tool.",
+                code="not-one-string",
             ) from None
         return _TextArguments(name)
 
@@ -107,7 +109,7 @@ def custom_tool(
     format: Mapping[str, Any] | None = None,
     **options: Unpack[ToolOptions],
 ) -> Any:
-    """This makes a tool of a function of one string, such as SQL. A program calls `tools.name("...")`.
+    """Make a tool of a function of one string, such as SQL. A program calls `tools.name("...")`.
 
     Args:
         format: The API's input format, such as a grammar. It guides a model, and is not checked here.

@@ -22,7 +22,7 @@ def _as_text(stream: str | bytes | None) -> str:
 
 
 class _CommandResult(pydantic.BaseModel, from_attributes=True):
-    """This reads a `subprocess.CompletedProcess`, or a dict like one."""
+    """A reading of a `subprocess.CompletedProcess`, or a dict like one."""
 
     stdout: str | bytes | None
     stderr: str | bytes | None = None
@@ -30,7 +30,7 @@ class _CommandResult(pydantic.BaseModel, from_attributes=True):
 
 
 class _Transcript:
-    """A transcript collects the output of each command of one shell call."""
+    """The output of each command of one shell call."""
 
     def __init__(self, longest: int | None) -> None:
         self.output: list[dict[str, Any]] = []
@@ -111,7 +111,7 @@ _Change = Literal["create_file", "update_file", "delete_file"]
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Operation:
-    """An operation is what an editor is asked to do. `diff` is None for a deletion."""
+    """What an editor is asked to do. `diff` is None for a deletion."""
 
     type: _Change
     path: str

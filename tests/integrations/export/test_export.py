@@ -10,6 +10,7 @@ from nbclient import NotebookClient
 import ptc_notebook as ptc
 from ptc_notebook.interop import export, import_run
 from tests.magics.conftest import notebook as notebook
+from tests.support.errors import refused
 from tests.support.shop import payer, scripted, stock
 
 AWKWARD = 'Say """ or \'\'\' and\r\n{x} \\ */ ``` \u2028 é \x00"'
@@ -74,11 +75,11 @@ def test_a_secret_in_a_result_is_left_out_and_the_test_still_passes(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("make", "said"),
+    ("make", "code"),
     [
-        (lambda: [stock], "is made from a run"),
-        (lambda: ptc.execute("null.x"), "fails on the recorded results"),
-        (lambda: import_run([{"role": "assistant", "content": "Hi"}]), "no program to test"),
+        (lambda: [stock], "needs-run"),
+        (lambda: ptc.execute("null.x"), "test-would-fail"),
+        (lambda: import_run([{"role": "assistant", "content": "Hi"}]), "no-program"),
         (
             lambda: import_run(
                 [
@@ -86,12 +87,12 @@ def test_a_secret_in_a_result_is_left_out_and_the_test_still_passes(tmp_path):
                     {"type": "program_output", "call_id": "p", "result": "2"},
                 ]
             ),
-            "gives '1', and the run has '2'",
+            "replay-differs",
         ),
     ],
 )
-def test_a_test_that_could_not_pass_is_not_written(make, said):
-    with pytest.raises(ptc.ConfigError, match=said):
+def test_a_test_that_could_not_pass_is_not_written(make, code):
+    with refused(code):
         export(make(), "pytest")
 
 
@@ -176,26 +177,26 @@ def test_json_has_no_programmatic_entry_without_a_tool_for_programs():
 
 def test_nothing_is_overwritten_unasked(tmp_path):
     (path := tmp_path / "tools.json").write_text("mine")
-    with pytest.raises(ptc.ConfigError, match="overwrite=True"):
+    with refused("file-exists", "overwrite=True"):
         export([stock], path=path)
     assert path.read_text() == "mine"
     assert export([stock], path=path, overwrite=True) == path.read_text()
-    with pytest.raises(ptc.ConfigError, match="cannot be written"):
+    with refused("cannot-write"):
         export([stock], path=path / "inside.json")
 
 
 @pytest.mark.parametrize(
-    ("line", "said"),
+    ("line", "code"),
     [
-        ("tools.py", "no tool to export"),
-        ("--format pyton", "Did you mean python"),
-        ("tools.txt", "Name a format"),
-        ("first", "a run goes after --run"),
-        ("test_it.py", "a run yet"),
+        ("tools.py", "no-tools"),
+        ("--format pyton", "unknown-format"),
+        ("tools.txt", "unknown-format"),
+        ("first", "bad-flags"),
+        ("test_it.py", "no-run"),
     ],
 )
-def test_the_magic_names_a_mistake_and_writes_nothing(notebook, tmp_path, line, said):
-    assert said in str(notebook.attempt(f"%ptc_export {line}").error)
+def test_the_magic_names_a_mistake_and_writes_nothing(notebook, tmp_path, line, code):
+    assert notebook.attempt(f"%ptc_export {line}").error.code == code
     assert [path.name for path in tmp_path.iterdir() if path.is_file()] == []
 
 

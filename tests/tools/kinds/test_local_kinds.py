@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import ptc_notebook as ptc
+from tests.support.errors import refused
 from tests.support.server import call, program, program_output
 
 Script = ptc.ScriptedModel
@@ -261,18 +262,18 @@ def test_a_custom_tool_can_be_a_method():
 
 
 @pytest.mark.parametrize(
-    ("make", "says"),
+    ("make", "code"),
     [
-        (lambda: ptc.shell_tool(None), "There is no default"),
-        (lambda: ptc.apply_patch_tool(object()), "needs an editor"),
-        (lambda: ptc.shell_tool(print, writes=False), "always counts as a write"),
-        (lambda: ptc.shell_tool(print, namespace="ops"), "cannot take `namespace`"),
-        (lambda: ptc.shell_tool(print, name="sh"), "always called shell"),
-        (lambda: ptc.apply_patch_tool(print, allowed_callers=[]), "allowed_callers must be"),
-        (lambda: ptc.custom_tool(lambda a, b, c: a, name="three"), "takes one string"),
-        (lambda: ptc.custom_tool(str.upper, format="lark"), "format must be"),
+        (lambda: ptc.shell_tool(None), "bad-handler"),
+        (lambda: ptc.apply_patch_tool(object()), "bad-handler"),
+        (lambda: ptc.shell_tool(print, writes=False), "option-not-allowed"),
+        (lambda: ptc.shell_tool(print, namespace="ops"), "option-not-allowed"),
+        (lambda: ptc.shell_tool(print, name="sh"), "option-not-allowed"),
+        (lambda: ptc.apply_patch_tool(print, allowed_callers=[]), "bad-option"),
+        (lambda: ptc.custom_tool(lambda a, b, c: a, name="three"), "not-one-string"),
+        (lambda: ptc.custom_tool(str.upper, format="lark"), "bad-option"),
     ],
 )
-def test_a_mistake_names_its_fix(make, says):
-    with pytest.raises(ptc.ConfigError, match=says):
+def test_a_mistake_names_its_fix(make, code):
+    with refused(code):
         make()
