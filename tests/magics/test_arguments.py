@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 from IPython.core.magic_arguments import argument, magic_arguments
 
@@ -37,3 +40,13 @@ def test_an_expression_is_one_word_though_it_has_spaces_in_its_brackets():
 def test_a_quote_that_is_not_closed_is_refused(line):
     with refused("bad-magic-line", "quotation"):
         parse(magic, line)
+
+
+def test_the_manual_names_every_magic_and_flag(notebook):
+    page = (Path(__file__).parents[2] / "docs/magics.md").read_text("utf-8")
+    magics = notebook.shell.magics_manager.magics
+    ours = {
+        name: magic for kind in magics.values() for name, magic in kind.items() if name.startswith("ptc_")
+    }
+    words = {*ours, *(flag for magic in ours.values() for flag in magic.parser._option_string_actions)}
+    assert words - set(re.findall(r"[-\w]+", page)) == set()
