@@ -28,6 +28,7 @@ _SKIPPED = {
     "time": "it would take too long here. `run.findings()` takes the time that it needs.",
     "limit": "it reached a limit, and would again.",
     "results": "the log lacks the results of its calls. Import the requests too.",
+    "language": "it is Python that ran at Anthropic, and V8 cannot replay it.",
     "differs": "it did not take the same course under observation.",
 }
 _FATES = {

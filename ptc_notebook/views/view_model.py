@@ -260,6 +260,8 @@ def _program(
     if program.error and program.error.line:
         marks[program.error.line] = "red"
     aside = [] if program.status == "completed" else [str(program.status)]
+    if (language := record.language_of(program)) != "javascript":
+        aside.append(language.title())
     if program.hosted:
         aside.append(f"hosted · {count(program.requests, 'request')}")
     elif program.cpu_seconds is not None:
@@ -284,7 +286,7 @@ def _program(
             limits.code_characters,
             sites=sites,
             marks=marks,
-            plain=plain or record.language_of(program) != "javascript",
+            plain=plain or language != "javascript",
         ),
     }
 
