@@ -203,7 +203,7 @@ def test_a_trial_from_another_branch_is_named(server, tmp_path):
 
 
 @pytest.fixture
-def released(tmp_path):
+def services_study(tmp_path):
     """This is a real study that the first release saved, with the set-up that made it."""
     shutil.copytree(ROOT / "notebooks/data/services-study", tmp_path, dirs_exist_ok=True)
     given = [ptc.Case(task.question, expect=task.is_answered, group=task.kind) for task in services.TASKS]
@@ -215,20 +215,20 @@ def released(tmp_path):
     return compare
 
 
-def test_a_released_folder_is_extended_in_place(server, tmp_path, released):
+def test_a_released_folder_is_extended_in_place(server, tmp_path, services_study):
     before = contents(tmp_path)
-    assert released(server).score == pytest.approx(8 / 12)
+    assert services_study(server).score == pytest.approx(8 / 12)
     assert (contents(tmp_path), server.requests) == (before, [])
     server.fallback = "Four."
-    grown = released(server, [ptc.Case("What is 2 + 2?", "four")])
+    grown = services_study(server, [ptc.Case("What is 2 + 2?", "four")])
     assert len(server.requests) == 2 and repr(ptc.load(tmp_path)) == repr(grown)
     converted = contents(tmp_path)
     assert before.keys() < converted.keys() and len(list(tmp_path.glob("trials/*"))) == 26
-    assert released(server, [ptc.Case("What is 2 + 2?", "four")]).paid.requests == 0
+    assert services_study(server, [ptc.Case("What is 2 + 2?", "four")]).paid.requests == 0
     assert contents(tmp_path) == converted
 
 
-def test_a_released_trial_that_a_429_failed_runs_again(server, tmp_path, released):
+def test_a_released_trial_that_a_429_failed_runs_again(server, tmp_path, services_study):
     file = tmp_path / "trials/case001-arm2-repeat1.json"
     document = json.loads(file.read_text())
     failure = {"kind": "model", "message": "localhost:8080 answered 429: Slow down.", "line": None}
@@ -236,4 +236,4 @@ def test_a_released_trial_that_a_429_failed_runs_again(server, tmp_path, release
     file.write_text(json.dumps(document))
     assert not ptc.load(tmp_path).complete
     server.fallback = "9"
-    assert released(server).complete and len(server.requests) == 1
+    assert services_study(server).complete and len(server.requests) == 1
