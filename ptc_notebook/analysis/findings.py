@@ -82,7 +82,7 @@ class ProgramAnalysis:
     lines: dict[str, int | None] = field(default_factory=dict)
     """This maps the id of each call of a hosted program to the line that made it."""
     variables: list[Variable] = field(default_factory=list)
-    skipped: Literal["time", "limit", "results", "differs"] | None = None
+    skipped: Literal["time", "limit", "results", "differs", "language"] | None = None
     """This says why the program was not checked in full."""
 
 
@@ -100,6 +100,8 @@ async def analyse_programs(record: Record, seconds: float | None = None) -> list
 
 
 async def analyse_program(record: Record, program: Program, seconds: float | None = None) -> ProgramAnalysis:
+    if record.language_of(program) != "javascript":
+        return ProgramAnalysis(skipped="language")
     named = partial(_named, record.programs.index(program))
     without_replay = named("no-output", _no_output(program)) + named("not-portable", _unportable(program))
     if program.error is not None and program.error.kind in ("limit", "crashed"):

@@ -30,7 +30,9 @@ def test_a_version_of_the_last_release_sends_what_it_sent(server, released):
     report = ptc.evaluate(CASES[:2], instructions="Count with care.", **given, **released)
     evaluated = report.run(1, "v1").record.setup
     edited = given["tools"][0].with_options(description="Edited since.", allowed_callers=["programmatic"])
-    setup = ptc.run(CASES[0].prompt, version=report.versions[1], tools=[edited], model=given["model"]).record.setup
+    setup = ptc.run(
+        CASES[0].prompt, version=report.versions[1], tools=[edited], model=given["model"]
+    ).record.setup
     assert setup.options == evaluated.options
     assert [(t.description, t.parameters, t.strict, t.allowed_callers) for t in setup.tools] == [
         (t.description, t.parameters, t.strict, t.allowed_callers) for t in evaluated.tools
@@ -60,7 +62,9 @@ def test_a_conversion_that_is_cut_short_ends_in_the_same_files(old_folder, tmp_p
     assert contents(old_folder) == contents(whole)
 
 
-def test_two_branches_that_convert_a_folder_and_each_try_an_edit_merge_cleanly(server, old_folder, monkeypatch):
+def test_two_branches_that_convert_a_folder_and_each_try_an_edit_merge_cleanly(
+    server, old_folder, monkeypatch
+):
     def git(*words):
         who = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
         subprocess.run(["git", *who, *words], cwd=old_folder.parent, check=True, capture_output=True)

@@ -36,7 +36,12 @@ def test_a_folder_only_gains_files_and_an_unchanged_evaluation_adds_none(server,
         cases = [*CASES, ptc.Case("How many of lamp? Say.", lambda run: "7" in run.answer)]
         return ptc.evaluate(cases, name, **options(server, folder=tmp_path) | more)
 
-    steps = [{}, {"instructions": "Count."}, {"tools": [ptc.tool(edited, name="get_units")]}, {"name": "Ünits/2"}]
+    steps = [
+        {},
+        {"instructions": "Count."},
+        {"tools": [ptc.tool(edited, name="get_units")]},
+        {"name": "Ünits/2"},
+    ]
     for step in steps:
         before = contents(tmp_path)
         evaluate(**step)

@@ -36,7 +36,9 @@ def options(server, marked=True, **more):
 
 def make_samples(server, **where):
     """Neither has a marked tool. In the evaluation's last trial the server answers 402."""
-    ptc.compare(CASES[:1], arms={"one": {}, "twin": {}}, **options(server, False, settings={"top_p": 1}, **where))
+    ptc.compare(
+        CASES[:1], arms={"one": {}, "twin": {}}, **options(server, False, settings={"top_p": 1}, **where)
+    )
     ptc.evaluate(CASES, **options(server, False, instructions="Count.", **where))
     server.will(*[reply] * 4, error(402, "Payment required."))
     ptc.evaluate(CASES, **options(server, False, instructions="Count with care.", **where))
