@@ -140,6 +140,13 @@ class FolderStorage(Storage):
         self._note_results(kept := self._trial(record.id))
         return kept
 
+    def annotate(self, key: TrialKey, before: KeptTrial, after: KeptTrial) -> None:
+        was, now = ((t.notes.verdicts, [g.correct for g in t.notes.grades.values()]) for t in (before, after))
+        if self._folder.is_old and was == now:  # Only a new grade is worth converting a folder for.
+            self._log([(key, dataclasses.replace(before, notes=after.notes))])
+        else:
+            super().annotate(key, before, after)
+
     def _file(self, trials: Sequence[tuple[TrialKey, KeptTrial]]) -> None:
         if trials:
             self._log(trials)

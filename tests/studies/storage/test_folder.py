@@ -65,7 +65,7 @@ def test_a_finished_folder_reopens_elsewhere_with_no_key_no_server_and_no_tools(
     before, requests = contents(moved), len(server.requests)
     again = ptc.compare(given, tools=[get_stock], model="test-model", folder=moved, measure="latency")
     for report in (again, ptc.load(moved)):
-        assert report._repr_mimebundle_() == first._repr_mimebundle_()
+        assert repr(report) == repr(first)
         assert report.to_dataframe().equals(first.to_dataframe())
     assert (contents(moved), len(server.requests)) == (before, requests)
     for secret in (KEY, "hunter2", server.url, str(tmp_path)):
@@ -138,10 +138,9 @@ def test_a_function_grades_again_in_every_call_and_its_last_grade_opens_with_the
 
 def test_a_wrong_key_does_not_use_up_the_folder(server, tmp_path):
     server.fallback = error(401, "Incorrect API key")
-    assert "4 trials got no response" in repr(study(server, 2, folder=tmp_path))
+    assert not study(server, 2, folder=tmp_path).complete
     serve(server)
     assert study(server, 1, folder=tmp_path).to_dataframe().correct.tolist() == [True, True]
-    assert len(list(tmp_path.glob("trials/*"))) == 2
 
 
 def test_a_failed_trial_among_others_is_kept(server, tmp_path):

@@ -5,6 +5,8 @@ import pytest
 
 import ptc_notebook as ptc
 from ptc_notebook.store import files
+from ptc_notebook.studies.storage.base import Accepted
+from ptc_notebook.studies.storage.folder import FolderStorage
 from tests.studies.storage.warehouse import CASES, SHELVES, options
 
 
@@ -46,9 +48,13 @@ def test_an_old_folder_opens_as_it_is(old_folder):
     assert repr(ptc.load(report.address)) == repr(report) and contents(old_folder) == before
 
 
+def convert(folder):
+    FolderStorage(folder, "default").accept(Accepted("any", {}))
+
+
 def test_a_conversion_that_is_cut_short_ends_in_the_same_files(old_folder, tmp_path, monkeypatch):
     whole, write = shutil.copytree(old_folder, tmp_path / "whole"), files.write_atomically
-    ptc.load(whole).accept()
+    convert(whole)
 
     def fill_the_disk(path, data):
         if path.name.startswith("case002"):
@@ -57,8 +63,8 @@ def test_a_conversion_that_is_cut_short_ends_in_the_same_files(old_folder, tmp_p
 
     with monkeypatch.context() as patch, pytest.raises(ptc.ConfigError):
         patch.setattr(files, "write_atomically", fill_the_disk)
-        ptc.load(old_folder).accept()
-    ptc.load(old_folder).accept()
+        convert(old_folder)
+    convert(old_folder)
     assert contents(old_folder) == contents(whole)
 
 
