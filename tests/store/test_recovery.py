@@ -21,8 +21,8 @@ text({seen, paid});
 """
 
 
-def killed_at(name):
-    command = [sys.executable, HERE / "bank.py", "execute", PROGRAM]
+def killed_at(name, program=PROGRAM):
+    command = [sys.executable, HERE / "bank.py", "execute", program]
     assert subprocess.run(command, env=os.environ | {"DIE_AT": name}, capture_output=True).returncode == -9
     (run,) = ptc.history()
     assert run.status == "interrupted"
@@ -60,16 +60,23 @@ def test_a_write_that_was_under_way_waits_for_a_person(again):
         ptc.load(run.id).resume(tools=bank.TOOLS)
 
 
-def test_a_hundred_kills_at_random_moments_never_repeat_or_hide_a_write():
-    done = subprocess.run([sys.executable, HERE / "kills.py"], capture_output=True, text=True)
+@pytest.mark.parametrize("again", [True, False])
+def test_an_unmarked_call_that_was_under_way_waits_too(again):
+    run = killed_at("y", PROGRAM.replace("tools.pay", "tools.order"))
+    paused = ptc.load(run.id).resume(tools=bank.TOOLS)
+    assert ([call.reason for call in paused.pending], paid()) == (["unknown"], ["x", "y", "z"])
+    assert (paused.resume(again).status, paid()[3:]) == ("completed", ["y"] * again)
+
+
+def test_a_hundred_kills_and_the_advice_that_follows_make_each_write_once():
+    done = subprocess.run([sys.executable, HERE / "kills.py", "100"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     trials = [json.loads(line) for line in done.stdout.splitlines()]
     assert len(trials) == 100
     for trial in trials:
-        made, unknown = trial["made"], {name for name, status in trial["calls"] if status == "unknown"}
-        recorded = {name for name, status in trial["calls"] if status == "ok"}
-        assert len(made) == len(set(made)), trial
-        assert recorded <= set(made) <= recorded | unknown, trial
-        assert trial["status"] == "completed", trial
-    # The kills must really have fallen inside writes, and between them.
-    assert {bool(trial["in_doubt"]) for trial in trials if trial["found"] == "interrupted"} == {True, False}
+        assert trial["made"] == ["A", "B", "first", "last", "ordered", "x", "y", "z"], trial
+        assert trial["status"] == "completed" and trial["warned"] >= trial["lost"], trial
+    # The kills must really have fallen inside calls of each kind, and damage must have cut some journals.
+    reasons = {reason for trial in trials for reason in trial["reasons"]}
+    assert reasons >= {"unknown pay", "unknown refund", "unknown order", "repeat pay", "approval refund"}
+    assert any(trial["lost"] for trial in trials)
