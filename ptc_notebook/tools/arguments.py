@@ -161,6 +161,7 @@ class SignatureArguments:
         self._by_position = any(
             p.kind in (p.POSITIONAL_ONLY, p.VAR_POSITIONAL) for p in self._parameters.values()
         )
+        self._is_by_name_only = extra == "forbid" and not self._by_position
 
     def _annotation(self, function: Callable[..., Any], parameter: inspect.Parameter, is_needed: bool) -> Any:
         """A parameter that is not needed gets no stand-in: its default hides it, as in `frame=sales`."""
@@ -238,6 +239,8 @@ class SignatureArguments:
         values = self._validate(arguments_json)
         fields = values.__dict__
         named = {name: fields[key] for key, name in self._names.items()}
+        if self._is_by_name_only:
+            return [], named
         others = values.__pydantic_extra__ or {}
         for name in self._unpacked:
             if (value := named.pop(name)) is not _ABSENT:

@@ -36,16 +36,13 @@ class ExactArguments:
 
     def bind(self, arguments_json: bytes, from_program: bool = True) -> Bound:
         """A model that calls a tool directly writes the JSON itself, so nothing has rounded its integers."""
-        return self.inner.bind(self._exact(arguments_json, from_program))
+        if self._as_strings or _MAY_HOLD_A_BIG_NUMBER.search(arguments_json):
+            exact = self._read(json.loads(arguments_json), [self.inner.schema], "", from_program)
+            arguments_json = json.dumps(exact).encode() if self._as_strings else arguments_json
+        return self.inner.bind(arguments_json)
 
     def identity(self, arguments_json: bytes) -> bytes:
         return self.inner.identity(arguments_json)
-
-    def _exact(self, arguments_json: bytes, from_program: bool) -> bytes:
-        if not (self._as_strings or _MAY_HOLD_A_BIG_NUMBER.search(arguments_json)):
-            return arguments_json
-        exact = self._read(json.loads(arguments_json), [self.inner.schema], "", from_program)
-        return json.dumps(exact).encode() if self._as_strings else arguments_json
 
     def _read(self, value: Any, declared: list[Any], path: str, from_program: bool) -> Any:
         is_big = isinstance(value, int | float) and abs(value) >= INTEGER_LIMIT

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
+import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -20,7 +21,8 @@ from .encoding import DEEPEST, SCALARS, InvalidResult, encode, is_flat, is_frame
 from .schemas import Schema
 from .validation import SchemaCheck
 
-_ROWS: Any = (list[dict], list[dict[str, Any]], list[dict[str, object]])  # type: ignore[type-arg]
+_DICTS: Any = (dict, dict[str, Any], dict[str, object])
+_ROWS = tuple(types.GenericAlias(list, row) for row in _DICTS)
 _ANNOTATION_ADVICE = (
     ". If the return annotation is only a hint, bring the function in with ptc.tools_from, "
     "which passes a result on as it is."
@@ -51,7 +53,8 @@ class TypedResults(Results):
         self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(annotation)
         self._advice = advice
         schema = schemas.schema_of(self._adapter, "serialization")
-        self._is_rows = annotation in _ROWS
+        self._is_dict, self._is_rows = annotation in _DICTS, annotation in _ROWS
+        self._model = annotation if isinstance(annotation, type(pydantic.BaseModel)) else None
         self._has_fields = any("properties" in part for part in schemas.walk(schema))
         optional = set(_optional_keys(self._adapter.core_schema))
         for part in schemas.walk(schema):
@@ -68,10 +71,17 @@ class TypedResults(Results):
         super().__init__(schema or None, big_integers)
 
     def to_json(self, value: Any) -> bytes:
-        # The commonest large result. pydantic would copy every row to learn the same.
-        if self._is_rows and type(value) is list and set(map(type, value)) <= {dict}:
-            return super().to_json(value)
-        if type(value) not in SCALARS:
+        kind = type(value)
+        # The commonest results. pydantic would copy every row to learn the same.
+        if (
+            self._is_dict
+            if kind is dict
+            else self._is_rows and kind is list and set(map(type, value)) <= {dict}
+        ):
+            return encode(value, self._big_integers)
+        if not (
+            kind in SCALARS or (kind is self._model and SCALARS.issuperset(map(type, vars(value).values())))
+        ):
             value = _Preparation(self._big_integers).of(value)
         try:
             return self._dump(self._adapter.validator.validate_python(value, by_name=True))
@@ -89,10 +99,12 @@ class TypedResults(Results):
     def _dump(self, valid: Any) -> bytes:
         if not self._has_fields:
             return encode(valid, self._big_integers)
-        dumped = self._adapter.dump_python(
+        dumped = self._adapter.serializer.to_python(
             valid, mode="json", by_alias=True, warnings="error", fallback=simplify
         )
-        return super().to_json(sort_dump(valid, dumped, fields=not self._sorts_keys))
+        if not (self._sorts_keys and type(dumped) is dict and SCALARS.issuperset(map(type, dumped.values()))):
+            sort_dump(valid, dumped, fields=not self._sorts_keys)
+        return encode(dumped, self._big_integers, sort_keys=self._sorts_keys)
 
 
 def _may_hold_a_dict(part: Schema) -> bool:

@@ -5,6 +5,7 @@ import pytest
 import ptc_notebook as ptc
 from ptc_notebook.views.tool_card import tool_card
 from tests.support.server import call, error, message
+from tests.support.shop import get_stock
 
 Script = ptc.ScriptedModel
 ROUTES = ["local", "hosted", "direct"]
@@ -23,10 +24,6 @@ ORDERED = {"type": "mcp_call", "id": "mcp_1", "output": "<b>order 7</b>", **ORDE
 
 
 @ptc.tool(allowed_callers=["programmatic"])
-def get_stock(sku: str):
-    return 3
-
-
 @pytest.fixture
 def tools():
     return [get_stock, ptc.hosted_tool(DEFINITION)]

@@ -2,6 +2,7 @@ import pytest
 
 import ptc_notebook as ptc
 from tests.support.server import call, run_program
+from tests.support.shop import get_stock
 
 PNG = "data:image/png;base64,iVBORw0KGgo="
 CODE = f'text("Stock"); image("{PNG}")'
@@ -10,10 +11,6 @@ CHAT_PICTURE = {"type": "image_url", "image_url": {"url": PNG}}
 
 
 @ptc.tool(allowed_callers=["direct", "programmatic"])
-def get_stock():
-    return 3
-
-
 def test_an_image_is_shown_and_goes_in_the_programs_output(server):
     server.will(run_program(CODE), "Done.")
     run = ptc.run("Go.", tools=[get_stock], model=server.model())
@@ -22,7 +19,7 @@ def test_an_image_is_shown_and_goes_in_the_programs_output(server):
 
 
 def test_a_chat_model_gets_it_after_the_last_tool_message(server):
-    server.will([run_program(CODE), call("get_stock", {})], "Done.")
+    server.will([run_program(CODE), call("get_stock", {"sku": "lamp"})], "Done.")
     assert ptc.run("Go.", tools=[get_stock], model=server.model(api="chat")).answer == "Done."
     output, _, pictures = server.requests[1]["messages"][-3:]
     assert (output["content"], pictures["role"], pictures["content"][1:]) == ("Stock", "user", [CHAT_PICTURE])
