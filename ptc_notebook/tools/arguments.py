@@ -43,14 +43,6 @@ class Arguments(Protocol):
         """Two calls that mean the same have one identity, so a repeated write cannot pass as a new one."""
 
 
-def canonical(arguments_json: bytes) -> bytes:
-    import orjson
-
-    from ..record.json_bytes import dumps
-
-    return dumps(orjson.loads(arguments_json), option=orjson.OPT_SORT_KEYS)
-
-
 def identity_of(arguments: Any) -> bytes:
     """Write JSON values so that equal ones give equal bytes."""
     return encode(arguments, big_integers=True, sort_keys=True)
@@ -140,8 +132,6 @@ class SignatureArguments:
         extra: Any = "allow" if any(p.kind is p.VAR_KEYWORD for p in parameters.values()) else "forbid"
         self.unlisted_defaults: dict[str, Any] = {}
         """The JSON of each default that the schema does not show."""
-        self.read_anew: set[str] = set()
-        """The release that wrote format 1 hid these parameters, or declared them in another way."""
         for parameter in (*named_parameters(self._signature).values(), *_unpacked(function, self._signature)):
             if parameter.name not in bound:
                 # Numbered, because pydantic keeps names such as `schema` and `_x` for itself.
@@ -194,15 +184,12 @@ class SignatureArguments:
                 "a dataclass or a pydantic model; or give it a default, which hides it from the model.",
                 code="parameter-not-json",
             ) from None
-        implied: Any = Any
         if annotation is Any and not required and not isinstance(default, FieldInfo):
             if not has_json_form(type(default)):
                 return None
-            annotation = implied = implied_by(default)
+            annotation = implied_by(default)
         if choices := legend(annotation):
             description = f"{description or ''} ({choices})".lstrip()
-        if implied is not Any or parameter.name not in self._signature.parameters or choices or is_rest:
-            self.read_anew.add(parameter.name)
         annotation = _described(annotation, description)
         if isinstance(default, FieldInfo):
             if default.default_factory in (list, dict, set):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import functools
 import inspect
 import warnings
@@ -65,11 +64,9 @@ class Tool:
         self.arguments = ExactArguments(arguments, "big_integers" in self.options)
         self.results = self._read_results(name)
         self._check_schemas(name, arguments)
-        spec = self._describe(name, valid_unicode(self.options.get("description", docstring.description)))
-        anew = arguments.read_anew if isinstance(arguments, SignatureArguments) else ()
-        starred = {f"*{name}" for name in anew}
-        disputed = tuple(sorted(docstring.disputed_words | starred))
-        self.spec = dataclasses.replace(spec, disputed_words=disputed)
+        self.spec = self._describe(
+            name, valid_unicode(self.options.get("description", docstring.description))
+        )
         _warn_of_dangling_references(self.spec)
 
     def _check_options(self, name: str) -> None:

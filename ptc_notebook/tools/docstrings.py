@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ptc_notebook.record.format_1_tools import words_of
 from ptc_notebook.tools.arguments import underlying
 
 _Style = Literal["google", "numpy", "sphinx"]
@@ -28,7 +27,6 @@ _PARAMETER_SECTION = re.compile(
     rf"|^(?P<sphinx_title>)(?P<sphinx>(?:{_FIELD} .*\n{_DEEPER}*)+)",
     re.MULTILINE | re.IGNORECASE,
 )
-_ANY_SECTION = re.compile(rf"^(?:\w[\w ]*: *$|{_NUMPY_TITLE}| *[:@]\w|\.\. deprecated)", re.MULTILINE)
 _ONE_LINE_SECTION = re.compile(r"(?<!\n)\n+(Returns|Yields|Raises): *\n +(.+)\n(?!\n* )")
 _TITLES: dict[_Style, str] = {"google": "Args:\n", "numpy": "Parameters\n----------\n", "sphinx": ""}
 
@@ -37,8 +35,6 @@ _TITLES: dict[_Style, str] = {"google": "Args:\n", "numpy": "Parameters\n-------
 class Docstring:
     description: str = ""
     parameters: dict[str, str] = field(default_factory=dict)
-    disputed_words: set[str] = field(default_factory=set)
-    """`record.format_1_tools` says what these are for."""
 
 
 def read_docstring(function: Callable[..., Any], parameters: Mapping[str, inspect.Parameter]) -> Docstring:
@@ -54,7 +50,6 @@ def read_docstring(function: Callable[..., Any], parameters: Mapping[str, inspec
     return Docstring(
         "\n\n".join(filter(None, [own.description, of_call.description])),
         of_call.parameters | own.parameters,
-        {*own.disputed_words, *words_of(text)},
     )
 
 
@@ -68,7 +63,6 @@ def _read(text: str, parameters: Mapping[str, inspect.Parameter]) -> Docstring:
         for name, kind, description in found:
             said = "\n".join(filter(None, [docstring.parameters.get(name), description]))
             docstring.parameters[name] = said
-            docstring.disputed_words.update(words_of(description) if len(found) > 1 else ())
             # Beside an annotation, the schema states the type. Several words may say more than a type.
             if kind and (
                 parameters[name].annotation is inspect.Parameter.empty or (" " in kind and not said)
@@ -87,11 +81,8 @@ def _read(text: str, parameters: Mapping[str, inspect.Parameter]) -> Docstring:
     text += "\n"
     rest = _ONE_LINE_SECTION.sub(r"\n\1: \2\n", _PARAMETER_SECTION.sub(what_stays, text))
     docstring.description = re.sub(r"\n{3,}", "\n\n", rest).strip()
-    described = words_of(" ".join(docstring.parameters.values()))
     for name, kind in types.items():
         docstring.parameters[name] = f"{docstring.parameters[name]} ({kind})".lstrip()
-    if first := _ANY_SECTION.search(text):
-        docstring.disputed_words.update(words_of(text[first.start() :]) - described)
     return docstring
 
 

@@ -4,8 +4,8 @@ import pytest
 
 import ptc_notebook as ptc
 from ptc_notebook.views.tool_card import tool_card
+from tests.support import shop
 from tests.support.server import call, error, message
-from tests.support.shop import get_stock
 
 Script = ptc.ScriptedModel
 ROUTES = ["local", "hosted", "direct"]
@@ -23,7 +23,9 @@ REQUEST = {"type": "mcp_approval_request", "id": "mcpr_1", **ORDER}
 ORDERED = {"type": "mcp_call", "id": "mcp_1", "output": "<b>order 7</b>", **ORDER}
 
 
-@ptc.tool(allowed_callers=["programmatic"])
+get_stock = ptc.tool(shop.get_stock, allowed_callers=["programmatic"])
+
+
 @pytest.fixture
 def tools():
     return [get_stock, ptc.hosted_tool(DEFINITION)]

@@ -1,8 +1,8 @@
 import pytest
 
 import ptc_notebook as ptc
+from tests.support import shop
 from tests.support.server import call, run_program
-from tests.support.shop import get_stock
 
 PNG = "data:image/png;base64,iVBORw0KGgo="
 CODE = f'text("Stock"); image("{PNG}")'
@@ -10,7 +10,9 @@ PARTS = [{"type": "input_text", "text": "Stock"}, {"type": "input_image", "image
 CHAT_PICTURE = {"type": "image_url", "image_url": {"url": PNG}}
 
 
-@ptc.tool(allowed_callers=["direct", "programmatic"])
+get_stock = ptc.tool(shop.get_stock, allowed_callers=["direct", "programmatic"])
+
+
 def test_an_image_is_shown_and_goes_in_the_programs_output(server):
     server.will(run_program(CODE), "Done.")
     run = ptc.run("Go.", tools=[get_stock], model=server.model())
