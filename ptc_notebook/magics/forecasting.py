@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from IPython.core.magic import line_magic, magics_class, no_var_expand
 from IPython.core.magic_arguments import argument, magic_arguments
 from IPython.display import display
@@ -30,8 +32,12 @@ class ForecastMagics(BenchMagics):
 
             %ptc_forecast runs --writes cancel_*,book_* -o forecast
         """
+        from ptc_notebook.store.files import locate
+
         bench, flags = self.bench, parse(self.ptc_forecast, line)
-        is_python = flags.logs in bench.shell.user_ns or flags.logs.endswith((")", "]"))
+        is_python = (
+            re.split(r"[.\[(]", flags.logs)[0] in bench.shell.user_ns and not locate(flags.logs).exists()
+        )
         forecast = ptc.forecast(
             bench.value(flags.logs, "LOGS") if is_python else unquoted(flags.logs),
             tools=flags.tools and bench.tools(flags.tools),

@@ -7,7 +7,7 @@ import ptc_notebook as ptc
 from ptc_notebook.interop import import_runs, recorded_tools
 from tests.forecast.logs import WORDS, Talk, fan_out, ids, independent, log_of, single
 from tests.support.errors import refused
-from tests.support.server import ModelServer, Reply, call, message, run_program
+from tests.support.server import Reply, call, message, run_program
 
 RULES = "Follow the shop's rules. " * 160
 
@@ -146,13 +146,6 @@ def test_a_mistake_is_named():
         ptc.forecast([])
     with refused("no-requests"):
         ptc.forecast(ptc.execute("text(1)"))
-
-
-@pytest.fixture
-def server():
-    server = ModelServer()
-    yield server
-    server.close()
 
 
 def test_the_forecast_is_within_a_tenth_of_what_a_study_then_measures(server):

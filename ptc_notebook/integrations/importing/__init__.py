@@ -1,4 +1,4 @@
-"""This package opens what production logged as a `Run`.
+"""Open what production logged as a `Run`.
 
 `sources` turns files and objects into JSON documents, and `reader` turns those into exchanges with a model,
 whichever API they are of. `conversations` sorts the exchanges, `log` merges those of one conversation, and

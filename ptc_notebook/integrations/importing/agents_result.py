@@ -1,4 +1,4 @@
-"""This module writes an Agents SDK result as the documents that a log of its run would hold."""
+"""Write an Agents SDK result as the documents that a log of its run would hold."""
 
 from __future__ import annotations
 
@@ -16,9 +16,14 @@ def documents_of(source: Any) -> Iterator[dict[str, Any]]:
     failed = isinstance(source, AgentsException)
     result = source.run_data if failed else source
     if result is None:
-        raise ConfigError(f"This {type(source).__name__} holds no run: it was raised before one began.")
+        raise ConfigError(
+            f"This {type(source).__name__} holds no run: it was raised before one began.", code="empty-log"
+        )
     if not getattr(result, "is_complete", True):
-        raise ConfigError("This result is still streaming. Read stream_events() to its end, then import it.")
+        raise ConfigError(
+            "This result is still streaming. Read stream_events() to its end, then import it.",
+            code="still-streaming",
+        )
     agent = result.last_agent
     done = [item.to_input_item() for item in result.new_items if item.type != "tool_approval_item"]
     model = getattr(agent.model, "model", agent.model)

@@ -1,4 +1,4 @@
-"""This module reads the requests, responses and streams of Chat Completions and of Anthropic's Messages."""
+"""Read the requests, responses and streams of Chat Completions and of Anthropic's Messages."""
 
 from __future__ import annotations
 
@@ -140,7 +140,7 @@ def read_anthropic_reply(body: Json, exchange: Exchange) -> None:
 
 
 def chat_usage(given: Any, output: Any, cached: Any, cache_write: Any, reasoning: Any = None) -> Json:
-    """This writes counts of tokens as the `usage` of a completion."""
+    """Write counts of tokens as the `usage` of a completion."""
     known = isinstance(given, int | float) and isinstance(output, int | float)
     return {
         "prompt_tokens": given,
@@ -152,7 +152,7 @@ def chat_usage(given: Any, output: Any, cached: Any, cache_write: Any, reasoning
 
 
 class ChatStream:
-    """A stream adds up the chunks of one completion."""
+    """The chunks of one streamed completion."""
 
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
@@ -171,7 +171,7 @@ class ChatStream:
 
 
 class AnthropicStream:
-    """A stream adds up the events of one message."""
+    """The events of one streamed message."""
 
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange

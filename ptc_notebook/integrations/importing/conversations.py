@@ -1,4 +1,4 @@
-"""This module sorts the exchanges of a log into conversations.
+"""Sort the exchanges of a log into conversations.
 
 A stateless request repeats its conversation so far. So each conversation is known by a digest of its items,
 and a request continues the conversation whose digest is that of its longest prefix. Ids settle it where the
@@ -31,10 +31,12 @@ class Conversation:
     digests: list[int] = field(default_factory=list)
     """The next request starts with items that have one of these digests."""
     keys: list[int] = field(default_factory=list)
-    """These stand for the items of the last request and its response."""
+    """The keys of the items of the last request and its response."""
     prompts: set[int] = field(default_factory=set)
     waiting: bool = False
     finished: bool = False
+    paused: bool = False
+    """The model's turn goes on in the next response, with nothing new from the client."""
 
     @property
     def has_first_request(self) -> bool:
@@ -43,7 +45,7 @@ class Conversation:
 
 
 def paired(exchanges: Iterable[Exchange]) -> list[Exchange]:
-    """This joins each response or error to the request that has its id, or is in the same document."""
+    """Join each response or error to the request that has its id, or is in the same document."""
     kept, requests = [], {}
     for exchange in exchanges:
         if exchange.form in ("request", "follow_up") and not (exchange.response or exchange.error):
@@ -73,7 +75,7 @@ def _is_unanswered(exchange: Exchange) -> bool:
 
 
 def _overlap(exchanges: list[Exchange]) -> bool:
-    """Requests overlapped if the log has two different requests in a row, and two different responses."""
+    """Return whether the log has two different requests in a row, and two different responses."""
     pairs = list(itertools.pairwise(exchanges))
     return any(_is_unanswered(a) and _is_unanswered(b) and a.items != b.items for a, b in pairs) and any(
         _is_reply(a) and _is_reply(b) and a.response != b.response for a, b in pairs
@@ -93,7 +95,7 @@ class _Splitter:
         self._in_flight = 0
 
     def add(self, exchange: Exchange) -> bool:
-        """This returns False for a response whose conversation cannot be told."""
+        """Put the exchange in its conversation, or return False if that cannot be told."""
         if exchange.form in ("request", "list"):
             conversation = self._add_whole(exchange)
         else:
@@ -168,6 +170,8 @@ class _Splitter:
     def _continued(self, exchange: Exchange, keys: list[int], digests: list[int]) -> Conversation | None:
         # The same request again is a retry. The same finished conversation again is another one.
         is_retry = bool(exchange.items) and not by_model(exchange.items[-1])
+        if paused := [each for each in self._by_digest.get(digests[-1], ()) if each.paused]:
+            return paused[-1]
         for digest in reversed(digests[1:] if is_retry else digests[1:-1]):
             if found := self._by_digest.get(digest):
                 return found[-1]
@@ -187,6 +191,8 @@ class _Splitter:
         response = exchange.response
         conversation.waiting = response is None
         conversation.finished = response is not None and final_answer(response.items) is not None
+        conversation.paused = bool(response and response.items and "phase" in response.items[-1])
+        conversation.paused &= not conversation.finished
         if response is not None and not response.error:
             if response.id:
                 self._by_id["response", response.id] = conversation
@@ -213,12 +219,12 @@ class _Splitter:
 
 
 def _digests(start: int, keys: list[int]) -> list[int]:
-    """This returns a digest for each prefix of `keys`, the empty one first."""
+    """Return a digest for each prefix of `keys`, the empty one first."""
     return list(itertools.accumulate(keys, lambda digest, key: hash((digest, key)), initial=start))
 
 
 def _keys(items: Iterable[Item]) -> list[int]:
-    """A key is the same for an item and its repeat. Reasoning has none, since clients often drop it."""
+    """Return a key for each item that its repeat shares. Reasoning has none, as clients often drop it."""
     return [hash(_gist(item)) for item in items if item.get("call_id") or "role" in item]
 
 

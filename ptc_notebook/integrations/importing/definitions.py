@@ -1,4 +1,4 @@
-"""This module reads the tools of a logged run from their definitions in the Responses API."""
+"""Read the tools of a logged run from their definitions in the Responses API."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ptc_notebook.tools.schemas import is_strict
 
 
 def specs_of(definitions: Iterable[dict[str, Any]], namespace: str | None = None) -> Iterator[ToolSpec]:
-    """Hosted tools are left out: their definitions can hold a token, and no replay can call them."""
+    """Yield the defined tools, but not hosted ones, whose definitions can hold a token."""
     for definition in definitions:
         kind = definition.get("type")
         if kind == "namespace":

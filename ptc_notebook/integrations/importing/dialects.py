@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from typing import Any
 
@@ -88,11 +89,22 @@ def _flat_message(fields: Json) -> Json:
     content = fields.get("content")
     # A list of parts is written as JSON, and so is a missing content.
     if isinstance(content, str) and fields.get("role") != "tool":
-        if content.startswith('[{"') and content.endswith("}]") and '"type"' in content:
-            content = json.loads(content)
+        if parts := _parts_in(content):
+            content = parts
         elif calls and content in ("null", "None"):
             content = None
     return {"role": "user"} | fields | {"content": content, "tool_calls": calls}
+
+
+def _parts_in(content: str) -> list[Json] | None:
+    with contextlib.suppress(ValueError, RecursionError):
+        match content.startswith("[") and json.loads(content):
+            case [
+                {"type": "text" | "image" | "image_url" | "tool_use" | "tool_result" | "thinking"},
+                *_,
+            ] as parts:
+                return list(parts)
+    return None
 
 
 def _nested_message(fields: Json) -> Json:

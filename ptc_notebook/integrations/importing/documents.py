@@ -1,4 +1,4 @@
-"""A log is read in two steps: into JSON documents, and from those into exchanges with a model."""
+"""Define the two forms that a log passes through: JSON documents, and exchanges with a model."""
 
 from __future__ import annotations
 
@@ -15,23 +15,23 @@ from ptc_notebook.record.setup import Item
 from ptc_notebook.tools.schemas import describe_errors
 
 ENDING = "ptc_notebook.ending"
-"""A document of this type says which calls an Agents SDK run left waiting for approval."""
+"""The type of a document that says which calls an Agents SDK run left waiting for approval."""
 CUT_SHORT = "ptc_notebook.cut_short"
-"""A document of this type stands for a last line that was still being written, and says its `problem`."""
+"""The type of a document that stands for a last line that was still being written, and says its `problem`."""
 
 
 class Document(NamedTuple):
-    """A document is one JSON object of a log."""
+    """One JSON object of a log."""
 
     value: dict[str, Any]
     place: str
-    """An error names this, such as "log.jsonl, line 3"."""
+    """What an error calls it, such as "log.jsonl, line 3"."""
     container: object
-    """This is the same for the documents of one list, or the lines of one file."""
+    """The same for the documents of one list, or the lines of one file."""
 
 
 class LeftOut(dict[str, str]):
-    """This maps each kind of thing that could not be imported to the first place that holds one."""
+    """Each kind of thing that could not be imported, with the first place that holds one."""
 
     def add(self, what: str, place: str) -> None:
         self.setdefault(what, place)
@@ -49,16 +49,16 @@ class LeftOut(dict[str, str]):
 
 @dataclass(slots=True)
 class Exchange:
-    """An exchange is a request, a response or both, in the same terms whichever API was logged."""
+    """A request, a response or both, in the same terms whichever API was logged."""
 
     place: str
     form: Literal["request", "follow_up", "list", "loose"] | None = None
-    """This says what `items` are: the whole conversation so far, what is new to a stored conversation, a list
+    """What `items` are: the whole conversation so far, what is new to a stored conversation, a list
     that begins with a prompt, or any other items. It is None where there is only a response or an error."""
     items: list[Item] = field(default_factory=list)
     response: Response | None = None
     outputs: list[Item] = field(default_factory=list)
-    """A trace has these results of the response's calls, which no later request may hold."""
+    """Results of the response's calls that a trace has, and that no later request may hold."""
     error: Failure | None = None
     pending: list[str] | None = None
     model: str | None = None
@@ -73,7 +73,7 @@ class Exchange:
         self.left_out.add(what, self.place)
 
     def take_reply(self, reply: Exchange) -> None:
-        """This joins a request to the response or the error that was logged apart from it."""
+        """Join a request to the response or the error that was logged apart from it."""
         self.response, self.error = reply.response, reply.error
         self.model = reply.model or self.model
         self.instructions = self.instructions or reply.instructions
@@ -83,12 +83,16 @@ class Exchange:
 
 @contextlib.contextmanager
 def shaped_as(api: str, place: str) -> Iterator[None]:
-    """Within this block, a document with a missing or wrong field raises an error that names both."""
+    """Turn a missing or wrong field, within the block, into an error that names it and its place."""
     try:
         yield
     except ConfigError:
         raise
     except pydantic.ValidationError as error:
-        raise ConfigError(f"{place} does not have the shape of {api}: {describe_errors(error)}.") from None
+        raise ConfigError(
+            f"{place} does not have the shape of {api}: {describe_errors(error)}.", code="malformed-log"
+        ) from None
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-        raise ConfigError(f"{place} does not have the shape of {api}: {error!r:.200}.") from None
+        raise ConfigError(
+            f"{place} does not have the shape of {api}: {error!r:.200}.", code="malformed-log"
+        ) from None

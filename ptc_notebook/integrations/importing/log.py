@@ -1,4 +1,4 @@
-"""A log merges the exchanges of one conversation.
+"""Merge the exchanges of one conversation.
 
 A stateless request repeats all that came before it, so most items are logged many times. Each is kept
 once, and knows which response it came in if that was logged.
@@ -20,7 +20,7 @@ from ptc_notebook.record.setup import Item
 
 @dataclass(slots=True)
 class Entry:
-    """An entry is an item of the conversation or, with no item, a response that added none."""
+    """An item of the conversation or, with no item, a response that added none."""
 
     item: Item | None
     response: Response | None = None
@@ -34,7 +34,7 @@ class Log:
         self.definitions: list[dict[str, Any]] = []
         self.pending: list[str] = []
         self.error: Failure | None = None
-        """This is an error that was logged with no response after it."""
+        """An error that was logged with no response after it."""
         self.left_out = LeftOut()
         self._by_key: dict[tuple[Any, ...], list[Entry]] = defaultdict(list)
         self._responses: dict[str | None, list[Response]] = defaultdict(list)
@@ -93,7 +93,7 @@ class Log:
 
 
 def by_model(item: Item) -> bool:
-    """This says whether the item comes in a response, and not from the client."""
+    """Return whether the item comes in a response, and not from the client."""
     kind: str = item.get("type", "message")
     if kind == "message":
         return item.get("role") in ("assistant", None)
@@ -103,7 +103,7 @@ def by_model(item: Item) -> bool:
 
 
 def _key(item: Item) -> tuple[Any, ...]:
-    """A key is the same for an item and its repeat in a request, which may have lost its id."""
+    """Return what an item shares with its repeat in a request, which may have lost its id."""
     kind = item.get("type", "message")
     if kind == "message":
         return kind, item.get("role"), text_of(item.get("content")).strip()

@@ -1,4 +1,4 @@
-"""This module reads the messages of Chat Completions, of Anthropic and of OpenTelemetry.
+"""Read the messages of Chat Completions, of Anthropic and of OpenTelemetry.
 
 The three differ mostly in the parts of a message. Each is first written as Chat Completions would have it,
 and `models.chat_api` then reads the model's own.
@@ -64,7 +64,7 @@ _OF_RESPONSES = ("input_text", "input_image", "input_file", "output_text", "refu
 
 
 def is_foreign(item: Json) -> bool:
-    """This says whether `item` is a message that the Responses API would not take as it is."""
+    """Return whether `item` is a message that the Responses API would not take as it is."""
     if item.get("type", "message") != "message":
         return False
     content = item.get("content")
@@ -77,7 +77,7 @@ def is_foreign(item: Json) -> bool:
 
 
 def read_messages(messages: Iterable[Json], exchange: Exchange) -> None:
-    """This fills `exchange` with the items of `messages`. Leading system messages are its instructions."""
+    """Fill `exchange` with the items of `messages`. Leading system messages are its instructions."""
     instructions = [exchange.instructions] if exchange.instructions else []
     for item in items_in(messages, exchange):
         if item.get("role") in ("system", "developer") and not exchange.items:
@@ -88,7 +88,7 @@ def read_messages(messages: Iterable[Json], exchange: Exchange) -> None:
 
 
 def items_in(messages: Iterable[Json], exchange: Exchange) -> Iterator[Item]:
-    """A result that names no call answers the oldest call that is still open."""
+    """Yield the items of messages. A result that names no call answers the oldest open one."""
     open_calls: deque[str] = deque()
     for given in messages:
         if not is_foreign(given):
@@ -151,7 +151,7 @@ def _items_of(message: Json) -> list[Item]:
 
 
 def as_chat(message: Json, exchange: Exchange) -> list[Json]:
-    """This rewrites one message for Chat Completions, where each result is a message of its own."""
+    """Rewrite one message for Chat Completions, where each result is a message of its own."""
     role, content = message["role"], message.get("parts", message.get("content"))
     if role in ("tool", "function") and "parts" not in message:
         return [_result(message.get("tool_call_id"), content, exchange)]
@@ -227,7 +227,7 @@ def _call(call: Json, exchange: Exchange) -> Json | None:
 
 
 def _result(call_id: str | None, content: Any, exchange: Exchange, failed: bool = False) -> Json:
-    """A logger may have parsed a result, so a list is content only if it has a text or a picture."""
+    """Write a tool message. A list is content only if it has a text or a picture, and else it is data."""
     kinds = [part.get("type") if isinstance(part, dict) else None for part in parts_of(content)]
     is_content = isinstance(content, list) and all(isinstance(part, dict) for part in content)
     if is_content and all(kinds) and any(kind in ("text", "image", "image_url") for kind in kinds):
@@ -241,5 +241,5 @@ def _result(call_id: str | None, content: Any, exchange: Exchange, failed: bool 
 
 
 def result_items(call_id: str, result: Any, exchange: Exchange, failed: bool) -> list[Item]:
-    """This returns the items that answer a call."""
+    """Return the items that answer a call."""
     return _items_of(_result(call_id, result, exchange, failed))

@@ -1,4 +1,4 @@
-"""This module decodes OpenTelemetry spans, and the log records that belong to them, from OTLP JSON."""
+"""Decode OpenTelemetry spans, and the log records that belong to them, from OTLP JSON."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ _DETAILS = "gen_ai.client.inference.operation.details"
 
 
 class _Message(pydantic.BaseModel, alias_generator=to_camel, populate_by_name=True, defer_build=True):
-    """OTLP names its fields in camel case, and some exporters keep protobuf's own names."""
+    """An OTLP message. Its fields are in camel case, but some exporters keep protobuf's names."""
 
     @pydantic.model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, given: Any) -> Any:
-        """In protobuf's JSON, null stands for a field's default."""
+        """Drop each null, which in protobuf's JSON stands for the default."""
         return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
 
 
@@ -113,22 +113,23 @@ class Span:
     id: str
     parent: str | None = None
     start: float = 0
-    """This is in seconds since the epoch, as `end` is."""
+    """Seconds since the epoch, as `end` is."""
     end: float = 0
     attributes: Json = field(default_factory=dict)
     error: str | None = None
     events: list[tuple[str, Any]] = field(default_factory=list)
-    """These are the names and bodies of its log records."""
+    """The names and bodies of its log records."""
 
     def structured(self, name: str) -> Any:
-        """This returns an attribute that may have been written as JSON in a string."""
+        """Return an attribute that may have been written as JSON in a string."""
         value = self.attributes.get(name)
         try:
             return json.loads(value) if isinstance(value, str) else value
         except (ValueError, RecursionError) as error:
             raise ConfigError(
                 f"{self.place} has a {name} that is cut short or is not JSON ({error}). "
-                "Raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT where it was traced, or remove the span."
+                "Raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT where it was traced, or remove the span.",
+                code="not-json",
             ) from None
 
 
@@ -141,7 +142,7 @@ def holds_spans(document: Json) -> bool:
 
 
 class Trace:
-    """A trace collects the spans of a log, which may come in any order and in any number of documents."""
+    """The spans of a log, which may come in any order and in any number of documents."""
 
     def __init__(self) -> None:
         self._spans: dict[tuple[str, str], Span] = {}
@@ -163,7 +164,7 @@ class Trace:
         self._spans.update({(span.trace, span.id): span for span in spans})
 
     def spans(self) -> list[Span]:
-        """This returns the spans with their log records, oldest first."""
+        """Return the spans with their log records, oldest first."""
         for record, place, name in self._genai_records():
             alone = Span(f"{place}, span {record.span_id}", record.trace_id, record.span_id)
             alone.start = alone.end = (record.time_unix_nano or record.observed_time_unix_nano) / 1e9
@@ -207,7 +208,7 @@ def _span(span: _Span, place: str) -> Span:
 
 
 def _span_of_sdk(span: Json, place: str) -> Span:
-    """The Python SDK writes this form to the console, and from `span.to_json()`."""
+    """Read a span as the Python SDK writes it to the console, and from `span.to_json()`."""
     ids, status = span["context"], span.get("status") or {}
     attributes = standard_attributes(dict(span["attributes"] or {}))
     start, end = (datetime.fromisoformat(span[edge]).timestamp() for edge in ("start_time", "end_time"))

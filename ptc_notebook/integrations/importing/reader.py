@@ -1,4 +1,4 @@
-"""The reader tells what each document of a log is, and turns the documents into exchanges."""
+"""Tell what each document of a log is, and turn the documents into exchanges."""
 
 from __future__ import annotations
 
@@ -20,7 +20,6 @@ from ptc_notebook.integrations.importing.documents import (
 from ptc_notebook.integrations.importing.messages import (
     MESSAGE,
     Json,
-    as_chat,
     is_foreign,
     items_in,
     read_messages,
@@ -50,7 +49,7 @@ _REQUEST_IDS = ("request_id", "requestId", "custom_id", "correlation_id")
 
 
 class Reader:
-    """With `skipping`, an object that is no part of a conversation is listed. Without, it is an error."""
+    """A reader of one log. With `skipping`, an object of no conversation is listed, and otherwise refused."""
 
     def __init__(self, left_out: LeftOut, *, skipping: bool) -> None:
         self.exchanges: list[Exchange] = []
@@ -87,14 +86,16 @@ class Reader:
         )
         kind = value.get("type")
         if value.get("format") == FORMAT:
-            raise ConfigError(f"{exchange.place} is a run that ptc_notebook saved. Open it with ptc.load.")
+            raise ConfigError(
+                f"{exchange.place} is a run that ptc_notebook saved. Open it with ptc.load.", code="saved-run"
+            )
         refuse_other_format(value, exchange.place)
         if otlp.holds_spans(value):
             with shaped_as("an OpenTelemetry trace", exchange.place):
                 self.trace.take(value, exchange.place)
         elif kind == CUT_SHORT:
             if not self._skipping:
-                raise ConfigError(value["problem"])
+                raise ConfigError(value["problem"], code="not-json")
             self._left_out.add("a file's last line, which is cut short", exchange.place)
         elif kind == ENDING:
             exchange.pending = value["pending"]
@@ -126,7 +127,8 @@ class Reader:
             raise ConfigError(
                 f"{exchange.place} is not an item, a message, a request, a response, a streamed event or a "
                 f"trace. Its keys are {list(value)!r:.200}. Remove it, or pass the part that holds the "
-                "conversation; import_runs skips such objects."
+                "conversation; import_runs skips such objects.",
+                code="not-a-log",
             )
 
     def _read(
@@ -178,7 +180,7 @@ class Reader:
         )
 
     def _take_event(self, event: Json, exchange: Exchange) -> bool:
-        """This feeds an event to its stream, and returns False for any other document."""
+        """Feed an event to its stream, and return False for any other document."""
         kind, choices = event.get("type"), event.get("choices")
         make: Callable[[Exchange], Stream]
         if str(kind).startswith("response."):
@@ -201,11 +203,12 @@ class Reader:
         return True
 
     def _take_item(self, item: Json, exchange: Exchange, container: object) -> None:
-        """Items that follow one another in one list or file make one exchange."""
+        """Add an item to the exchange of the items before it in its list or file, or begin one."""
         if is_foreign(item):
             with shaped_as("a message", exchange.place):
                 MESSAGE.validate_python(item)
-                as_chat(item, exchange)  # Its list is read later, but only here is its own place known.
+                # Its list is read later, but only here is its own place known.
+                list(items_in([item], exchange))
         else:
             with shaped_as("the Responses API", exchange.place):
                 responses.ITEM.validate_python(item)
@@ -262,7 +265,7 @@ def _id_in(value: Json, names: Iterable[str]) -> str | None:
 
 
 def _envelopes(document: Json) -> list[Json]:
-    """This returns what a logger has wrapped, as in `{"time": ..., "request": ..., "response": ...}`."""
+    """Return what a logger has wrapped, as in `{"time": ..., "request": ..., "response": ...}`."""
     if "call_id" in document or "role" in document:
         return []
     values = [_parsed(document[name]) for name in _ENVELOPES if name in document]

@@ -1,4 +1,4 @@
-"""This module gives a conversation the events of a run. A log holds no timings, so each is at zero."""
+"""Give a conversation the events of a run. A log holds no timings, so each is at zero."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def take_client_items(record: Record, items: Sequence[Item], at: float) -> None:
 
 
 def _with_responses_whole(entries: list[Entry]) -> list[Entry]:
-    """Some clients put each output straight after its call, in the middle of a response."""
+    """Keep each response's items together, though some clients put an output straight after its call."""
     groups: dict[int, list[Entry]] = {}
     for entry in entries:
         groups.setdefault(id(entry.response or entry), []).append(entry)
@@ -98,7 +98,7 @@ def _setup(log: Log, opening: list[Item]) -> Setup:
 
 
 def prompt_and_history(opening: Sequence[Item]) -> dict[str, Any]:
-    """This returns the fields of a `Setup` for the items that came before the first response."""
+    """Return the fields of a `Setup` for the items that came before the first response."""
     prompt = next((item for item in reversed(opening) if item.get("role") == "user"), None)
     content = prompt.get("content") if prompt else None
     has_more_than_text = isinstance(content, list) and any("text" not in part for part in content)
@@ -122,7 +122,8 @@ def _check_order(items: Sequence[Item]) -> None:
             if asked.get(call_id, 0) > position:
                 raise ConfigError(
                     f"The log is out of order: a {item.get('type')} comes before {call_id}, which it belongs "
-                    "to. Pass the items, or a list of the files, oldest first."
+                    "to. Pass the items, or a list of the files, oldest first.",
+                    code="out-of-order",
                 )
 
 
@@ -146,20 +147,22 @@ def priced(tokens: Tokens | None, setup: Setup) -> Tokens:
 
 
 def with_caller(tool: ToolSpec, caller: Caller) -> ToolSpec:
-    """A logged call shows that its caller was allowed."""
+    """Allow `caller` to call the tool, as the log shows that it did."""
     callers = tuple(each for each in CALLERS if each == caller or each in tool.allowed_callers)
     return tool if callers == tool.allowed_callers else dataclasses.replace(tool, allowed_callers=callers)
 
 
 def _tools(log: Log, items: Sequence[Item]) -> tuple[ToolSpec, ...]:
-    """This returns the tools that were defined or found by a search, and any other that was called."""
+    """Return the tools that were defined or found by a search, and any other that was called."""
     found = [d for item in items if is_api_search_output(item) for d in item.get("tools") or ()]
     specs = specs_of([*log.definitions, *found])
     # The API lists a deferred function again, once it is loaded, in a namespace of its own name.
     tools = {tool.full_name: tool for tool in specs if tool.namespace != tool.name}
     for item in items:
         if item.get("type") in CALL_ITEMS and not (item.get("name") or built_in(item)):
-            raise ConfigError(f"The call {item.get('call_id')} names no tool. Log each item whole.")
+            raise ConfigError(
+                f"The call {item.get('call_id')} names no tool. Log each item whole.", code="malformed-log"
+            )
         if item.get("type") in CALL_ITEMS:
             name = called_name(item, tools)
             tool = tools.get(name) or _known_by(item)

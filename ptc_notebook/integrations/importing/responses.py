@@ -1,4 +1,4 @@
-"""This module reads the requests, responses and streamed events of the Responses API."""
+"""Read the requests, responses and streamed events of the Responses API."""
 
 from __future__ import annotations
 
@@ -76,13 +76,13 @@ class _Event(TypedDict, total=False):
     response: _Body
 
 
-# These check only the fields that are read. Items keep all the others, known or not.
+# The adapters check only the fields that are read. Items keep all the others, known or not.
 ITEM, TOOLS = pydantic.TypeAdapter(_Item), pydantic.TypeAdapter(list[_Tool])
 _BODY, _EVENT = pydantic.TypeAdapter(_Body), pydantic.TypeAdapter(_Event)
 
 
 def read_body(body: dict[str, Any], exchange: Exchange) -> None:
-    """This fills `exchange` from a request or a response."""
+    """Fill `exchange` from a request or a response."""
     usage = _BODY.validate_python(body).get("usage")  # Some stores give 10 back as 10.0.
     exchange.model = body.get("model")
     exchange.definitions += body.get("tools") or ()
@@ -100,7 +100,7 @@ def read_body(body: dict[str, Any], exchange: Exchange) -> None:
 
 
 class Stream:
-    """A stream adds up the events of one response. If it breaks off, its whole items are kept."""
+    """The events of one streamed response. If it breaks off, its finished items are kept."""
 
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange

@@ -1,4 +1,4 @@
-"""This module holds the public ways to import runs."""
+"""Import the conversations of a log as runs."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ Errors = str | re.Pattern[str] | Iterable[str | re.Pattern[str]] | None
 
 
 def import_run(source: object, *, errors: Errors = None) -> Run:
-    """This opens a run that happened elsewhere, to view, replay and diagnose. Nothing is run or sent.
+    """Open a run that happened elsewhere, to view, replay and diagnose. Nothing is run or sent.
 
     A warning lists whatever could not be imported, and so does the run's view.
 
@@ -45,7 +45,8 @@ def import_run(source: object, *, errors: Errors = None) -> Run:
     conversations += sessions
     if number > 1:
         raise ConfigError(
-            f"The log holds {number:,} conversations. interop.import_runs(source) gives a run for each."
+            f"The log holds {number:,} conversations. interop.import_runs(source) gives a run for each.",
+            code="several-conversations",
         )
     if traced:
         record = run_of_spans(traced[0], left_out)
@@ -60,7 +61,7 @@ def import_run(source: object, *, errors: Errors = None) -> Run:
 
 
 def import_runs(source: object, *, errors: Errors = None) -> list[Run]:
-    """This opens every conversation in a log as a run, in the order in which they began.
+    """Open every conversation in a log as a run, in the order in which they began.
 
     A warning lists whatever could not be imported, such as other kinds of log line.
 
@@ -83,7 +84,7 @@ def import_runs(source: object, *, errors: Errors = None) -> list[Run]:
             records.append(rebuild(log))
         except ConfigError as error:
             raise ConfigError(
-                f"The conversation that begins at {place} cannot be imported. {error}"
+                f"The conversation that begins at {place} cannot be imported. {error}", code=error.code
             ) from None
         left_out.extend(log.left_out)
     for spans in traced:
@@ -133,7 +134,7 @@ def _with_failures(record: Record, patterns: list[re.Pattern[str]]) -> Record:
 def _nothing_in(logs: Iterable[Log], left_out: LeftOut) -> ConfigError:
     said = next((f", only the error: {log.error}" for log in logs if log.error), "")
     fix = f"Left out: {'; '.join(left_out.lines())}." if left_out else "Log requests and responses."
-    return ConfigError(f"The log holds no item of a conversation{said}. {fix}")
+    return ConfigError(f"The log holds no item of a conversation{said}. {fix}", code="empty-log")
 
 
 def _warn_of(left_out: LeftOut) -> None:

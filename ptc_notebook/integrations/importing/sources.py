@@ -1,4 +1,4 @@
-"""This module turns files and objects into JSON documents, each with a place that a message can name."""
+"""Turn files and objects into JSON documents, each with a place that a message can name."""
 
 from __future__ import annotations
 
@@ -52,13 +52,15 @@ def documents_in(source: object, place: str = "The source", container: object = 
     else:
         raise ConfigError(
             f"{place} is {source!r:.60}, which is not a log. Pass an Agents SDK result, "
-            "messages, requests, responses or spans, or the path of a file of them."
+            "messages, requests, responses or spans, or the path of a file of them.",
+            code="not-a-log",
         )
 
 
 def _too_deep(place: str) -> ConfigError:
     return ConfigError(
-        f"{place} is nested deeper than the limit of {_MOST_LEVELS} levels. Flatten that value."
+        f"{place} is nested deeper than the limit of {_MOST_LEVELS} levels. Flatten that value.",
+        code="too-deep",
     )
 
 
@@ -87,7 +89,9 @@ def _read(path: Path) -> Iterator[Document]:
         data = read_bytes(path)
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
-        raise ConfigError(f"{path.name} is not text in UTF-8. Unpack it, or save it as UTF-8.") from None
+        raise ConfigError(
+            f"{path.name} is not text in UTF-8. Unpack it, or save it as UTF-8.", code="not-text"
+        ) from None
     yield from _parse(text, path.name)
 
 
@@ -108,7 +112,7 @@ def _parse(text: str, name: str) -> Iterator[Document]:
                 f"{error.colno}). Mend or remove it. A log is JSON, JSON Lines or server-sent events."
             )
             if not (end and text[start] in "{[" and text.find("\n", start) < 0):
-                raise ConfigError(problem) from None
+                raise ConfigError(problem, code="not-json") from None
             yield Document({"type": CUT_SHORT, "problem": problem}, f"{name}, line {line}", file)
             return
         except RecursionError:
@@ -124,7 +128,7 @@ def _next_document(text: str, position: int) -> int:
 
 
 def _objects(value: object, place: str, container: object) -> Iterator[Document]:
-    """A string in a log is never taken for a path."""
+    """Yield the objects in a parsed value. A string in it is never taken for a path."""
     if isinstance(value, list):
         container = object()
         for number, part in enumerate(value, 1):
@@ -132,4 +136,6 @@ def _objects(value: object, place: str, container: object) -> Iterator[Document]
     elif isinstance(value, dict):
         yield from documents_in(value, place, container)
     else:
-        raise ConfigError(f"{place} holds {value!r:.60}. Log each item, request or response as an object.")
+        raise ConfigError(
+            f"{place} holds {value!r:.60}. Log each item, request or response as an object.", code="not-a-log"
+        )

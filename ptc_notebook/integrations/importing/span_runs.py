@@ -1,4 +1,4 @@
-"""This module builds a run from the spans of its turns, programs and calls, with their timings."""
+"""Build a run from the spans of its turns, programs and calls, with their timings."""
 
 from __future__ import annotations
 
@@ -39,9 +39,9 @@ from ptc_notebook.record.state import Record
 
 
 class _Marks(pydantic.BaseModel, alias_generator=lambda name: f"ptc.{name}", defer_build=True):
-    """`trace_to` adds these attributes. The defaults describe a span of another library."""
+    """The attributes that `trace_to` adds. The defaults describe a span of another library."""
 
-    kind: Literal["run", "turn", "program", "call"] | None = None
+    kind: Literal["run", "turn", "program", "call", "user"] | None = None
     order: int | None = None
     status: ev.RunStatus | ev.ProgramStatus | ev.CallStatus | None = None
     failure: FailureKind | None = None
@@ -233,7 +233,7 @@ def _bare(name: str) -> dict[str, Any]:
 
 
 def _json(value: Any) -> bytes | None:
-    """An attribute holds JSON in a string, plain text, or a structure."""
+    """Encode an attribute, which may hold JSON in a string, plain text, or a structure."""
     if value is None:
         return None
     return arguments_json(value) if isinstance(value, str) else orjson.dumps(value)

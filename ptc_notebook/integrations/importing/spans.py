@@ -1,4 +1,4 @@
-"""This module reads spans by OpenTelemetry's conventions for generative AI.
+"""Read spans by OpenTelemetry's conventions for generative AI.
 
 A chat span that holds its messages is an exchange like any other. Two kinds of trace say more in their
 spans than in their messages: one from `trace_to`, whose programs make calls that no model sees, and one
@@ -33,14 +33,14 @@ _NOTHING = {"role": "assistant"}
 
 
 def operation(span: Span) -> str:
-    """Libraries have many names for a chat, so any span with a model's messages is one, but an agent's."""
+    """Name a span's operation. Any span with a model's reply is a chat, unless it is an agent's."""
     name = str(span.attributes.get("gen_ai.operation.name"))
     has_reply = "gen_ai.output.messages" in span.attributes and not name.startswith("invoke_")
     return CHAT if has_reply or name in ("generate_content", "text_completion") else name
 
 
 def read_spans(spans: list[Span], left_out: LeftOut) -> tuple[list[Exchange], list[list[Span]]]:
-    """This returns the exchanges in `spans`, and the spans of each run that must be built from spans."""
+    """Return the exchanges in `spans`, and the spans of each run that must be built from spans."""
     runs: dict[object, list[Span]] = defaultdict(list)
     traces: dict[str, list[Span]] = defaultdict(list)
     parents = {(span.trace, span.parent) for span in spans}
@@ -124,7 +124,7 @@ def has_content(exchange: Exchange) -> bool:
 
 
 def exchange_of(span: Span) -> Exchange:
-    """This reads the messages, the tools and the usage in a span of a chat or of an agent."""
+    """Read the messages, the tools and the usage in a span of a chat or of an agent."""
     attributes, conversation = span.attributes, span.attributes.get("gen_ai.conversation.id")
     exchange = Exchange(span.place, conversation_id=conversation and str(conversation))
     with shaped_as("OpenTelemetry's conventions for generative AI", span.place):
@@ -151,7 +151,7 @@ def exchange_of(span: Span) -> Exchange:
 
 
 def _instructions(span: Span) -> Any:
-    """The conventions ask for a list of parts, and some libraries write the text alone."""
+    """Read the instructions: a list of parts by the conventions, but plain text in some libraries."""
     given = span.attributes.get(name := "gen_ai.system_instructions")
     return span.structured(name) if re.match(r"\[\s*[{\]]", str(given)) else given
 

@@ -1,4 +1,4 @@
-"""These helpers write logs in the shapes of Chat Completions. A script stands for the model."""
+"""Write logs in the shapes of Chat Completions. A script stands for the model."""
 
 import itertools
 import json
@@ -33,14 +33,14 @@ def answer(call_id, value):
 
 
 def chat(sku, units, call_id=None, prompt=None):
-    """This returns the messages of a conversation with one call."""
+    """Return the messages of a conversation with one call."""
     call_id = call_id or f"call_{sku}_{units}"
     opening = [SYSTEM, user(prompt or f"How many of {sku}?")]
     return [*opening, asks(call_id, sku=sku), answer(call_id, {"units": units}), says(f"{units} of {sku}.")]
 
 
 def exchanges(messages):
-    """This returns the growing requests of a conversation, each with its response."""
+    """Return the growing requests of a conversation, each with its response."""
     usage = {"prompt_tokens": 10, "completion_tokens": 1, "total_tokens": 11}
     return [
         {

@@ -5,6 +5,7 @@ from openai.types.responses import Response
 
 import ptc_notebook as ptc
 from ptc_notebook.interop import import_run
+from tests.support.errors import refused
 from tests.support.server import Reply, call, message, program, program_output
 from tests.support.shared import shared
 from tests.support.shop import payer, scripted, stock
@@ -184,7 +185,7 @@ def test_later_prompts_are_kept_and_said():
     ]
     run = import_run([PROMPT, program("text(1)"), program_output("1"), message("One."), *again])
     assert ([each.output for each in run.programs], run.answer) == (["1", "2"], "Two.")
-    assert "1 later prompt" in repr(run)
+    assert "User: Again?" in repr(run)
 
 
 def test_a_failed_response_fails_the_run_which_is_never_resumed():
@@ -210,35 +211,36 @@ def test_an_imported_run_can_be_saved_and_holds_no_token_of_a_hosted_tool(tmp_pa
     run.save(path := tmp_path / "run.json")
     assert "hunter2" not in path.read_text("utf-8")
     assert ptc.load(path).record.setup.prompt == "Hi \ufffd"
-    with pytest.raises(ptc.ConfigError, match=r"ptc\.load"):
+    with refused("saved-run", "ptc.load"):
         import_run(path)
 
 
 @pytest.mark.parametrize(
-    ("content", "said"),
+    ("content", "code", "named"),
     [
-        (b"", "holds no item"),
-        (b'{"role": "user", "content": "Hi"}\n{"type": "prog', "log.json, line 2, is cut short"),
-        (b"\x1f\x8b\x08\x80\xff", "not text in UTF-8"),
-        (b'{"choices": []}', "Chat Completions"),
-        (b'{"role": "user", "content": "Hi"}\n{"level": "INFO"}', "line 2 is not an item"),
-        (b'["ResponseOutputMessage(id=1)"]', "line 1, entry 1 holds"),
-        (b'{"output": [{"type": "program", "code": 7}]}', r"output\[0\]\.code"),
-        (b'{"type": "function_call", "call_id": "c1"}', "c1 names no tool"),
-        (b'{"error": {"message": "Invalid key"}}', "only the error: Invalid key"),
-        (json.dumps([program_output("1"), program("text(1)")]).encode(), "oldest first"),
+        (b"", "empty-log", []),
+        (b'{"role": "user", "content": "Hi"}\n{"type": "prog', "not-json", ["log.json, line 2"]),
+        (b"\x1f\x8b\x08\x80\xff", "not-text", ["log.json"]),
+        (b'{"choices": []}', "malformed-log", ["Chat Completions"]),
+        (b'{"role": "user", "content": "Hi"}\n{"level": "INFO"}', "not-a-log", ["line 2"]),
+        (b'["ResponseOutputMessage(id=1)"]', "not-a-log", ["line 1, entry 1"]),
+        (b'{"output": [{"type": "program", "code": 7}]}', "malformed-log", ["output[0].code"]),
+        (b'{"type": "function_call", "call_id": "c1"}', "malformed-log", ["c1"]),
+        (b'{"error": {"message": "Invalid key"}}', "empty-log", ["Invalid key"]),
+        (json.dumps([program_output("1"), program("text(1)")]).encode(), "out-of-order", []),
     ],
 )
-def test_a_file_that_is_no_log_is_refused_with_the_cause(tmp_path, content, said):
+def test_a_file_that_is_no_log_is_refused_with_the_cause(tmp_path, content, code, named):
     (path := tmp_path / "log.json").write_bytes(content)
-    with pytest.raises(ptc.ConfigError, match=said):
+    with refused(code, *named):
         import_run(path)
 
 
-@pytest.mark.parametrize(("source", "said"), [("absent.json", "cannot be read"), (None, "not a log")])
-def test_other_sources_are_refused(source, said):
-    with pytest.raises(ptc.ConfigError, match=said):
-        import_run(source)
+def test_other_sources_are_refused():
+    with refused("not-a-log"):
+        import_run(None)
+    with pytest.raises(ptc.ConfigError, match="absent"):
+        import_run("absent.json")
 
 
 def recorded(pattern):
@@ -260,7 +262,8 @@ def test_published_responses_replay_once_given_the_results_that_they_lack(suffix
     assert run.replay().error.kind == "replay"
     results = [{"sku": "sku_123", "availableUnits": 42}, {"sku": "sku_123", "requestedUnits": 31}]
     overrides = {each.id: result for each, result in zip(run.calls, results, strict=True)}
-    assert run.replay(overrides=overrides).output == run.output
+    # The recording does not say in which order the keys of those results came.
+    assert json.loads(run.replay(overrides=overrides).output) == json.loads(run.output)
 
 
 @pytest.mark.parametrize("pattern", ["openai-client-tool-search.?.json", "openai-tool-search.1.json"])
@@ -293,7 +296,7 @@ def test_a_log_that_is_nested_too_deep_is_refused_with_the_limit(tmp_path, openi
     for _ in range(levels):
         value = [value] if opening == "[" else {"data": value}
     for source in (path, value):
-        with pytest.raises(ptc.ConfigError, match="limit of 200 levels"):
+        with refused("too-deep", "200"):
             import_run(source)
 
 

@@ -16,6 +16,7 @@ from openai import AsyncOpenAI
 
 import ptc_notebook as ptc
 from ptc_notebook.interop import import_run
+from tests.support.errors import refused
 from tests.support.server import KEY, call, message, program, program_output
 from tests.support.shop import Stock
 
@@ -53,7 +54,7 @@ def test_a_result_opens_and_replays(server):
 def test_a_streamed_result_opens_once_it_has_ended(server):
     async def stream():
         result = Runner.run_streamed(agent_on(server), "Docks?", run_config=UNTRACED)
-        with pytest.raises(ptc.ConfigError, match="still streaming"):
+        with refused("still-streaming"):
             import_run(result)
         async for _ in result.stream_events():
             pass

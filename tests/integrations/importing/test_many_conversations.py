@@ -6,7 +6,6 @@ import random
 
 import pytest
 
-import ptc_notebook as ptc
 from ptc_notebook.interop import import_run, import_runs
 from tests.integrations.importing.logs import (
     answer,
@@ -19,6 +18,7 @@ from tests.integrations.importing.logs import (
     says,
     user,
 )
+from tests.support.errors import refused
 from tests.support.server import call, message
 
 pytestmark = pytest.mark.filterwarnings("error:Not imported")
@@ -144,5 +144,5 @@ def test_other_lines_and_an_unfinished_last_line_are_listed(tmp_path):
 
 
 def test_import_run_refuses_to_merge_conversations():
-    with pytest.raises(ptc.ConfigError, match=r"4 conversations.*import_runs"):
+    with refused("several-conversations", "4", "import_runs"):
         import_run(map(exchanges, day()))

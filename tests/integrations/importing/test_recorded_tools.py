@@ -3,13 +3,15 @@ import pytest
 import ptc_notebook as ptc
 from ptc_notebook.interop import import_run, import_runs, recorded_tools
 from tests.integrations.importing.logs import answer, asks, chat, exchanges, says, user
+from tests.support.errors import refused
+from tests.support.shared import shared
 from tests.support.shop import payer, scripted, stock
 
 Script = ptc.ScriptedModel
 
 
 def logged(*pairs, tools=()):
-    """This gives a run with a call of `find` for each pair of arguments and result."""
+    """Return a run with a call of `find` for each pair of arguments and result."""
     turns = [
         m
         for n, (given, got) in enumerate(pairs)
@@ -62,6 +64,53 @@ def test_a_repeated_call_gets_its_results_in_order_in_each_run():
         assert run.calls[0].status == "error"
 
 
+def booking(*steps, lines=("Help.",)):
+    """Return a conversation that makes each call, given as a tool, a booking and its result."""
+    turns = [
+        m
+        for n, (tool, id, got) in enumerate(steps)
+        for m in (asks(f"c{n}", tool, id=id), answer(f"c{n}", got))
+    ]
+    return {"history": [*(m for line in lines for m in (says("Yes?"), user(line)))][1:] + turns}
+
+
+@pytest.mark.parametrize("write", ["cancel", "do_it"])
+def test_a_read_after_a_cancel_gives_the_cancelled_booking(write):
+    tools = recorded_tools(
+        import_runs([booking(("get", "A", "open"), (write, "A", "ok"), ("get", "A", "gone"))])
+    )
+    assert results(f"await tools.{write}({{id: 'A'}}); await tools.get({{id: 'A'}})", tools) == ["ok", "gone"]
+
+
+def test_a_read_sees_only_the_writes_that_its_run_has_made():
+    cancelled = [("get", "A", "open"), ("get", "B", "open"), ("cancel", "A", "ok"), ("get", "A", "gone")]
+    tools = recorded_tools(import_runs([booking(*cancelled), booking(("cancel", "B", "ok"))]))
+    assert results("for (const id of 'AA') await tools.get({id})", tools) == ["open", "open"]
+    run = ptc.execute(
+        "await tools.cancel({id: 'B'}); for (const id of 'AB') await tools.get({id})", tools=tools
+    )
+    assert (run.calls[1].result, run.calls[2].unrecorded) == ("open", True)
+
+
+def test_conversations_that_open_alike_are_told_apart_by_their_later_lines():
+    runs = import_runs([booking(("get", "A", day), lines=("Hi.", day)) for day in ("Monday", "Friday")])
+    model = Script("Yes?", Script.calls(("get", {"id": "A"})), lambda seen: seen[-1])
+    for day in "Monday", "Friday":
+        assert (
+            ptc.run("Hi.", user=[day], tools=recorded_tools(runs), model=model, route="direct").answer == day
+        )
+
+
+def test_the_airline_log_answers_each_of_its_conversations_as_it_was_logged():
+    runs = import_runs(shared("logs/gpt-4o-airline.json"))
+    tools = recorded_tools(runs)
+    for logged in runs[::7]:
+        code = "for (const [tool, given] of inputs.calls) await tools[tool](given)"
+        calls = [(call.tool, call.arguments) for call in logged.calls]
+        run = ptc.execute(code, tools=tools, inputs={"calls": calls})
+        assert [call.result for call in run.calls] == [call.result for call in logged.calls]
+
+
 def test_a_prompt_gets_the_results_of_its_own_conversation():
     tools = recorded_tools(
         import_runs([chat("dock", 22, prompt="At nine?"), chat("dock", 5, prompt="At noon?")])
@@ -104,9 +153,9 @@ def test_the_source_of_a_recorded_tool_is_its_runs():
     assert source(22) == source(22) != source(21)
 
 
-@pytest.mark.parametrize(("given", "said"), [("log.jsonl", "import_runs first"), ([], "no tool to record")])
-def test_a_mistake_is_named(given, said):
-    with pytest.raises(ptc.ConfigError, match=said):
+@pytest.mark.parametrize(("given", "code"), [("log.jsonl", "not-a-run"), ([], "no-tools")])
+def test_a_mistake_is_named(given, code):
+    with refused(code):
         recorded_tools(given)
 
 

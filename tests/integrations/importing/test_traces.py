@@ -19,7 +19,9 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 import ptc_notebook as ptc
 from ptc_notebook.interop import import_run, import_runs, trace_to
+from tests.engine.test_conversations import LINES, by_model, paying
 from tests.integrations.importing.logs import STOCK, SYSTEM, asks, facts, saved, says, user
+from tests.support.errors import refused
 from tests.support.server import KEY, Raw, call, error, message, program, program_output, run_program
 from tests.support.shop import payer, scripted, stock
 
@@ -35,7 +37,7 @@ class Tracing(TracerProvider):
         self.spans = exporter.get_finished_spans
 
     def otlp(self):
-        """This gives a document for each span, as a collector's file has for each batch."""
+        """Return a document for each span, as a collector's file has for each batch."""
         return [MessageToDict(encode_spans([span]), use_integers_for_enums=True) for span in self.spans()]
 
 
@@ -129,7 +131,7 @@ def test_spans_of_the_instrumentation_for_openai(server, tracing, monkeypatch, c
 
 
 def test_spans_that_hold_nothing_to_import_say_how_to_capture_it(server, tracing, monkeypatch):
-    with pytest.raises(ptc.ConfigError, match="CAPTURE_MESSAGE_CONTENT"):
+    with refused("empty-log", "CAPTURE_MESSAGE_CONTENT"):
         import_runs(run_openai(server, tracing, monkeypatch, "", "false"))
 
 
@@ -183,6 +185,16 @@ def test_spans_nest_under_the_callers_and_hold_no_content_unless_asked(tracing):
         imported = import_run(tracing.otlp())
     assert [(c.id, c.status) for c in imported.calls] == [(c.id, c.status) for c in run.calls]
     assert "scripted" in repr(imported)
+
+
+@pytest.mark.parametrize("route", ["direct", "local"])
+@pytest.mark.parametrize("person", [LINES, by_model()])
+def test_a_traced_conversation_comes_back_with_its_users_turns(tracing, route, person):
+    handler = trace_to(tracing, content=True)
+    run = ptc.run("Pay.", tools=[payer()[0]], model=paying(route), route=route, user=person, on_event=handler)
+    imported = import_run(tracing.otlp())
+    assert (imported.messages, imported.usage.requests) == (run.messages, run.usage.requests)
+    assert facts(imported) == facts(run) and len(run.messages) == 6
 
 
 def test_one_handler_serves_runs_at_once(tracing):
