@@ -1,4 +1,4 @@
-"""This prints the tables of docs/performance.md: `python benchmarks/speed.py --busy`, on an idle machine.
+"""Print the tables of docs/performance.md: `python benchmarks/speed.py --busy`, on an idle machine.
 
 It needs the `bench` extra.
 Name sections (`trials`, `reuse`, `calls`, `at_once`, `peers`, `notebook`, `growth`) to run only those.
@@ -96,7 +96,7 @@ def peers(options):
 
 @contextlib.contextmanager
 def every_core_busy():
-    """This keeps one process spinning for each core, and gives their ids."""
+    """Keep one process spinning for each core, and return their ids."""
     spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(cores())]
     try:
         yield {spinner.pid for spinner in spinners}
@@ -112,7 +112,7 @@ def conditions(options):
 
 
 def cpu_seconds(others):
-    """This gives the processor time of this process, and that of its workers, ours and Monty's alike."""
+    """Return the processor time of this process, and that of its workers, ours and Monty's alike."""
     workers = [child.cpu_times() for child in psutil.Process().children(True) if child.pid not in others]
     return time.process_time(), sum(times.user + times.system for times in workers)
 

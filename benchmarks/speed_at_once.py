@@ -1,4 +1,4 @@
-"""This prints the memory of 50 runs that all wait in a tool at once. speed.py runs it in a fresh process.
+"""Print the memory of 50 runs that all wait in a tool at once. speed.py runs it in a fresh process.
 
 With the argument `spawned`, no worker is forked, as on macOS and Windows.
 """

@@ -1,1 +1,1 @@
-"""This package works out findings, evidence, rehearsals and diffs from a run's record."""
+"""Work out findings, evidence, rehearsals and diffs from a run's record."""

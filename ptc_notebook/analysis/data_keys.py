@@ -1,4 +1,4 @@
-"""An object's key is either the name of a field, as in `{"units": 4}`, or data, as in `{"A-100": 4}`.
+"""Tell a key that names a field, as in `{"units": 4}`, from one that is data, as in `{"A-100": 4}`.
 
 JSON does not say which, so this module judges from examples. In doubt it says data, because a learned
 schema goes into every prompt, and must not carry one user's ids to the next.
@@ -21,7 +21,7 @@ _HOLDS_A_MAP = re.compile(r"(?:^|_)(?:by|per)_|[a-z](?:By|Per)[A-Z]")
 
 
 class DataKeys:
-    """This knows the strings that some calls took and returned. A key that is one of them may be data."""
+    """The strings that some calls took and returned. A key that is one of them may be data."""
 
     def __init__(self, calls: Iterable[Call]) -> None:
         self._arguments: set[str] = set()
@@ -32,7 +32,7 @@ class DataKeys:
         self._values |= self._arguments
 
     def of(self, objects: Sequence[dict[str, Any]], name: str | None = None) -> set[str]:
-        """This picks the keys that are data, out of all the objects found under the field `name`."""
+        """Pick the keys that are data, out of all the objects found under the field `name`."""
         objects = [each for each in objects if each]
         counts = Counter(key for each in objects for key in each)
         values = [value for each in objects for value in each.values() if value is not None]
@@ -47,7 +47,7 @@ class DataKeys:
     def _is_map(
         self, objects: Sequence[dict[str, Any]], counts: Counter[str], values: list[Any], name: str | None
     ) -> bool:
-        """The values are all of one kind, which a record's may be too. So one more sign is needed."""
+        """Look for one more sign of a map, since a record's values may all be of one kind too."""
         texts = {value for value in values if isinstance(value, str)}
         repeats = len(objects) > 1 and all(times == len(objects) for times in counts.values())
         # Rows of text are mostly records, and {"type": "text", "text": "..."} names one of its own fields.

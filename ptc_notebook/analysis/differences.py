@@ -1,4 +1,4 @@
-"""A diff compares two runs as lines of text, which are the same whenever the runs do the same."""
+"""Compare two runs as lines of text, which are the same whenever the runs do the same."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ def diff(before: Record, after: Record) -> Diff:
 
 
 def excerpts(old: str, new: str) -> tuple[str, str]:
-    """This quotes two texts round the place at which they first differ."""
+    """Quote two texts round the place at which they first differ."""
     pairs = enumerate(zip_longest(old, new))
     start = max(0, next((n for n, (a, b) in pairs if a != b), 0) - _EXCERPT // 2)
 
@@ -69,7 +69,7 @@ def excerpts(old: str, new: str) -> tuple[str, str]:
 
 
 def _replayed_part(record: Record, other: Record) -> Record:
-    """A replay has one program, so it is compared with that program alone, and with how that ended."""
+    """Pick the one program that a replay ran, with how it ended."""
     if other.setup.mode != "replay" or record.setup.mode == "replay" or not other.programs:
         return record
     replayed, ids = other.programs[0], other.calls_by_id.keys()
@@ -132,7 +132,7 @@ def _settings(record: Record) -> list[str]:
 
 
 def facts_of(path: str, value: Any) -> list[str]:
-    """Each fact of a JSON value gets a line with its whole path, so that a change needs no context."""
+    """Write each fact of a JSON value on a line with its whole path, so that a change needs no context."""
     if isinstance(value, dict) and value:
         return [line for key in sorted(value) for line in facts_of(f"{path}.{key}", value[key])]
     return [] if value is None else [f"{path}: {json.dumps(value, ensure_ascii=False)}"]
@@ -163,7 +163,7 @@ def _output(record: Record) -> list[str]:
 
 
 def _spread(lines: list[str]) -> list[str]:
-    """This spreads JSON over many lines, so that the value which changed stands alone."""
+    """Spread JSON over many lines, so that the value which changed stands alone."""
     spread = []
     for line in lines:
         try:

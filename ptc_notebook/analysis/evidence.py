@@ -1,4 +1,4 @@
-"""Evidence shows what tools returned, what programs read of it, and what reached the model."""
+"""Show what tools returned, what programs read of it, and what reached the model."""
 
 from __future__ import annotations
 
@@ -39,11 +39,11 @@ class Field:
     path: str
     bytes: int
     values: int
-    """This counts the different strings and numbers that the field held."""
+    """How many different strings and numbers the field held."""
     read: bool | None
-    """This says whether a program read it. It is None if none was given it, or one could not be replayed."""
+    """Whether a program read it. None if none was given it, or one could not be replayed."""
     reached: int
-    """This counts those of `values` that appear in what the model saw."""
+    """How many of `values` appear in what the model saw."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,12 +80,15 @@ def required_values(require: Any) -> list[Any]:
     values = [require] if is_one else list(require)
     for value in values:
         if isinstance(value, bytes | dict | list | set | tuple) or not as_text(value).strip():
-            raise ConfigError(f'require takes texts and numbers, as ["dock", 22], and not {value!r:.80}.')
+            raise ConfigError(
+                f'require takes texts and numbers, as ["dock", 22], and not {value!r:.80}.',
+                code="bad-require",
+            )
     return values
 
 
 def evidence(record: Record, analyses: Sequence[ProgramAnalysis], require: Sequence[Any]) -> Evidence:
-    """`analyses` has one entry for each program."""
+    """Gather a run's evidence, from one analysis for each program."""
     seen = seen_by_model(record)
     tallies = _tally(record, analyses, Haystack(seen))
     fields = [
@@ -145,7 +148,7 @@ def _tally(
 def _leaves(
     record: Record, call: Call, maps: dict[tuple[str, FieldPath], bool]
 ) -> Iterator[tuple[FieldPath, FieldPath, Any]]:
-    """This yields each value that holds no other, with its path, and that path with `*` for a map's keys."""
+    """Yield each value that holds no other, with its path, and that path with `*` for a map's keys."""
     stack: list[tuple[FieldPath, FieldPath, Any]] = [((), (), data_of(call))]
     while stack:
         path, shown, value = stack.pop()
@@ -164,7 +167,7 @@ def _leaves(
 
 
 def _unsupported(record: Record, seen: str, fetched: set[str]) -> list[str]:
-    """This lists the figures of the answer, and any fetched text in it, that the model was never given."""
+    """List the figures of the answer, and any fetched text in it, that the model was never given."""
     answer = _LIST_MARKER.sub("", record.answer or "")
     if not answer:
         return []
@@ -187,7 +190,7 @@ def _unsupported(record: Record, seen: str, fetched: set[str]) -> list[str]:
 
 
 def _counts(record: Record, seen: str) -> set[str]:
-    """A model that was given five rows or five lines did not invent the number 5."""
+    """Count rows and lines: a model that was given five did not invent the number 5."""
     texts = [seen, *(program.output for program in record.programs if program.output in seen)]
     counts = {len(text.strip().split("\n")) for text in texts if text.strip()}
     for text in {*texts, *seen.split("\n")}:
@@ -199,12 +202,12 @@ def _counts(record: Record, seen: str) -> set[str]:
 
 
 def _is_collection(value: Any) -> bool:
-    """The number of a row's fields counts nothing, so an object must hold values of one type."""
+    """Say whether a value's size counts something. An object's does if its values are of one type."""
     return isinstance(value, list) or (isinstance(value, dict) and len(set(map(type, value.values()))) < 2)
 
 
 def _rounds(figure: str, known: Haystack, numbers: set[float]) -> bool:
-    """A figure is still known if it has a unit after it, or is rounded."""
+    """Say whether a figure is a known one, rounded or with a unit after it."""
     if not (about := _ABOUT.fullmatch(figure)):
         return False
     plain, places = about[1].replace(",", "") + (f".{about[2]}" if about[2] else ""), len(about[2] or "")

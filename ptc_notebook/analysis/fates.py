@@ -1,4 +1,4 @@
-"""The fate of a value in a result says whether it reached the model, was only read, or was never touched."""
+"""Say whether each value in a result reached the model, was only read, or was never touched."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ptc_notebook.analysis.observation import ReadTree
 
 
 def fates(value: Any, read: ReadTree | None, seen: Haystack, key: str = "") -> Any:
-    """This gives a tree shaped like `value`, with "reached", "read" or "untouched" at each leaf.
+    """Return a tree shaped like `value`, with "reached", "read" or "untouched" at each leaf.
 
     One word stands for a whole subtree whose leaves all have that fate.
 

@@ -1,4 +1,4 @@
-"""A finding is a fault in a program. This module finds them by replaying each program of a record."""
+"""Find the faults in a record's programs, by replaying each."""
 
 from __future__ import annotations
 
@@ -74,25 +74,25 @@ class Finding:
 
 @dataclass
 class ProgramAnalysis:
-    """This holds what the replay of one program showed."""
+    """What the replay of one program showed."""
 
     findings: list[Finding] = field(default_factory=list)
     read: set[tuple[str, FieldPath]] | None = None
-    """These are the fields that the program read, by tool. It is None if they are not known."""
+    """The fields that the program read, by tool, or None if they are not known."""
     lines: dict[str, int | None] = field(default_factory=dict)
-    """This maps the id of each call of a hosted program to the line that made it."""
+    """The line that made each call of a hosted program, by the call's id."""
     variables: list[Variable] = field(default_factory=list)
     skipped: Literal["time", "limit", "results", "differs", "language"] | None = None
-    """This says why the program was not checked in full."""
+    """Why the program was not checked in full."""
 
 
 async def findings_of(record: Record, program: Program, seconds: float | None = 2.0) -> list[Finding]:
-    """This checks one program, even while its run goes on. It gives up the replay after `seconds`."""
+    """Check one program, even while its run goes on. Return up the replay after `seconds`."""
     return (await analyse_program(record, program, seconds)).findings
 
 
 async def analyse_programs(record: Record, seconds: float | None = None) -> list[ProgramAnalysis]:
-    """This analyses each program. They share `seconds`, and the last, which matters most, goes first."""
+    """Analyse each program. They share `seconds`, and the last, which matters most, goes first."""
     began, found = time.monotonic(), []
     for program in reversed(record.programs):
         found.append(await analyse_program(record, program, seconds and seconds - (time.monotonic() - began)))
@@ -139,7 +139,7 @@ async def analyse_program(record: Record, program: Program, seconds: float | Non
 
 
 def direct_findings(record: Record, seconds: float | None = None) -> list[Finding]:
-    """This checks the calls that the model made itself, unless that would take longer than `seconds`."""
+    """Check the calls that the model made itself, unless that would take longer than `seconds`."""
     calls = [call for call in record.calls if call.program_id is None]
     if seconds is not None and seconds <= _seconds_to_validate(record, calls):
         return []

@@ -1,4 +1,4 @@
-"""This module compares a hosted program with its replay in local V8."""
+"""Compare a hosted program with its replay in local V8."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ from ptc_notebook.record.state import Record
 
 
 def lacks_results(program: Program) -> bool:
-    """A log of responses alone shows a program's end, but lacks the results that it ran on."""
+    """Say whether a program's results are missing, as in a log of responses alone."""
     ended = program.status == "completed" or (program.error is not None and program.error.kind == "exception")
     return program.hosted and ended and any(call.result_json is None for call in program.calls)
 
 
 def divergence(program: Program, observed: Observation) -> str | None:
-    """This says what differs, if the local replay does not do what the hosted program did."""
+    """Say what differs, if the local replay does not do what the hosted program did."""
     local = observed.replayed
     if program.status == "completed":
         same = local.status == "completed" and local.output == program.output
@@ -47,7 +47,7 @@ def divergence(program: Program, observed: Observation) -> str | None:
 
 
 def with_lines(record: Record, lines: Mapping[str, int | None]) -> Record:
-    """This copies a record, and gives hosted calls the lines that the local replay found."""
+    """Copy a record, and return hosted calls the lines that the local replay found."""
     if not lines:
         return record
     events = (
@@ -60,7 +60,7 @@ def with_lines(record: Record, lines: Mapping[str, int | None]) -> Record:
 
 
 def lines_in_text(record: Record) -> dict[str, int]:
-    """A hosted call's line is known without a replay if its tool is named on one line only."""
+    """Find the lines of hosted calls with no replay, for tools that are named on one line only."""
     lines = {}
     for program in (program for program in record.programs if program.hosted):
         places = defaultdict(set)

@@ -1,4 +1,4 @@
-"""A rehearsal replays a program under faults that its tools did not happen to have."""
+"""Replay a program under faults that its tools did not happen to have."""
 
 from __future__ import annotations
 
@@ -62,22 +62,30 @@ class _Fault:
     kind: Literal["fails-once", "fails-always", "empty-list", "null"]
     path: FieldPath = ()
     arguments: bytes = b""
-    """These are the arguments of the call that fails once."""
+    """The arguments of the call that fails once."""
 
 
 async def rehearse(record: Record, index: int) -> Rehearsal:
     if not record.programs:
-        raise ConfigError("This run has no program to rehearse: the model answered without one.")
+        raise ConfigError(
+            "This run has no program to rehearse: the model answered without one.", code="no-program"
+        )
     program = chosen_program(record, index)
     if program.status != "completed":
         raise ConfigError(
             f"That program is {program.status}, so there is no result to hold a fault against. "
-            "Rehearse a run, or a replay, in which it completed."
+            "Rehearse a run, or a replay, in which it completed.",
+            code="program-incomplete",
         )
     if hosted.lacks_results(program):
-        raise ConfigError("The log lacks the results of that program's calls. Import the requests too.")
+        raise ConfigError(
+            "The log lacks the results of that program's calls. Import the requests too.",
+            code="results-missing",
+        )
     if difference := hosted.divergence(program, await observe(record, program)):
-        raise ConfigError(f"A rehearsal would not be of the hosted program. {difference}")
+        raise ConfigError(
+            f"A rehearsal would not be of the hosted program. {difference}", code="replay-differs"
+        )
     faults = sorted(_faults(record, program), key=lambda fault: not fault.kind.startswith("fails"))
     # A program that retries for ever is stopped well before its own limit.
     bounds: dict[str, Any] = {
@@ -126,7 +134,7 @@ def _is_nullable(record: Record, tool: str, path: FieldPath) -> bool:
 
 
 class _FaultyTape(Tape):
-    """This tape gives a recorded result as often as it is asked for, so that a retry can succeed."""
+    """A tape that gives a recorded result as often as it is asked for, so that a retry can succeed."""
 
     def __init__(self, record: Record, program: Program, fault: _Fault) -> None:
         super().__init__(record, program, edited=False, overrides={}, live=False)

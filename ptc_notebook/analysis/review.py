@@ -1,4 +1,4 @@
-"""A review tells a model of its program's mistakes before it answers from the output."""
+"""Tell a model of its program's mistakes before it answers from the output."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ async def mistakes_in(record: Record, program: Program) -> list[str]:
 
 
 def _made_up_id(record: Record, program: Program) -> str | None:
-    """This finds a word that the program typed, a tool refused, and the model was never given."""
+    """Find a word that the program typed, a tool refused, and the model was never given."""
     refused = [call for call in program.calls if call.status == "error" and not call.took_effect]
     words = [
         value

@@ -1,4 +1,4 @@
-"""These functions rewrite a program so that the probe can see into it. Every line stays where it was."""
+"""Rewrite a program so that the probe can see into it. Every line stays where it was."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _SIDE_EFFECTS = ("call_expression", "new_expression", "update_expression", "awai
 
 
 def exposing_variables(code: str) -> tuple[str, list[tuple[str, int]]]:
-    """This gives code that lets the probe read its top-level variables, and the name and line of each."""
+    """Return code that lets the probe read its top-level variables, and the name and line of each."""
     opening, body, closing = split_fence(code)
     syntax = Syntax("\n" * opening.count("\n") + body)
     declared = [
@@ -44,7 +44,7 @@ def _bound_names(pattern: Node | None) -> Iterator[Node]:
 
 
 def exposing_operands(code: str) -> str:
-    """This gives code that shows the probe both sides of each addition and comparison of two variables."""
+    """Return code that shows the probe both sides of each addition and comparison of two variables."""
     opening, body, closing = split_fence(code)
     source = "\n" * opening.count("\n") + body
     syntax = Syntax(source)

@@ -1,4 +1,4 @@
-"""These helpers walk the fields that a tool's results have, and those that its schema allows."""
+"""Walk the fields that a tool's results have, and those that its schema allows."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ptc_notebook.tools import schemas
 
 
 def data_of(call: Call) -> Any:
-    """This gives a call's result, parsed once more if the tool returned JSON as text."""
+    """Return a call's result, parsed once more if the tool returned JSON as text."""
     result = call.result
     if isinstance(result, str) and result.lstrip().startswith(("{", "[")):
         with contextlib.suppress(orjson.JSONDecodeError):
@@ -25,7 +25,7 @@ def data_of(call: Call) -> Any:
 
 
 def values_in(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
-    """This yields `value` and everything in it, each with its path."""
+    """Yield `value` and everything in it, each with its path."""
     stack = [(path, value)]
     while stack:
         path, value = stack.pop()
@@ -38,7 +38,7 @@ def values_in(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any
 
 
 def path_text(path: FieldPath) -> str:
-    """This writes a path as `orders[].units`."""
+    """Write a path as `orders[].units`."""
     return "".join("[]" if key is None else f".{key}" for key in path).removeprefix(".")
 
 
@@ -47,7 +47,7 @@ def as_code(tool: str) -> str:
 
 
 def schemas_at(record: Record, tool: str, path: FieldPath) -> list[Schema]:
-    """This lists the forms that the tool's output schema allows at `path`, if it says."""
+    """List the forms that the tool's output schema allows at `path`, if it says."""
     root = next((spec.output_schema for spec in record.setup.tools if spec.full_name == tool), None) or {}
     forms = schemas.forms(root, root)
     for key in path:
@@ -62,7 +62,7 @@ def schemas_at(record: Record, tool: str, path: FieldPath) -> list[Schema]:
 
 
 def is_map(forms: list[Schema]) -> bool:
-    """An object is a map if its keys are data, as in `dict[str, int]`."""
+    """Say whether an object's keys are data, as in `dict[str, int]`."""
     return any(
         isinstance(form.get("additionalProperties"), dict)
         and form["additionalProperties"]

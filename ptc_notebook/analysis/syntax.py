@@ -1,4 +1,4 @@
-"""A replay says what happened, and the program's syntax tree says what the code meant by it."""
+"""Read a program's syntax tree, which says what the code meant by what a replay saw."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def operator(node: Node | None) -> str:
 
 
 def method(call: Node) -> str:
-    """The method of `list.map(f)` is `map`."""
+    """Return `map` for `list.map(f)`."""
     return text(part(part(call, "function"), "property"))
 
 
@@ -74,14 +74,14 @@ def name_of(function: Node) -> str:
 
 
 def _in_context(node: Node) -> tuple[Node, Node]:
-    """This gives `node` with any brackets or `await` round it, and the node that holds that."""
+    """Return `node` with any brackets or `await` round it, and the node that holds that."""
     while node.parent and node.parent.type in ("parenthesized_expression", "await_expression"):
         node = node.parent
     return node, node.parent or node
 
 
 def is_condition(node: Node) -> bool:
-    """A node is a condition if only the truth of its value is used."""
+    """Say whether only the truth of a node's value is used."""
     holder = node.parent
     if holder is None:
         return False
@@ -116,7 +116,7 @@ class Syntax:
         return len(before.decode().encode("utf-16-le")) // 2 + 1
 
     def _read_at(self, key: str, line: int, column: int) -> Node | None:
-        """This finds the nearest code that reads `key` by name. A computed lookup gives None."""
+        """Find the nearest code that reads `key` by name. A computed lookup gives None."""
         found: list[tuple[Node, Node]] = []
         for name in self.all(
             "property_identifier", "shorthand_property_identifier_pattern", "string", "number"
@@ -131,7 +131,7 @@ class Syntax:
         return min(found, key=lambda pair: abs(self._column(pair[0]) - column))[1] if found else None
 
     def guard(self, read: Node, follow: bool = True) -> Guard | None:
-        """This says how the code allows for `read` being undefined, there or through a variable."""
+        """Say how the code allows for `read` being undefined, there or through a variable."""
         if read.type == "pair_pattern":
             read = part(read, "value") or read
         node, holder = _in_context(read)
@@ -173,14 +173,14 @@ class Syntax:
         return next(filter(None, (self.guard(use, follow=False) for use in uses)), None)
 
     def alternatives(self, read: Node) -> set[str]:
-        """This gives the fields that are tried before `read`, as `a` is in `r.a ?? r.b`."""
+        """Return the fields that are tried before `read`, as `a` is in `r.a ?? r.b`."""
         node, holder = _in_context(read)
         if operator(holder) not in ("??", "||") or part(holder, "right") != node:
             return set()
         return {text(n) for n in walk(part(holder, "left")) if n.type == "property_identifier"}
 
     def tool_calls(self, line: int | None = None) -> list[Node]:
-        """This lists each `tools.name(...)`, or those that V8 would place on `line`."""
+        """List each `tools.name(...)`, or those that V8 would place on `line`."""
         found = []
         for call in self.all("call_expression"):
             callee = part(call, "function")
@@ -195,7 +195,7 @@ class Syntax:
         return [call for call in calls if name and name in (text(part(call, "function")), method(call))]
 
     def async_functions(self) -> dict[str, Node]:
-        """This maps names to async functions, less any name that a plain function has too."""
+        """Map names to async functions, less any name that a plain function has too."""
         plain = {"", *(name_of(node) for node in self.all(*FUNCTIONS) if not is_async(node))}
         return {name_of(node): node for node in self.all(*FUNCTIONS) if name_of(node) not in plain}
 

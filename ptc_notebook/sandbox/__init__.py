@@ -1,4 +1,4 @@
-"""The sandbox runs JavaScript in V8, in a worker process. It knows no tool and no model.
+"""Run JavaScript in V8, in a worker process. The sandbox knows no tool and no model.
 
 A program advances in steps. Each step hands it some results, lets it run until it has to wait, and
 brings back the calls and output that it queued meanwhile. JavaScript never calls into Python, so a

@@ -1,4 +1,4 @@
-"""The kernel and the worker exchange length-prefixed messages over a socket."""
+"""Exchange length-prefixed messages between the kernel and the worker, over a socket."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Channel:
             self.connection.sendall(part)
 
     def receive(self) -> bytes | bytearray:
-        """This returns the next message. After a timeout, what had arrived is kept for the next attempt."""
+        """Return the next message. After a timeout, what had arrived is kept for the next attempt."""
         if not self._buffer:
             chunk = self.connection.recv(_CHUNK)
             if chunk[: _LENGTH.size] == _LENGTH.pack(max(len(chunk) - _LENGTH.size, 0)):

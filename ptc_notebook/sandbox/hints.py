@@ -1,4 +1,4 @@
-"""A hint names the likely fix for an error that V8 reports. Models read hints, and so do users."""
+"""Name the likely fix for an error that V8 reports. Models read hints, and so do users."""
 
 from __future__ import annotations
 
@@ -117,7 +117,7 @@ def explain(reported: dict[str, Any], code: str, tools: Collection[str], limits:
 
 
 def _only_throw(message: str, lines: list[str]) -> int | None:
-    """A thrown value that is not an Error has no stack, but often only one place to come from."""
+    """Find the only `throw`, for a thrown value that is no Error and so has no stack."""
     throws = [number for number, line in enumerate(lines, 1) if re.search(r"\bthrow\b", line)]
     return throws[0] if message.startswith("Uncaught") and len(throws) == 1 else None
 

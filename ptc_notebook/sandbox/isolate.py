@@ -1,4 +1,4 @@
-"""This module drives one V8 isolate through mini-racer's C interface, on V8's own thread.
+"""Drive one V8 isolate through mini-racer's C interface, on V8's own thread.
 
 mini-racer gives each isolate a thread, and its Python classes hand every operation to that thread and wait.
 A step needs two operations, so it would wake a thread four times, which costs more than the step's work.
@@ -32,7 +32,7 @@ _v8: Any = init_mini_racer(flags=[*DEFAULT_V8_FLAGS, _ROOM_FOR_NEW_OBJECTS])
 
 class Isolate:
     def __init__(self, source: bytes) -> None:
-        """The isolate evaluates `source`, which must give a list. `export` gives a handle on an item."""
+        """Evaluate `source`, which must give a list. `export` gives a handle on an item."""
         self._ended: queue.SimpleQueue[BaseException] = queue.SimpleQueue()
         self._callback = MR_CALLBACK(self._on_result)
         self._context = _v8.mr_init_context(self._callback)
@@ -46,12 +46,12 @@ class Isolate:
         self._exported = yield
 
     def export(self, index: int) -> Handle:
-        """This gives an item of the source's list. It waits for V8's thread, so no driver may call it."""
+        """Return an item of the source's list. It waits for V8's thread, so no driver may call it."""
         key = _v8.mr_alloc_int_val(self._context, index, _INTEGER)
         return _v8.mr_get_object_item(self._context, self._exported, key)
 
     def drive(self, driver: Driver) -> None:
-        """This runs `driver` to its end, and raises what it raises."""
+        """Run `driver` to its end, and raise what it raises."""
         self._driver = driver
         # V8's thread starts the driver too, or a result could arrive before the driver had yielded.
         self._is_started = False
@@ -80,13 +80,13 @@ class Isolate:
         _v8.mr_call_function(self._context, function, function, arguments, _WANTED)
 
     def tell(self, function: Handle, this: bytes, arguments: Handle) -> None:
-        """This calls `function` on a string, and drops the result. Changing `arguments` would need a wait."""
+        """Call `function` on a string, and drop the result. Changing `arguments` would need a wait."""
         text = _v8.mr_alloc_string_val(self._context, this, len(this), _STRING)
         _v8.mr_call_function(self._context, function, text, arguments, _UNWANTED)
         _v8.mr_free_value(self._context, text)
 
     def take(self, result: Handle) -> tuple[bytes, bool]:
-        """This frees a string or an error, and gives its text and whether it was an error."""
+        """Free a string or an error, and return its text and whether it was an error."""
         value = result.contents
         is_error = value.type >= _FIRST_ERROR
         text = (

@@ -1,4 +1,4 @@
-"""The pool gives each program a worker to itself, and keeps a few between programs.
+"""Give each program a worker to itself, and keep a few between programs.
 
 A worker costs memory and file descriptors, so past a limit programs wait for one. That must never deadlock,
 though a program holds its worker while a tool runs, and the tool may start another run:
@@ -32,7 +32,7 @@ _PATIENCE_SECONDS = 0.1
 owner: contextvars.ContextVar[object] = contextvars.ContextVar("ptc_worker_owner", default=None)
 """The owner may `reclaim` the workers that are acquired in this context."""
 nesting = contextvars.ContextVar("ptc_nesting", default=0)
-"""This counts the runs that are under way in this context, each started by a tool of the one before."""
+"""How many runs are under way in this context, each started by a tool of the one before."""
 
 
 class _Waiter:
@@ -63,14 +63,14 @@ _last_change = 0.0
 
 
 def warm_up() -> None:
-    """This starts a worker without waiting for it, so that the first program finds one ready."""
+    """Start a worker without waiting for it, so that the first program finds one ready."""
     with _lock:
         if not _idle and not _busy:
             _idle.append(Worker())
 
 
 async def acquire(*, is_brief: bool = False) -> Worker:
-    """This waits for a worker. A brief program, such as a replay, is served as if it were nested."""
+    """Wait for a worker. A brief program, such as a replay, is served as if it were nested."""
     waiter = _Waiter(max(nesting.get() - 1, 0) + is_brief)
     with _lock:
         if worker := _take(waiter):
@@ -115,7 +115,7 @@ def _take(waiter: _Waiter) -> Worker | None:
 
 
 def _most_busy(level: int) -> int:
-    """A worker holds two or three descriptors, and most must be left for clients, files and tools."""
+    """Bound the workers, which hold two or three descriptors each. Clients, files and tools need the rest."""
     most = 64
     if sys.platform != "win32":
         import resource
@@ -126,7 +126,7 @@ def _most_busy(level: int) -> int:
 
 
 def _hand_on() -> None:
-    """This wakes a program that can now have a worker, and kills the workers that nobody needs."""
+    """Wake a program that can now have a worker, and kill the workers that nobody needs."""
     with _lock:
         asleep = [waiter for waiter in _waiting if not waiter.is_woken]
         if asleep:
@@ -142,7 +142,7 @@ def _hand_on() -> None:
 
 
 def release(worker: Worker) -> None:
-    """This takes back a worker that is waiting for a message."""
+    """Take back a worker that is waiting for a message."""
     global _last_change
     try:
         worker.end_program()
@@ -163,7 +163,7 @@ def discard(worker: Worker) -> None:
 
 
 def reclaim(given_up: object) -> None:
-    """This kills the workers of an owner whose event loop is stuck, and so cannot give them back."""
+    """Kill the workers of an owner whose event loop is stuck, and so cannot give them back."""
     with _lock:
         workers = [worker for worker, holder in _busy.items() if holder is given_up]
     for worker in workers:

@@ -1,4 +1,4 @@
-"""The kernel starts, asks and stops a worker process through this module."""
+"""Start, ask and stop a worker process."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _LONGEST_WAIT = 2e6  # A socket counts its timeout in milliseconds, in 32 bits.
 class WorkerDied(Exception):
     def __init__(self, code: int, stderr: str, while_idle: bool) -> None:
         self.while_idle = while_idle
-        """This is true if it had served a program before, and died without reading this message."""
+        """Whether it had served a program before, and died without reading this message."""
         self.code = code
         self.stderr = stderr
 
@@ -47,7 +47,7 @@ class Worker:
         return self._process.alive
 
     async def ask(self, message: bytes, timeout: float) -> bytes | bytearray:
-        """This sends a message and returns the reply. After any exception the worker must be killed."""
+        """Send a message and return the reply. After any exception the worker must be killed."""
         try:
             if len(message) > _QUICK_BYTES:
                 return await self._ask_in_thread(message, timeout)
@@ -91,7 +91,7 @@ class Worker:
         self._close()
 
     def disown(self) -> None:
-        """This closes the kernel's ends and leaves the worker alone, as a forked kernel must."""
+        """Close the kernel's ends and leave the worker alone, as a forked kernel must."""
         self._process.disown()
         self._close()
 

@@ -1,4 +1,4 @@
-"""A `Sandbox` runs one program in one isolate, from its start to its end."""
+"""Run one program in one isolate, from its start to its end."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ _FENCE = re.compile(r"\A(\s*(`{3,})[\w ]*\r?\n)(.*?)(\2\s*)\Z", re.DOTALL)
 
 
 def split_fence(code: str) -> tuple[str, str, str]:
-    """This gives the opening of a Markdown fence round the code, if any, the code, and the fence's end."""
+    """Return the opening of a Markdown fence round the code, if any, the code, and the fence's end."""
     fence = _FENCE.match(code)
     return (fence[1], fence[3], fence[4]) if fence else ("", code, "")
 
 
 @dataclass(slots=True)
 class Step:
-    """A step holds what a program did before it next had to wait."""
+    """What a program did before it next had to wait."""
 
     done: bool
     failure: Failure | None = None
@@ -44,19 +44,19 @@ class Step:
     clock: tuple[tuple[int, int], ...] = ()
     cpu_seconds: float = 0
     probe: Any = None
-    """This is what the probe reported."""
+    """What the probe reported."""
 
 
 @dataclass(frozen=True, slots=True)
 class Determinism:
-    """This fixes all that a program could otherwise see differently on a second run."""
+    """All that a program could otherwise see differently on a second run."""
 
     seed: int
     epoch_ms: int
     clock: Sequence[tuple[int, int]] = ()
     """The clock gives these readings first."""
     virtual: bool = False
-    """If this is true, time then goes on from the last reading, instead of by the real clock."""
+    """Whether time then goes on from the last reading, instead of by the real clock."""
 
     @classmethod
     def fresh(cls) -> Determinism:
@@ -64,7 +64,7 @@ class Determinism:
 
 
 class Sandbox:
-    """A sandbox is a context manager. Whatever the program or V8 does, each method returns a `Step`."""
+    """One program's isolate, as a context manager. Whatever goes wrong, each method returns a `Step`."""
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
@@ -95,7 +95,7 @@ class Sandbox:
         inputs: bytes | None = None,
         probe: str | None = None,
     ) -> Step:
-        """This runs the program up to its first wait.
+        """Run the program up to its first wait.
 
         Args:
             code: The program.
@@ -137,7 +137,7 @@ class Sandbox:
         return step
 
     async def settle(self, results: Iterable[tuple[int, bytes]]) -> Step:
-        """This resolves calls, each given by its position among the program's calls, with JSON."""
+        """Resolve calls, each given by its position among the program's calls, with JSON."""
         pieces = [framing.SETTLE, b"["]
         for position, result in results:  # Joined once, since a result can be large.
             pieces += (b",%d," % position if len(pieces) > 2 else b"%d," % position, result)
@@ -147,11 +147,11 @@ class Sandbox:
         return await self._step(b"%b%d" % (framing.SETTLE, timer))
 
     async def end_probe(self) -> Any:
-        """This tells the probe that the program is over, and gives its last report."""
+        """Tell the probe that the program is over, and return its last report."""
         return (await self._step(framing.SETTLE + b"null")).probe if self._worker else None
 
     async def _acquire(self) -> None:
-        """The wait for a worker is not the program's time, so its deadline moves by as much."""
+        """Wait for a worker, and move the deadline by as much, since that is not the program's time."""
         began = time.monotonic()
         self._worker = await pool.acquire(is_brief=self._is_observed)
         self.deadline += time.monotonic() - began

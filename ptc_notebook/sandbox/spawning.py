@@ -1,4 +1,4 @@
-"""A worker's process is either spawned afresh, or forked from a server that has already loaded V8.
+"""Spawn a worker's process afresh, or fork it from a server that has already loaded V8.
 
 A spawned worker takes a fifth of a second and 27 MB. A forked one shares most of that with its server, so
 many programs at once use forked workers. That needs Linux: macOS's system libraries do not survive a fork.
@@ -33,7 +33,7 @@ _LOCALE = {"TZ": "UTC", "LC_ALL": "en_US.UTF-8"}
 
 
 class Spawned:
-    """This is a child process of the kernel, which serves `connection` as a worker or as a fork server."""
+    """A child process of the kernel, which serves `connection` as a worker or as a fork server."""
 
     def __init__(self, connection: socket.socket, log: IO[bytes] | None, role: str = "worker") -> None:
         self._process = subprocess.Popen(
@@ -68,7 +68,7 @@ class Spawned:
 
 
 class ForkServer:
-    """A fork server forks, kills and reaps workers on request. It ends with its last worker."""
+    """A process that forks, kills and reaps workers on request. It ends with its last worker."""
 
     def __init__(self) -> None:
         self._control, theirs = socket.socketpair()
@@ -79,7 +79,7 @@ class ForkServer:
         self._workers: set[int] = set()
 
     def fork(self, connection: socket.socket, log: IO[bytes]) -> Forked | None:
-        """This asks for a worker without waiting for it. It gives None if the server has ended."""
+        """Ask for a worker without waiting for it. Return None if the server has ended."""
         with self._lock:
             if not self._process.alive:
                 return None
@@ -117,7 +117,7 @@ class ForkServer:
 
 
 class Forked:
-    """This is a child process of a fork server. The kernel knows it by a number, since ids are reused."""
+    """A child process of a fork server. The kernel knows it by a number, since ids are reused."""
 
     pid = None
     alive = True  # If it has died, the next message finds that out.
@@ -139,7 +139,7 @@ _server: ForkServer | None = None
 
 
 def fork(connection: socket.socket, log: IO[bytes]) -> Forked:
-    """This forks a worker, and starts a server first if none is running. The pool's lock guards it."""
+    """Fork a worker, and start a server first if none is running. The pool's lock guards it."""
     global _server
     while _server is None or (forked := _server.fork(connection, log)) is None:
         _server = ForkServer()
@@ -147,7 +147,7 @@ def fork(connection: socket.socket, log: IO[bytes]) -> Forked:
 
 
 def _python() -> str:
-    """On Windows a virtual environment's python.exe is a launcher, whose process id is not the worker's.
+    """Find the interpreter. On Windows, a virtual environment's is a launcher with its own process id.
 
     The worker is told where its packages are, so the interpreter behind the launcher will do.
     """
@@ -155,16 +155,16 @@ def _python() -> str:
 
 
 def _import_roots() -> list[str]:
-    """Only these join the worker's path, so that a user's own `random.py` cannot shadow anything."""
+    """List all that joins the worker's path, so that a user's own `random.py` cannot shadow anything."""
     v8 = importlib.util.find_spec("py_mini_racer")
     if v8 is None or v8.origin is None:
-        raise ConfigError("Programs need V8. Install it with: pip install mini-racer")
+        raise ConfigError("Programs need V8. Install it with: pip install mini-racer", code="missing-package")
     packages = (v8.origin, lazy_loader.__file__, Path(__file__).parent)
     return [str(Path(inside).parents[1]) for inside in packages]
 
 
 def _own_process_group(connection: socket.socket) -> dict[str, Any]:
-    """An interrupt is sent to the kernel's whole group, and must not reach an idle worker."""
+    """Keep the worker out of the kernel's process group, so that an interrupt does not reach it."""
     if sys.platform == "win32":
         return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
     # Not a new session: Linux schedules sessions apart, and on a busy machine each step would lose its turn.

@@ -1,4 +1,4 @@
-"""The worker process gives each program a fresh V8 isolate, prepared before it is needed.
+"""Be the worker process: give each program a fresh V8 isolate, prepared before it is needed.
 
 V8 can abort its process, and cannot be interrupted once a program has awaited. So it lives here, and
 every hard stop is an exit of this process.
@@ -84,7 +84,7 @@ def _apply_limits(isolate: Isolate, limits: dict[str, Any], baseline: int) -> No
 
 
 def _out_of_memory(step: bytes) -> bytes:
-    """V8 drops such a program without a trace, so that it looks finished or stalled."""
+    """Correct the report of a program that V8 dropped, which looks finished or stalled."""
     report = json.loads(step)
     if report["failure"] is None or report["failure"]["kind"] == "stalled":
         report["failure"] = {"kind": "limit", "message": "memory_mb", "line": None}
@@ -98,7 +98,7 @@ def _data_size() -> int:
 
 
 def _limit_data_size(size: int | None) -> None:
-    """Typed arrays live outside V8's heap limit. Only Linux counts them against this one."""
+    """Limit typed arrays, which live outside V8's heap. Only Linux can."""
     if sys.platform == "linux":
         import resource
 
@@ -122,7 +122,7 @@ def _exit_past_cpu_deadline() -> None:
 
 
 def _serve_forks(control: socket.socket) -> socket.socket:
-    """This answers the kernel's requests. It returns only in a new worker, with that worker's connection."""
+    """Answer the kernel's requests. Return only in a new worker, with that worker's connection."""
     gc.freeze()  # A collection would write to every page that the workers share.
     pids: dict[int, int] = {}
     while True:

@@ -3,6 +3,7 @@ import pytest
 import ptc_notebook as ptc
 from ptc_notebook import example
 from tests.analysis import shop
+from tests.support.errors import refused
 
 LOW = """
 const all = await Promise.all(["lamp", "dock", "stand"].map((sku) => tools.stock({ sku })));
@@ -46,7 +47,7 @@ def test_one_required_value_needs_no_list():
 
 
 def test_a_value_that_cannot_be_matched_is_refused():
-    with pytest.raises(ptc.ConfigError, match="texts and numbers"):
+    with refused("bad-require"):
         shop.scripted(LOW).evidence(require=[{"sku": "dock"}])
 
 

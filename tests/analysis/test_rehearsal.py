@@ -1,7 +1,7 @@
 import pytest
 
-import ptc_notebook as ptc
 from tests.analysis import shop
+from tests.support.errors import refused
 
 
 def outcomes(code):
@@ -60,5 +60,5 @@ def test_only_a_field_that_may_be_null_is_made_null():
 
 
 def test_a_program_that_did_not_complete_is_refused():
-    with pytest.raises(ptc.ConfigError, match="incomplete"):
+    with refused("program-incomplete"):
         shop.execute("throw new Error('x')").rehearse()

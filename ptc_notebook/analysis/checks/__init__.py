@@ -1,4 +1,4 @@
-"""Each kind of fault has a module, whose checks yield the faults that they detect.
+"""Detect faults in programs, with one module for each kind.
 
 Models read the messages too, so each names its line and gives its fix as code.
 """

@@ -1,4 +1,4 @@
-"""`missing-await`: a promise was emitted or used as a value, or the output did not wait for it."""
+"""Check for `missing-await`: a promise was emitted or used as a value, or the output did not wait for it."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def missing_awaits(observed: Observation) -> Iterator[Detected]:
 
 
 def _is_own(syntax: Syntax, use: PromiseUse) -> bool:
-    """A program may read a mark that it puts on promises itself, as a pool of workers does."""
+    """Say whether the program put this field on its promises itself, as a pool of workers does."""
     targets = (part(assignment, "left") for assignment in syntax.all("assignment_expression"))
     marks = (text(part(target, "property")) for target in targets)
     read = syntax.read_at(use.key, use.line, use.column) if use.how == "field" else None
@@ -102,7 +102,7 @@ def _async_calls(syntax: Syntax) -> list[Node]:
 
 
 def _unawaited_before(syntax: Syntax, line: int) -> Node | None:
-    """V8 does not say which async function made a promise, so this is the last call that could have."""
+    """Find the last call that could have made a promise, since V8 does not say which did."""
     waited = " ".join(text(node) for node in syntax.all("await_expression"))
 
     def is_loose(call: Node) -> bool:
@@ -118,7 +118,7 @@ def _unawaited_before(syntax: Syntax, line: int) -> Node | None:
 
 
 def _conditions(syntax: Syntax) -> Iterator[Detected]:
-    """Testing a promise for truth leaves no trace in a replay."""
+    """Find promises that are tested for truth, which leaves no trace in a replay."""
     for call in (*syntax.tool_calls(), *_async_calls(syntax)):
         if is_condition(call):
             line, code = syntax.line(call), _brief(call)
@@ -128,7 +128,7 @@ def _conditions(syntax: Syntax) -> Iterator[Detected]:
 
 
 def _left_running(observed: Observation) -> Iterator[Detected]:
-    """This finds work that nothing waits for, and that collects results after the output has gone."""
+    """Find work that nothing waits for, and that collects results after the output has gone."""
     steps = observed.replayed.steps
     ended = next((n for n, step in enumerate(steps) if "outstanding" in dict(step.unportable)), None)
     if ended is None or not observed.replayed.output or any(step.output for step in steps[ended + 1 :]):

@@ -1,4 +1,4 @@
-"""`failure-dropped`: a call failed, and the output shows no sign of it."""
+"""Check for `failure-dropped`: a call failed, and the output shows no sign of it."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def dropped_failures(observed: Observation) -> Iterator[Detected]:
 
 
 def unrecovered(observed: Observation) -> list[tuple[int, Call]]:
-    """This lists the failed calls, with their positions, that no retry or fallback made good."""
+    """List the failed calls, with their positions, that no retry or fallback made good."""
     calls = observed.replayed.calls
     failed = [(n, call) for n, call in enumerate(calls) if call.failed and call.result_json]
     if not failed:
@@ -76,7 +76,7 @@ def unrecovered(observed: Observation) -> list[tuple[int, Call]]:
 
 
 def _handles_failure(observed: Observation, line: int) -> bool:
-    """A line handles a failure if its calls are made only when something has an error."""
+    """Say whether a line's calls are made only when something has an error."""
     for call in observed.syntax.tool_calls(line):
         for outer in ancestors(call):
             condition = text(part(outer, "condition")).strip("( ")
@@ -87,7 +87,7 @@ def _handles_failure(observed: Observation, line: int) -> bool:
 
 
 def unreported(observed: Observation) -> list[Call]:
-    """This lists the unrecovered calls of which the output gives no message, argument or count."""
+    """List the unrecovered calls of which the output gives no message, argument or count."""
     failed = unrecovered(observed)
     if not failed:
         return []
@@ -115,7 +115,7 @@ def unreported(observed: Observation) -> list[Call]:
 
 
 def _noticed(observed: Observation, position: int, call: Call) -> bool:
-    """Unless the program told this result from a good one, `{sku, units: 0}` is no report."""
+    """Say whether the program told this result from a good one. If not, `{sku, units: 0}` is no report."""
     result = call.result
     if position in observed.checked or not (isinstance(result, dict) and result.keys() == {"error"}):
         return True
@@ -124,14 +124,14 @@ def _noticed(observed: Observation, position: int, call: Call) -> bool:
 
 
 def _says_failed(output: str, data: set[Any]) -> bool:
-    """A word of failure counts if it is the program's own, and not a value that a tool returned."""
+    """Look for a word of failure that is the program's own, and not a value that a tool returned."""
     returned = {value.lower() for value in data if isinstance(value, str)}
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", readable(output))
     return any(word[0].lower() not in returned for word in _SAYS_FAILED.finditer(spaced))
 
 
 def _gives_count(observed: Observation, failed: list[Call], good: list[Call], data: set[Any]) -> bool:
-    """A count is the number that failed, or both the number that succeeded and the number tried."""
+    """Look for the number that failed, or for both the number that succeeded and the number tried."""
     output = observed.replayed.output
     different = len({(call.tool, call.arguments_json) for call in failed})
     succeeded = sum(call.tool == failed[0].tool for call in good)

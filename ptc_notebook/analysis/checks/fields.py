@@ -1,4 +1,4 @@
-"""`absent-field`: the program read a field that no such result has."""
+"""Check for `absent-field`: the program read a field that no such result has."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ Objects = list[tuple[FieldPath, dict[str, Any]]]
 def absent_fields(record: Record, observed: Observation) -> Iterator[Detected]:
     @cache
     def objects_of(tool: str) -> Objects:
-        """This picks one object of each shape at each path, out of all the tool's results."""
+        """Pick one object of each shape at each path, out of all the tool's results."""
         results = (data_of(call) for call in record.calls if call.tool == tool and call.status == "ok")
         found = (pair for result in results for pair in values_in(result) if isinstance(pair[1], dict))
         return list({(path, tuple(value)): (path, value) for path, value in found}.values())
@@ -68,7 +68,7 @@ def _looks_for_failure(key: str, node: Node) -> bool:
 
 
 def _is_optional(record: Record, read: AbsentRead, objects: Objects) -> bool:
-    """A field is optional if the schema allows it, or another object of the same kind has it."""
+    """Say whether the schema allows a field, or another object of the same kind has it."""
     if read.holder != "object":
         return any(path == read.path and read.key in value for path, value in objects if read.path)
     forms = schemas_at(record, read.tool, read.path)
@@ -86,7 +86,7 @@ def _is_optional(record: Record, read: AbsentRead, objects: Objects) -> bool:
 
 
 def _is_lookup(record: Record, read: AbsentRead, node: Node, objects: Objects) -> bool:
-    """With no schema, a map is known by values of one type, and by many keys or a key in brackets."""
+    """Recognise a map with no schema, by values of one type, and many keys or a key in brackets."""
     if read.holder != "object" or any("properties" in f for f in schemas_at(record, read.tool, read.path)):
         return False
     values = (inner for path, value in objects if path == read.path for inner in value.values())
@@ -98,7 +98,7 @@ def _is_lookup(record: Record, read: AbsentRead, node: Node, objects: Objects) -
 def _meant(
     record: Record, observed: Observation, read: AbsentRead, guard: Guard, objects: Objects
 ) -> str | None:
-    """Code that allows for an absent field is at fault only if it passes over the field that it meant."""
+    """Find the field that guarded code meant and passed over. If there is none, the code is right."""
     if guard == "alternative" or read.key in observed.written:
         return None
     if read.key in _SIGN_OF_SUCCESS and guard == "test":
@@ -123,7 +123,7 @@ def _words(name: str) -> list[str]:
 
 
 def _nearest(key: str, names: list[str], least: float = 0.8) -> str | None:
-    """This finds a name that differs in spelling, or by a word more or less."""
+    """Find a name that differs in spelling, or by a word more or less."""
     wanted = _words(key)
 
     def likeness(name: str) -> float:

@@ -1,4 +1,4 @@
-"""`schema-mismatch`: a result does not fit a schema that only describes it, and so was let through."""
+"""Check for `schema-mismatch`: a result does not fit a schema that only describes it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ptc_notebook.tools.validation import SchemaCheck
 
 
 def described_calls(setup: Setup, calls: Iterable[Call]) -> list[Call]:
-    """This picks the successful calls whose results have not been checked against their schema."""
+    """Pick the successful calls whose results have not been checked against their schema."""
     names = {tool.full_name for tool in setup.tools if tool.output_described and tool.output_schema}
     return [call for call in calls if call.tool in names and call.status == "ok"]
 

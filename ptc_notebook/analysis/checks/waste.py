@@ -1,4 +1,4 @@
-"""`serial-calls` and `duplicate-call`: the program is right, but costs more than it need."""
+"""Check for `serial-calls` and `duplicate-call`: the program is right, but costs too much."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ def _pages(calls: list[Call]) -> bool:
 
 
 def _is_independent(syntax: Syntax, call: Node, depth: int = 3) -> bool:
-    """A call is independent if its loop's course and its arguments owe nothing to what is awaited."""
+    """Say whether a call's arguments, and its loop's course, owe nothing to what is awaited."""
     around = list(takewhile(lambda node: node.type not in FUNCTIONS, ancestors(call)))
     loop = next((node for node in around if node.type in LOOPS), None)
     if loop is None:
@@ -123,7 +123,7 @@ def _uses(node: Node | None, awaited: set[str]) -> bool:
 
 
 def _variables(node: Node | None) -> set[str]:
-    """This gives each variable with its fields, as `item.sku.`, so that `item.stock` is another."""
+    """Return each variable with its fields, as `item.sku.`, so that `item.stock` is another."""
     found = set()
     for inner in walk(node):
         if inner.type in NAMES:
@@ -135,7 +135,7 @@ def _variables(node: Node | None) -> set[str]:
 
 
 def _awaited_names(scope: Node | None) -> set[str]:
-    """This gives the variables that, within `scope`, take their value from something awaited."""
+    """Return the variables that, within `scope`, take their value from something awaited."""
     flows: list[tuple[Node | None, list[Node | None]]] = []
     for node in walk(scope):
         assert scope is not None

@@ -100,13 +100,8 @@ class Storage:
         self._file([(key, kept) for (key, _, _), kept in zip(trials, shared, strict=True)])
         return shared
 
-    def annotate(self, key: TrialKey, before: KeptTrial, after: KeptTrial) -> None:
-        """Keep the grades and verdicts that a trial has gained."""
-        if after.notes != before.notes:
-            self.share([(key, before, after.notes)])
-
-    def _file(self, trials: Sequence[tuple[TrialKey, KeptTrial]]) -> None:
-        for key, kept in trials:
+    def _file(self, filed: Sequence[tuple[TrialKey, KeptTrial]]) -> None:
+        for key, kept in filed:
             self._trials.setdefault(key, {})[kept.id] = kept
 
     def prepare_results(self) -> None:

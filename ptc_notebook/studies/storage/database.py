@@ -37,8 +37,6 @@ class DatabaseStorage(Storage):
         self._study = orjson.dumps([self._folder, name]).decode()
         self._kept_now = 0
         self._waiting: list[tuple[TrialKey, Record, Notes]] = []
-        self._to_file: list[tuple[TrialKey, KeptTrial]] = []
-        self._under_way = False
         self._committing = threading.Lock()
         self._calls: set[str] = set()
         """The calls that have a kept result. Any other needs no look at the store."""
@@ -64,7 +62,6 @@ class DatabaseStorage(Storage):
         return ids
 
     def history(self, keys: Iterable[TrialKey]) -> dict[TrialKey, list[KeptTrial]]:
-        self._commit()
         wanted, found = set(keys), dict[TrialKey, list[KeptTrial]]()
         with self._database.read() as connection:
             for arm in {key.arm for key in wanted}:
@@ -83,32 +80,20 @@ class DatabaseStorage(Storage):
             return trials.cases_of(connection, self._study, arm.key)
 
     def keep(self, key: TrialKey, record: Record, notes: Notes) -> KeptTrial:
+        """Keep a trial. Those that end during a commit share the next, since each takes several fsyncs."""
         self._waiting.append((key, record, notes))
-        self._commit()
-        return self._kept(notes, record.id)
-
-    def _file(self, trials: Sequence[tuple[TrialKey, KeptTrial]]) -> None:
-        self._to_file += trials
-        self._commit()
-
-    def annotate(self, key: TrialKey, before: KeptTrial, after: KeptTrial) -> None:
-        if self._under_way and before.notes.verdicts == after.notes.verdicts and before.notes != after.notes:
-            # Nothing was paid for, so it can wait for the study's next commit.
-            self._to_file.append((key, self._kept(after.notes, before.id)))
-        else:
-            super().annotate(key, before, after)
-
-    def _commit(self) -> None:
-        """Write all that waits. Trials that end during a commit share the next, since commits are slow."""
         with self._committing:
-            batch, to_file = self._waiting[:], self._to_file[:]
-            if batch or to_file:
+            if batch := self._waiting[:]:
                 with self._database.write() as connection:
                     runs.trim(connection)
-                    for key, record, notes in batch:
-                        self._add(connection, key, record, notes)
-                    trials.file(connection, self._study, [(key, t.id, _json(t.notes)) for key, t in to_file])
-                del self._waiting[: len(batch)], self._to_file[: len(to_file)]
+                    for trial in batch:
+                        self._add(connection, *trial)
+                del self._waiting[: len(batch)]
+        return self._kept(notes, record.id)
+
+    def _file(self, filed: Sequence[tuple[TrialKey, KeptTrial]]) -> None:
+        with self._database.write() as connection:
+            trials.file(connection, self._study, [(key, kept.id, _json(kept.notes)) for key, kept in filed])
 
     def _add(self, connection: sqlite3.Connection, key: TrialKey, record: Record, notes: Notes) -> None:
         self._kept_now += 1
@@ -142,22 +127,18 @@ class DatabaseStorage(Storage):
             ]
 
     def begin(self, design: Design, criteria: Criteria, version: Version | None, will_run: bool) -> bool:
-        self._under_way = True
         with self._database.write() as connection:  # This also shows that it can be written.
             return version is None or trials.enter_version(
                 connection, self._study, version.number, version.id, _version_json(connection, version)
             )
 
     def rescore(self, versions: Mapping[int, Version]) -> None:
-        self._commit()
         with self._database.write() as connection:
             runs.trim(connection)
             for number, version in versions.items():
                 trials.update_version(connection, self._study, number, _version_json(connection, version))
 
     def save_study(self, study: SavedStudy) -> str:
-        self._under_way = False
-        self._commit()
         with self._database.write() as connection:
             fields = saved.pack_study(study, _put_tools(connection))
             address = derived_id(self._study + digest(fields | {"news": None}))

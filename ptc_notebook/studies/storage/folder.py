@@ -140,17 +140,17 @@ class FolderStorage(Storage):
         self._note_results(kept := self._trial(record.id))
         return kept
 
-    def annotate(self, key: TrialKey, before: KeptTrial, after: KeptTrial) -> None:
-        was, now = ((t.notes.verdicts, [g.correct for g in t.notes.grades.values()]) for t in (before, after))
-        if self._folder.is_old and was == now:  # Only a new grade is worth converting a folder for.
-            self._log([(key, dataclasses.replace(before, notes=after.notes))])
-        else:
-            super().annotate(key, before, after)
-
-    def _file(self, trials: Sequence[tuple[TrialKey, KeptTrial]]) -> None:
-        if trials:
-            self._log(trials)
+    def _file(self, filed: Sequence[tuple[TrialKey, KeptTrial]]) -> None:
+        # Only a new grade is worth converting a folder for. Anything else waits for its first write.
+        can_wait = self._folder.is_old and all(self._has_grades(key, kept) for key, kept in filed)
+        self._log(filed)
+        if not can_wait:
             self._folder.flush(needed=False)
+
+    def _has_grades(self, key: TrialKey, kept: KeptTrial) -> bool:
+        known = [each.notes for each in self.history([key]).get(key, ()) if each.id == kept.id]
+        *was, now = ((n.verdicts, [g.correct for g in n.grades.values()]) for n in (*known, kept.notes))
+        return was == [now]
 
     def _log(self, trials: Sequence[tuple[TrialKey, KeptTrial]]) -> None:
         lines = defaultdict[str, list[bytes]](list)

@@ -1,4 +1,4 @@
-"""This module says what changed from one set-up to another: in a word, in a clause, and as a whole diff."""
+"""Say what changed from one set-up to another: in a word, in a clause, and as a whole diff."""
 
 from __future__ import annotations
 
@@ -29,17 +29,17 @@ class Change:
 
     @property
     def label(self) -> str:
-        """The label is a few words, such as "get_stock description"."""
+        """A few words, such as "get_stock description"."""
         return f"{self.tool} {_PART_NAMES.get(self.part, self.part)}" if self.tool else self.part
 
     @property
     def is_worth_a_diff(self) -> bool:
-        """A digest has no lines to compare, and an arm's route is plain from its clause."""
+        """False for a digest, which has no lines, and for a route, which its clause shows."""
         return not self.is_digest and self.part != "route"
 
     @property
     def lines(self) -> list[str]:
-        """Each line of the diff is led by `-`, `+` or a space."""
+        """The lines of the diff, each led by `-`, `+` or a space."""
         lines = changed_lines(_lines_of(self.old), _lines_of(self.new))
         return lines or [f"- {self.old!r}", f"+ {self.new!r}"]
 
@@ -84,7 +84,7 @@ def _lines_of(value: Any) -> list[str]:
 
 
 def _pieces_of(line: str) -> list[str]:
-    """A paragraph is cut into sentences, so that the one which was edited stands alone."""
+    """Cut a paragraph into sentences, so that the one which was edited stands alone."""
     if len(line) <= _LONG_LINE:
         return [line]
     sentences = re.split(r"(?<=[.!?])\s+", line)
@@ -92,7 +92,7 @@ def _pieces_of(line: str) -> list[str]:
 
 
 def differences(before: ArmSpec, after: ArmSpec) -> list[str]:
-    """This gives a clause for each option and each tool that differs."""
+    """Return a clause for each option and each tool that differs."""
     found = changes(before, after)
     # Two scripted arms nearly always have two scripts, so that is said only if nothing else is.
     found = [change for change in found if change.label != "script"] or found

@@ -1,4 +1,4 @@
-"""This module reads the code of one live function or class, and the names that the code uses."""
+"""Read the code of one live function or class, and the names that the code uses."""
 
 from __future__ import annotations
 
@@ -25,13 +25,13 @@ _CONSTRUCTORS = ("__init__", "__post_init__", "model_post_init")
 
 @dataclass(frozen=True, kw_only=True)
 class Code:
-    """This is the code of a function, or of a class without its methods."""
+    """The code of a function, or of a class without its methods."""
 
     text: str
     names: frozenset[str]
     """It reads these from its globals or its closure."""
     attributes: frozenset[str] = frozenset()
-    """These follow a dot, or are imported by name. They may be members of a module."""
+    """The names that follow a dot, or are imported by name. They may be members of a module."""
     imports: frozenset[str] = frozenset()
     members: frozenset[str] = frozenset()
     """The body of a class binds these."""
@@ -45,7 +45,7 @@ _classes: weakref.WeakKeyDictionary[type, Code | None] = weakref.WeakKeyDictiona
 
 
 def function_code(function: types.FunctionType) -> Code:
-    """This reads a function from its source. If that is gone or out of date, its bytecode stands in."""
+    """Read a function from its source. If that is gone or out of date, its bytecode stands in."""
     compiled = function.__code__
     if function not in _functions or _functions[function][0] is not compiled:  # %autoreload swaps it.
         _functions[function] = compiled, _read_function(function)
@@ -93,7 +93,7 @@ def _makes_a_tool(decorator: ast.expr, namespace: Mapping[str, Any]) -> bool:
 
 
 def class_code(kind: type, namespace: dict[str, Any]) -> Code | None:
-    """This reads a class without its methods, or gives None if its source is gone."""
+    """Read a class without its methods, or gives None if its source is gone."""
     if kind not in _classes:
         _classes[kind] = None
         if statement := Cells(namespace).class_statement(kind):
@@ -139,7 +139,7 @@ def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 def _bytecode(code: types.CodeType) -> str:
-    """The steps name their constants, so a docstring, which no step loads, is left out."""
+    """List the steps with their constants. A docstring, which no step loads, is left out."""
     steps = (
         (step.opname, _constant(step.argval))
         for part in _nested(code)

@@ -1,4 +1,4 @@
-"""This module says what kind of thing a live value is, for the digest of a tool's source."""
+"""Say what kind of thing a live value is, for the digest of a tool's source."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _MOST_WRAPPERS = 200
 
 
 def plain(value: Any) -> str | None:
-    """This writes an immutable plain value as text that is the same on every machine, or gives None."""
+    """Write an immutable plain value as text that is the same on every machine, or gives None."""
     if isinstance(value, str | PurePath):
         text = value.as_posix() if isinstance(value, PurePath) else str.__str__(value)
         with contextlib.suppress(OSError):  # A project is checked out in another place on each machine.
@@ -49,7 +49,7 @@ def plain(value: Any) -> str | None:
 
 
 def is_users(namespace: Mapping[str, Any]) -> bool:
-    """This says whether these globals are a notebook's or those of the user's own module."""
+    """Say whether these globals are a notebook's or those of the user's own module."""
     name = str(namespace.get("__name__"))
     if name.partition(".")[0] == "ptc_notebook":  # However it is installed, it gives the same digests.
         return name == "ptc_notebook.example"
@@ -65,7 +65,7 @@ def _is_users_place(place: str) -> bool:
 
 
 def namespace_of(kind: type) -> dict[str, Any]:
-    """This gives the globals of the module or notebook that defined a class."""
+    """Return the globals of the module or notebook that defined a class."""
     for member in vars(kind).values():  # A module that was loaded from a path is not in sys.modules.
         if isinstance(member, types.FunctionType) and member.__globals__.get("__name__") == kind.__module__:
             return member.__globals__
@@ -74,7 +74,7 @@ def namespace_of(kind: type) -> dict[str, Any]:
 
 
 def is_users_class(kind: type) -> bool:
-    """This says whether the user defined a class."""
+    """Say whether the user defined a class."""
     module = sys.modules.get(kind.__module__)
     if module is None:  # Extensions name modules that do not exist.
         return "__builtins__" in (namespace := namespace_of(kind)) and is_users(namespace)
@@ -82,21 +82,21 @@ def is_users_class(kind: type) -> bool:
 
 
 def is_users_code(value: object) -> bool:
-    """This says whether a value is a function or a class of the user's."""
+    """Say whether a value is a function or a class of the user's."""
     if isinstance(value, types.FunctionType):
         return is_users(value.__globals__)
     return isinstance(value, type) and is_users_class(value)
 
 
 def leads_to_users_code(value: Any, depth: int = 8) -> bool:
-    """This says whether a value is the user's code, or a wrapper, a partial or a method round it."""
+    """Say whether a value is the user's code, or a wrapper, a partial or a method round it."""
     if is_users_code(value) or isinstance(value, Tool) or (callable(value) and is_users_class(type(value))):
         return True
     return depth > 0 and any(leads_to_users_code(inner, depth - 1) for inner in wrapped_by(value))
 
 
 def users_code_held_by(holder: object) -> list[object]:
-    """This finds the user's code in a library's wrapper or object, however the library has arranged it."""
+    """Find the user's code in a library's wrapper or object, however the library has arranged it."""
     found, met, waiting = [], {id(holder): holder}, [holder]
     while waiting and len(met) < _MOST_WRAPPERS:
         outer = waiting.pop(0)
@@ -119,7 +119,7 @@ def users_code_held_by(holder: object) -> list[object]:
 
 
 def wrapped_by(value: Any) -> Iterator[object]:
-    """This yields what a decorator's wrapper, a partial, a method or a property calls."""
+    """Yield what a decorator's wrapper, a partial, a method or a property calls."""
     if callable(value) or hasattr(type(value), "__get__"):
         for name in _WRAPPED if not isinstance(value, type) else ():
             if inspect.getattr_static(value, name, None) is not None and (inner := getattr(value, name)):
@@ -127,7 +127,7 @@ def wrapped_by(value: Any) -> Iterator[object]:
 
 
 def attributes(value: object) -> dict[str, Any]:
-    """This gives an object's own attributes, those in slots included, and runs none of its code."""
+    """Return an object's own attributes, those in slots included, and runs none of its code."""
     found: dict[str, Any] = {}
     with contextlib.suppress(AttributeError):
         found |= object.__getattribute__(value, "__dict__")
@@ -140,7 +140,7 @@ def attributes(value: object) -> dict[str, Any]:
 
 
 def closure(value: object) -> dict[str, Any]:
-    """This gives the variables that a function takes from the functions round it."""
+    """Return the variables that a function takes from the functions round it."""
     found = {}
     if isinstance(value, types.FunctionType):
         for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
@@ -150,7 +150,7 @@ def closure(value: object) -> dict[str, Any]:
 
 
 def constructor_parameters(kind: type) -> Collection[str]:
-    """This names the arguments of a class, less those whose default is made afresh, as an id is."""
+    """Name the arguments of a class, less those whose default is made afresh, as an id is."""
     try:
         parameters = read_signature(kind).parameters.values()
     except (TypeError, ValueError):
@@ -159,7 +159,7 @@ def constructor_parameters(kind: type) -> Collection[str]:
 
 
 def classes_in(annotations: Iterable[object]) -> Iterator[type]:
-    """This yields the user's classes that some annotations mention."""
+    """Yield the user's classes that some annotations mention."""
     for annotation in annotations:
         if isinstance(annotation, type) and is_users_class(annotation):
             yield annotation
@@ -167,7 +167,7 @@ def classes_in(annotations: Iterable[object]) -> Iterator[type]:
 
 
 def users_modules(name: str, package: str | None) -> dict[str, types.ModuleType]:
-    """This imports a module that a function imports, if it is the user's. A library is left unloaded."""
+    """Import a module that a function imports, if it is the user's. A library is left unloaded."""
     name = importlib.util.resolve_name(name, package)
     top = name.partition(".")[0]
     if top == "ptc_notebook" or (spec := importlib.util.find_spec(top)) is None:
@@ -179,7 +179,7 @@ def users_modules(name: str, package: str | None) -> dict[str, types.ModuleType]
 
 
 def members_used(module: types.ModuleType, names: Collection[str]) -> dict[str, object]:
-    """This picks the named members of a module. With none, as under `getattr`, it gives all of its code."""
+    """Pick the named members of a module. With none, as under `getattr`, it gives all of its code."""
     members = vars(module)
     named = {name: members[name] for name in names if name in members and not name.startswith("__")}
     return named or {name: member for name, member in members.items() if leads_to_users_code(member)}

@@ -1,1 +1,1 @@
-"""This package finds the source of the user's functions and classes, in notebooks and in modules."""
+"""Find the source of the user's functions and classes, in notebooks and in modules."""

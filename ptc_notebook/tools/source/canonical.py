@@ -1,4 +1,4 @@
-"""This module writes code in one form, whatever its comments, its layout and the version of Python."""
+"""Write code in one form, whatever its comments, its layout and the version of Python."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _PROSE = ("description", "title", "examples")
 
 
 def canonical_code(node: ast.AST) -> str:
-    """This is like `ast.dump`, which differs between versions of Python. It leaves out all prose.
+    """Write a node like `ast.dump`, but alike in every version of Python, and with no prose.
 
     Prose is a docstring, the description in a `Field(...)`, and a text in `Annotated[...]`.
     """
@@ -53,7 +53,7 @@ def _does_nothing(node: object) -> bool:
 
 
 def _joined(values: list[ast.expr]) -> Iterator[ast.expr]:
-    """Python 3.12 cuts the text of an f-string in other places than 3.11 does."""
+    """Join an f-string's texts, which Python 3.12 cuts in other places than 3.11 does."""
     for is_text, parts in groupby(values, lambda part: isinstance(part, ast.Constant)):
         if not is_text:
             yield from parts

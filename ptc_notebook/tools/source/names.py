@@ -1,4 +1,4 @@
-"""This module finds the names that a statement takes from outside itself."""
+"""Find the names that a statement takes from outside itself."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 
 def names_used(text: str) -> tuple[list[str], list[str]]:
-    """This returns the names that a statement needs when it runs, and those that its functions need later."""
+    """Return the names that a statement needs when it runs, and those that its functions need later."""
     now: list[str] = []
     later: list[str] = []
 
@@ -44,7 +44,7 @@ def _quoted_names(annotation: ast.AST) -> Iterator[str]:
 
 
 def last_name(node: ast.expr | None) -> str:
-    """This returns `b` for `b`, `a.b`, `"b"` and `a["b"]`, and an empty string for anything else."""
+    """Return `b` for `b`, `a.b`, `"b"` and `a["b"]`, and an empty string for anything else."""
     match node:
         case ast.Name(name) | ast.Attribute(attr=name) | ast.Constant(str(name)):
             return name

@@ -1,4 +1,4 @@
-"""This module reads the top-level statements of a notebook's cells, or of a module's file."""
+"""Read the top-level statements of a notebook's cells, or of a module's file."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class Statement:
 
 
 class Cells:
-    """This holds the statements that filled `namespace`, oldest first."""
+    """The statements that filled `namespace`, oldest first."""
 
     def __init__(self, namespace: dict[str, Any]) -> None:
         self.namespace = namespace
@@ -68,11 +68,11 @@ class Cells:
                 self._binding[name].append(statement)
 
     def binding(self, name: str) -> list[Statement]:
-        """This returns the statements that bind `name`, newest first."""
+        """Return the statements that bind `name`, newest first."""
         return self._binding.get(name, [])
 
     def after(self, statement: Statement, name: str) -> list[Statement]:
-        """This returns the later statements that mention `name`, without imports and definitions."""
+        """Return the later statements that mention `name`, without imports and definitions."""
         positions, mentions = self._mentions
         found = mentions.get(name, [])
         return found[bisect.bisect(found, positions[statement], key=positions.__getitem__) :]
@@ -87,14 +87,14 @@ class Cells:
         return {statement: position for position, statement in enumerate(self.statements)}, mentions
 
     def is_rebound_after(self, statement: Statement, name: str) -> bool:
-        """This says whether a later statement, other than an import or a definition, binds `name`."""
+        """Say whether a later statement, other than an import or a definition, binds `name`."""
         positions, _ = self._mentions
         later = itertools.takewhile(lambda each: positions[each] > positions[statement], self.binding(name))
         return any(not isinstance(each.node, _DECLARATIONS) for each in later)
 
     @functools.cached_property
     def inner_imports(self) -> dict[str, set[str]]:
-        """This maps a name to the lines that import it inside a function."""
+        """For each name, the lines that import it inside a function."""
         lines: dict[str, set[str]] = defaultdict(set)
         defined = (each.node for each in self.statements if isinstance(each.node, _DEFINITIONS))
         for node in (node for definition in defined for node in ast.walk(definition)):
@@ -105,7 +105,7 @@ class Cells:
         return lines
 
     def class_statement(self, kind: type) -> Statement | None:
-        """This returns the newest `class` with the same fields: a later cell that failed may have others."""
+        """Return the newest `class` with the same fields: a later cell that failed may have others."""
         candidates = self.binding(kind.__name__)
         if "<locals>" in kind.__qualname__ or not candidates:
             with contextlib.suppress(OSError, TypeError):
@@ -146,7 +146,7 @@ def _statements(cell: str, in_tool_cell: bool = False) -> Iterator[Statement]:
 
 
 def _run_at_once(node: ast.AST) -> Iterator[ast.AST]:
-    """This yields the nodes of a statement, without those that are in a scope of their own."""
+    """Yield the nodes of a statement, without those that are in a scope of their own."""
     yield node
     if not isinstance(node, (*_DEFINITIONS, ast.Lambda, ast.comprehension)):
         for child in ast.iter_child_nodes(node):
@@ -164,7 +164,7 @@ def _bound_by(statement: ast.stmt) -> Iterator[str]:
 
 
 def _changed_by(statement: ast.stmt) -> Iterator[str]:
-    """This yields the names that a statement may change in place, as `rows.append(row)` does."""
+    """Yield the names that a statement may change in place, as `rows.append(row)` does."""
     for node in _run_at_once(statement):
         changed: list[ast.expr] = []
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
@@ -212,7 +212,7 @@ def _functions_by_line(cell: str) -> dict[int, list[ast.AST]]:
 
 
 def function_statement(function: Callable[..., Any]) -> Statement | None:
-    """This returns a function's `def`, or its `lambda` as an expression, or None if its source is gone."""
+    """Return a function's `def`, or its `lambda` as an expression, or None if its source is gone."""
     code = function.__code__
     cell = "".join(linecache.getlines(code.co_filename, function.__globals__))
     starts = {(line, column) for line, _, column, _ in code.co_positions()}

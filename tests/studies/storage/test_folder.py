@@ -18,8 +18,6 @@ ROOT = Path(__file__).parents[3]
 STUDY = """
 import sys
 import ptc_notebook as ptc
-from benchmarks.tasks import services
-from benchmarks.tasks.__main__ import options_for
 from tests.studies.shop import cases, get_stock
 
 model = ptc.OpenAIModel("test-model", base_url=sys.argv[1])
@@ -163,24 +161,24 @@ def test_a_damaged_trial_is_named_and_runs_again_once_deleted(server, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("document", "message"),
+    ("document", "code"),
     [
-        ({"my": "own"}, "is not a study"),
-        ({"format": "ptc_notebook.study", "format_version": 4}, "Upgrade ptc_notebook"),
-        ({"format": "ptc_notebook.study", "format_version": 1}, r"is damaged \(arms"),
+        ({"my": "own"}, "not-a-study"),
+        ({"format": "ptc_notebook.study", "format_version": 4}, "newer-format"),
+        ({"format": "ptc_notebook.study", "format_version": 1}, "damaged-study"),
     ],
 )
-def test_a_study_file_that_cannot_be_read_is_left_alone(server, tmp_path, document, message):
+def test_a_study_file_that_cannot_be_read_is_left_alone(server, tmp_path, document, code):
     (tmp_path / "study.json").write_text(json.dumps(document))
     for attempt in (lambda: ptc.load(tmp_path), lambda: study(server, 1, folder=tmp_path)):
-        with pytest.raises(ptc.ConfigError, match=message):
+        with refused(code, "study.json"):
             attempt()
     assert json.loads((tmp_path / "study.json").read_text()) == document
 
 
 def test_a_folder_that_cannot_be_written_is_refused_before_any_request(server, tmp_path):
     (tmp_path / "file").touch()
-    with pytest.raises(ptc.ConfigError, match="cannot be written"):
+    with refused("unwritable-folder"):
         study(server, 1, folder=tmp_path / "file")
     assert server.requests == []
 
@@ -203,7 +201,7 @@ def test_a_trial_from_another_branch_is_named(server, tmp_path):
 
 @pytest.fixture
 def services_study(tmp_path):
-    """This is a real study that the first release saved, with the set-up that made it."""
+    """A real study that the first release saved, with the set-up that made it."""
     shutil.copytree(ROOT / "notebooks/data/services-study", tmp_path, dirs_exist_ok=True)
     given = [ptc.Case(task.question, expect=task.is_answered, group=task.kind) for task in services.TASKS]
 
