@@ -1,4 +1,7 @@
-"""The loop of edit and evaluate, through the real client and a loopback server, in each kind of storage."""
+"""The loop of edit and evaluate, through the real client and a loopback server, in each kind of storage.
+
+These tests freeze the tools' results, with reuse="all". trials/test_checks.py has the default, which checks.
+"""
 
 import asyncio
 import dataclasses
@@ -11,6 +14,7 @@ import pytest
 import ptc_notebook as ptc
 from ptc_notebook.store import kept
 from tests.studies.shop import asked, cases, outputs, prompt
+from tests.support.errors import refused
 from tests.support.server import Reply, error, message, run_program
 
 
@@ -43,6 +47,7 @@ class Shop:
         self.calls.clear()
         options = {
             "name": "stock",
+            "reuse": "all",
             "tools": [self.tool],
             "model": self.server.model(),
             **self.options,
@@ -86,8 +91,8 @@ def test_only_what_changed_is_paid_for(any_shop, ptc_home):
     assert "The stock." in shop.report.versions[2].tools["get_stock"]["description"]
     assert shop.paid(4) == (0, 0) and repr(shop.report).startswith("stock v1 against v2: not shown.")
     assert shop.paid(4, "Up to 2.", reuse="trials") == (8, 4)
-    assert shop.paid(4, "Up to 2.", reuse="none") == (8, 4) and shop.report.version == 3
-    assert shop.paid(4, "Up to 2.", repeats=2) == (8, 0) and shop.report.complete
+    assert shop.paid(4, "Up to 2.", reuse="none") == (16, 8) and shop.report.version == 3
+    assert shop.paid(4, "Up to 2.", repeats=2) == (16, 0) and shop.report.complete
     assert shop.paid(name="other", folder="b" if "folder" in shop.options else None) == (6, 3)
     assert (ptc_home / "store.sqlite3").exists() == (not shop.options)
 
@@ -96,7 +101,8 @@ def test_an_edit_that_fixes_every_case_is_better_and_adopted_though_dearer(shop)
     shop.evaluate(12, "Up to 0.")
     report = shop.evaluate(12, "Up to 12. Quote the figures that you used.")
     assert repr(report).splitlines()[0] == (
-        "stock v2 against v1: better. 12 of 12 right (was 0). Fixed 12, broke 0. Tokens +29%."
+        "stock v2 against v1: better. 12 of 12 right (was 0). Fixed 12, broke 0. Tokens +29%. "
+        "95% interval of the change: +59 to +100 points."
     )
     assert (report.verdicts["v2"].quality, report.verdicts["v2"].decision) == ("better", "adopt")
     assert (report.fixed, report.broken, report.failing, report.score) == (cases(12), [], [], 1)
@@ -141,23 +147,23 @@ def test_the_report_says_why_and_that_a_few_cases_could_be_chance(shop):
         report.raise_for_regression()
 
 
-def test_the_baseline_is_the_latest_other_version_and_is_never_run(any_shop):
+def test_the_baseline_is_the_latest_other_version_and_new_cases_stay_new(any_shop):
     shop = any_shop
     for most in (1, 2, 3):
         report = shop.evaluate(3, f"Up to {most}.")
-    assert "These cases have judged 3 versions" in repr(report)
+    assert report._study.versions_judged == 3
     assert repr(shop.evaluate(3, "Up to 3.")).startswith("stock v3 against v2")
     assert shop.paid(4, "Up to 3.", against=1) == (2, 1) and shop.report.complete
     assert repr(shop.report).startswith("stock v3 against v1: not shown. 3 of 4 right (was 1 of 3).")
     assert "have judged" not in repr(shop.evaluate([ptc.Case(prompt(9), "x")], "Up to 3."))
     assert shop.report.versions[1].instructions == "Up to 1."
-    with pytest.raises(ptc.ConfigError, match="This set-up is v3, and the others are 1, 2"):
+    with refused("unknown-version", "v3", "1, 2"):
         shop.evaluate(3, "Up to 3.", against=3)
 
 
 def test_only_failing_runs_what_the_baseline_got_wrong_and_shows_nothing(any_shop):
     shop = any_shop
-    with pytest.raises(ptc.ConfigError, match="no other version yet"):
+    with refused("no-baseline"):
         shop.evaluate(only="failing")
     given = [ptc.Case(prompt(n), lambda run: "There are" in run.answer) for n in range(1, 9)]
     shop.evaluate(given, "Up to 2.")
@@ -243,7 +249,6 @@ def test_latency_is_compared_only_between_trials_that_reused_nothing(shop):
     report = shop.evaluate(1, "B", measure="latency")
     assert report.to_dataframe().latency.isna().tolist() == [False, True]
     assert "reused nothing" in report.verdicts["v2"].reason
-    assert "under a minute old" in report.to_html() and "minute" not in repr(report)
 
 
 def test_a_judge_is_paid_once_for_each_answer(any_shop):

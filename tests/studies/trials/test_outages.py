@@ -1,0 +1,148 @@
+"""An outage is nobody's answer, and a change of server is no edit's doing."""
+
+import urllib.request
+
+import httpx2
+import pytest
+
+import ptc_notebook as ptc
+from tests.studies.shop import asked, prompt
+from tests.studies.world import World, head, verdict
+from tests.support.server import ModelServer, error
+
+EIGHT = list(range(1, 9))
+
+
+@pytest.fixture
+def down():
+    """A service that answers 503."""
+    service = ModelServer()
+    service.fallback, service.refusal = error(503), lambda body: None
+    yield service.url
+    service.close()
+
+
+def raising(exception):
+    def fail(*_):
+        raise exception
+
+    return fail
+
+
+@pytest.mark.parametrize(
+    "fail",
+    [
+        lambda url: httpx2.post(url, json={}, trust_env=False).raise_for_status(),
+        lambda url: urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, b"{}"),
+        raising(ConnectionRefusedError()),
+        raising(TimeoutError()),
+    ],
+    ids=["httpx", "urllib", "connection", "timeout"],
+)
+def test_a_tool_that_was_down_leaves_trials_missing_and_the_next_edit_is_not_adopted(world, down, fail):
+    usual, cases = world.read, world.cases(8)
+    world.read = lambda item: fail(down)
+    report = world.evaluate(cases=cases, route="direct")
+    assert (report.complete, report.score, report.failing) == (False, None, [])
+    assert "get_stock" in head(report)
+    world.read = usual
+    report = world.evaluate("Answer!", cases, route="direct")
+    assert world.ran() == {"Answer.": EIGHT, "Answer!": EIGHT}
+    assert (report.complete, report.fixed, verdict(report).decision) == (True, [], "inconclusive")
+
+
+def test_a_trial_that_tries_again_has_recovered_and_stands(world):
+    usual, failures = world.read, [ConnectionError()]
+    world.read = lambda item: raising(failures.pop())() if failures else usual(item)
+    world.program = "await tools.get_stock({item: ITEM}); text((await tools.get_stock({item: ITEM})).units)"
+    cases = [ptc.Case(prompt(1), "something else")]
+    assert world.evaluate(cases=cases).score == 0
+    assert world.evaluate(cases=cases).complete and not world.ran()
+
+
+@pytest.mark.parametrize("failure", [error(402), error(404), error(429, code="insufficient_quota")])
+@pytest.mark.parametrize("then", ["Answer.", "Answer!"])
+def test_the_trials_that_the_model_refused_run_next_time(world, failure, then):
+    world.server.fallback = lambda body: failure if asked(body)[0] >= 7 else world.reply(body)
+    assert world.evaluate(route="direct").score == 1
+    world.server.fallback = world.reply
+    report = world.evaluate(then, route="direct")
+    assert world.ran()["Answer."] == [7, 8, 9, 10, 11, 12] and (report.complete, report.fixed) == (True, [])
+
+
+def test_a_mistyped_model_is_no_baseline(world):
+    world.server.fallback = error(404)
+    world.evaluate(cases=world.cases(3), model=world.server.model("tset"))
+    world.server.fallback = world.reply
+    assert world.evaluate(cases=world.cases(3)).verdicts == {}
+
+
+def test_a_check_that_meets_an_outage_replaces_nothing(any_world):
+    world, usual, cases = any_world, any_world.read, any_world.cases(3)
+    world.evaluate(cases=cases)
+    world.read = raising(ConnectionError("no route"))
+    for _ in range(3):
+        report = world.evaluate(cases=cases)
+        assert not (report.complete or world.ran()) and 'reuse="trials"' in head(report)
+    assert world.evaluate(cases=cases, reuse="trials").score == 1 and not world.calls
+    world.read = usual
+    assert world.evaluate(cases=cases).score == 1 and not world.ran()
+
+
+@pytest.mark.parametrize("worked_before", [False, True])
+def test_a_call_that_fails_alone_in_two_evaluations_is_wrong(any_world, worked_before):
+    world, usual, cases = any_world, any_world.read, any_world.cases(3)
+    if worked_before:
+        world.evaluate(cases=cases)
+    world.read = lambda item: raising(TimeoutError())() if item == 2 else usual(item)
+    assert not world.evaluate(cases=cases).complete
+    for ran in {"Answer.": [2]}, {}:
+        report = world.evaluate(cases=cases)
+        assert (report.complete, report.failing, world.ran()) == (True, cases[1:2], ran)
+    world.read = usual
+    assert world.evaluate(cases=cases).score == 1
+
+
+def test_an_injected_fault_is_no_outage(world):
+    world.tools = [world.tool(timeout=0.2)]
+    faults = ptc.Fault("get_stock"), ptc.Fault("get_stock", "delay", seconds=5)
+    cases = [ptc.Case(prompt(1), "1001", faults=fault) for fault in faults]
+    for ran in {"Answer.": [1, 1]}, {}:
+        assert (world.evaluate(cases=cases).score, world.ran()) == (0, ran)
+
+
+@pytest.mark.parametrize(("right_before", "decision"), [(True, "inconclusive"), (False, "adopt")])
+def test_there_is_no_adopt_while_missing_cases_could_reverse_it(world, right_before, decision):
+    world.answer = lambda item, told, units: (
+        units if "Quote" in told or (item > 8 and right_before) else "No."
+    )
+    world.evaluate(route="direct")
+    world.server.fallback = lambda body: error(503) if asked(body)[0] > 8 else world.reply(body)
+    found = verdict(world.evaluate("Quote.", route="direct"))
+    assert (found.quality, found.decision, "4 missing" in found.reason) == ("better", decision, right_before)
+
+
+def test_another_server_is_named_and_not_credited_to_the_edit(world):
+    world.answer, cases = lambda *_: "None.", world.cases(8)
+    world.evaluate(cases=cases, folder="evals", route="direct")
+    other = World(ModelServer(), folder="evals", route="direct")
+    try:
+        assert other.evaluate(cases=cases).score == 0 and not other.ran()
+        report = other.evaluate("Answer!", cases)
+        assert verdict(report).decision == "inconclusive" and "different addresses" in head(report)
+        assert verdict(other.evaluate("Answer!", cases, reuse="trials")).decision == "adopt"
+        assert not other.evaluate("Answer!", cases, reuse="none").fixed
+    finally:
+        other.server.close()
+
+
+@pytest.mark.parametrize(
+    ("reported", "decision"), [("m-2027", "inconclusive"), ("m-2026", "adopt"), ("", "adopt")]
+)
+def test_another_model_behind_one_name_is_named(world, reported, decision):
+    world.is_right_only_when_told()
+    world.server.reported_model = "m-2026"
+    world.evaluate(cases=world.cases(8), route="direct")
+    world.server.reported_model = reported
+    report = world.evaluate("Quote.", world.cases(8), route="direct")
+    assert (verdict(report).decision, "m-2027" in head(report)) == (decision, decision != "adopt")
