@@ -183,7 +183,7 @@ class CompareMagics(BenchMagics):
         bench = self.bench
         body = bench.typed(magic, cell or "")[0].lstrip("\r\n")
         notebook = {"model": bench.model(), "route": bench.settings.route, "limits": bench.settings.limits}
-        usual = {} if getattr(flags, "version", None) else notebook | getattr(bench, "restored", {})
+        usual = {} if getattr(flags, "version", None) else notebook | bench.restored
         own = {
             "cases": self._cases(magic, flags, body),
             "tools": bench.tools(flags.tools),

@@ -8,7 +8,6 @@ from typing import Any
 
 from IPython.core.magic_arguments import argument
 
-import ptc_notebook as ptc
 from ptc_notebook.api.options import FLAGS
 from ptc_notebook.magics.arguments import names, unquoted
 from ptc_notebook.magics.workbench import Workbench
@@ -33,8 +32,8 @@ def given_options(bench: Workbench, flags: argparse.Namespace) -> dict[str, Any]
     """Read the flags of `option_flags` that were given."""
 
     def read(name: str, word: Any) -> Any:
-        if name == "version" and unquoted(word).endswith(".json"):
-            return ptc.load(unquoted(word))
+        if name == "version":
+            return bench.version(word)
         if FLAGS[name].takes == "variable":
             return bench.value(word, f"--{name.replace('_', '-')}")
         return names(word) if FLAGS[name].takes == "names" else word is True or unquoted(word)

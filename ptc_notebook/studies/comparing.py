@@ -167,9 +167,8 @@ def plan_comparison(
         repeats=1 if study.repeats == "auto" else study.repeats,
         auto=study.repeats == "auto",
     )
+    if storage is not None:  # A folder of format 1 may know these arms only by their tools' docstrings.
+        storage.arm_ids(design.arms, [tool for arm in checked for tool in arm.tools.values()])
     plan = Plan(design, cases, checked, storage or Storage(), study, is_addressed and storage is not None)
     plan.begin()
     return plan
-
-
-from ptc_notebook.studies.report import load_report as load_report  # noqa

@@ -163,7 +163,6 @@ def _plan(
     arm = arm_from("", run, cases, study)
     storage = open_storage(name, study.folder, keep)
     while True:
-        storage.arm_ids([arm.spec])  # An earlier release may know this set-up under another key.
         version, baseline = _versions_for(arm.spec, storage, against)
         if only and baseline is None:
             raise ConfigError(

@@ -356,7 +356,7 @@ class Report:
 def load_report(address: files.StrPath) -> Report:
     """Open the report at an address, or a folder's latest. No code runs."""
     storage, saved = load_study(address)
-    return Report(study_from(saved, storage), None, storage, str(address))
+    return Report(study_from(saved, storage), None, storage, saved.address)
 
 
 def _run_of(trial: Trial) -> Run:

@@ -1,5 +1,6 @@
 """A warehouse whose data a test can change, and a loopback model that looks an item up and repeats it."""
 
+import contextvars
 import re
 
 import ptc_notebook as ptc
@@ -22,12 +23,16 @@ class World:
         self.tools = [self.tool()]
         server.fallback = self.reply
 
+    def reader(self):
+        """The back end, held where no digest of a tool's source looks."""
+        return contextvars.ContextVar("read", default=lambda item: self.calls.append(item) or self.read(item))
+
     def tool(self, name="get_stock", **options):
-        hooks = {"read": lambda item: self.calls.append(item) or self.read(item)}
+        read = self.reader()
 
         def get_stock(item: int) -> dict:
             """Units on hand."""
-            return hooks["read"](item)
+            return read.get()(item)
 
         return ptc.tool(get_stock, name=name, allowed_callers=BOTH, **options)
 

@@ -215,11 +215,11 @@ def test_a_check_runs_on_the_executor(world):
 
 
 def edited(world):
-    hooks = {"read": lambda item: world.calls.append(item) or world.read(item)}
+    read = world.reader()
 
     def get_stock(item: int) -> dict:
         """Units on hand."""
-        return hooks["read"](item) | ({"units": 1000 + item} if item <= 2 or item > 12 else {})
+        return read.get()(item) | ({"units": 1000 + item} if item <= 2 or item > 12 else {})
 
     return ptc.tool(get_stock, allowed_callers=BOTH)
 
@@ -251,7 +251,7 @@ def test_a_stale_case_whose_code_is_gone_is_not_comparable(world):
         return price["cents"]
 
     other = ptc.tool(get_price, allowed_callers=BOTH)
-    world.program = "text((await tools.get_stock({item: ITEM})).units + (ITEM == 3 ? ' at ' + await tools.get_price() : ''))"
+    world.program = world.program + "; if (ITEM == 3) text(await tools.get_price())"
     world.evaluate(cases=world.cases(4), tools=[world.tool(), other])
     price["cents"] = 6
     report = world.evaluate(cases=world.cases(4), tools=[edited(world), other])
