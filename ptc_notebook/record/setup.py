@@ -7,10 +7,9 @@ import re
 import secrets
 import time
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-from ptc_notebook.record.format_1_tools import read_alike
 from ptc_notebook.record.limits import Limits
 
 Route = Literal["local", "hosted", "direct"]
@@ -68,8 +67,6 @@ class ToolSpec:
     defer_loading: bool = False
     definition: dict[str, Any] | None = None
     """Further fields of the API's definition, for the kinds other than a function."""
-    disputed_words: tuple[str, ...] | None = field(default=None, compare=False)
-    """Format 1 may have had or lacked these words in the tool's descriptions. It is None in format 1."""
 
     @property
     def full_name(self) -> str:
@@ -85,26 +82,7 @@ def described(tool: ToolSpec) -> str:
     return f"{tool.description}\n{rule}".strip()
 
 
-_NOT_COMPARED = (
-    "unlisted_defaults",
-    "strict",
-    "strict_output",
-    "output_described",
-    "unknown_effect",
-    "disputed_words",
-)
-
-
-def _as_read_now(old: ToolSpec, new: ToolSpec) -> ToolSpec:
-    """Bring a format 1 definition up to date, if `new` is the same docstring read more fully."""
-    if old.disputed_words is not None or new.disputed_words is None:
-        return old
-    for parts in ("description", "parameters"), ("parameters",):
-        updated = replace(old, **{part: getattr(new, part) for part in parts})
-        before, after = ((spec.description, spec.parameters) for spec in (old, updated))
-        if read_alike(before, after, new.disputed_words):
-            return updated
-    return old
+_NOT_COMPARED = ("unlisted_defaults", "strict", "strict_output", "output_described", "unknown_effect")
 
 
 def tool_changes(
@@ -113,7 +91,6 @@ def tool_changes(
     """Yield a clause for each tool that is missing, new or changed."""
     then, now = ({tool.full_name: tool for tool in tools} for tools in (before, after))
     compared = [part.name for part in fields(ToolSpec) if part.name not in (*_NOT_COMPARED, *ignore)]
-    then |= {name: _as_read_now(then[name], now[name]) for name in then.keys() & now}
     for name in then | now:
         if name not in then or name not in now:
             yield f"the tool {name} is {'missing' if name in then else 'new'}"

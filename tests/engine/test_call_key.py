@@ -55,6 +55,15 @@ def test_two_calls_have_one_key_only_if_they_mean_the_same(tool, one, other, is_
     assert (key(tool, json.dumps(one).encode()) == key(tool, json.dumps(other).encode())) is is_same
 
 
+def test_a_default_that_no_schema_shows_is_matched_too():
+    def tagged(tags: list[str] = ["new"]):  # noqa: B006
+        return tags
+
+    run = ptc.execute("text(await tools.tagged({}))", tools=[tagged])
+    assert run.replay("text(await tools.tagged({tags: ['new']}))").output == '["new"]'
+    assert run.replay("text(await tools.tagged({tags: []}))").error.kind == "replay"
+
+
 def test_a_replay_that_spells_out_a_default_or_leaves_one_out_is_answered(tmp_path):
     code = "text([await tools.search({query: 'a'}), await tools.search({query: 'b', limit: 1})])"
     ptc.execute(code, tools=[search]).save(tmp_path / "run.json")
