@@ -52,16 +52,20 @@ def pages(tmp_path_factory):
         return pool.submit(make).result()
 
 
+def shown(page):
+    """The outcome of each visible row. Playwright's own CSS engine is slow on a page of this size."""
+    rows = "[...document.querySelectorAll('.ptc-case')].filter((row) => row.checkVisibility())"
+    return page.evaluate(rows + ".map((row) => row.querySelector('span span').textContent)")
+
+
 def test_500_cases_open_offline_filter_to_the_changed_and_show_any_conversation(open_page, pages):
     assert not any(
         advice in pages["large"] for advice in ("ptc.load", "%ptc_", "report.", "report&#39;s", "inspect")
     )
     page = open_page(pages["large"])
-    shown = page.locator(".ptc-case:visible")
-    expect(shown).to_have_count(500)
-    assert page.locator("img, script").count() == 0
+    assert len(shown(page)) == 500 and page.evaluate("document.querySelector('img, script')") is None
 
-    row = page.locator(".ptc-case:has(#case-437)")
+    row = page.locator("xpath=id('case-437')/..")
     row.locator("summary").first.click()
     old, new = row.locator(".ptc-side").all()
     for side in (old, new):
@@ -69,14 +73,13 @@ def test_500_cases_open_offline_filter_to_the_changed_and_show_any_conversation(
             expect(side).to_contain_text(said, use_inner_text=True)
     assert old.bounding_box()["y"] == new.bounding_box()["y"]
 
-    page.locator("#ptc-changed").check()
-    expect(shown).to_have_count(11)
-    expect(shown.first).to_contain_text("broke")
-    page.locator("#ptc-wrong").check()
-    expect(shown).to_have_count(1)
-    page.locator(".ptc-cause > summary").click()
-    page.locator(".ptc-cause a").click()
-    expect(page.locator("#case-500")).to_be_in_viewport()
+    page.click("xpath=id('ptc-changed')")
+    assert shown(page) == ["broke"] + ["fixed"] * 10
+    page.click("xpath=id('ptc-wrong')")
+    assert shown(page) == ["broke"]
+    page.click("xpath=//*[@class='ptc-cause']/summary")
+    page.click("xpath=//*[@class='ptc-cause']//a")
+    expect(page.locator("xpath=id('case-500')")).to_be_in_viewport()
 
 
 @pytest.mark.parametrize("kind", ["page", "view"])

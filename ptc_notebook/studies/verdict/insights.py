@@ -195,7 +195,7 @@ def _cost_of_field(setup: Setup, tool: str, path: str) -> int:
         return 0
     without = copy.deepcopy(spec)
     for holder in schemas_at(Record(dataclasses.replace(setup, tools=(without,))), tool, tuple(keys[:-1])):
-        mapping_at(holder, "properties").pop(keys[-1], None)
+        mapping_at(holder, "properties").pop(keys[-1] or "", None)
         if keys[-1] in (required := list_at(holder, "required")):  # Or it is still declared, as `unknown`.
             required.remove(keys[-1])
     return max(0, _cost_of_tool(setup, spec) - _cost_of_tool(setup, without))

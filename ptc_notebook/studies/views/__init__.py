@@ -1,1 +1,1 @@
-"""These modules show a study as text and HTML."""
+"""Show a study as text, HTML and Markdown."""

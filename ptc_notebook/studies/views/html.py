@@ -135,7 +135,7 @@ def _run_view(
         return str(error)
     if most_bytes == 0:
         return account(record)
-    own = hints and hints.trial(*name_of(study, slot))
+    own = (hints or Hints()).trial(*name_of(study, slot))
     return Markup(run_html(record, insights.own_findings(trial), hints=own, most_bytes=most_bytes))
 
 

@@ -12,6 +12,7 @@ from ptc_notebook.studies.views.progress import progress_html, progress_line
 from ptc_notebook.views.palette import PALETTE
 from tests.studies.shop import get_stock, prompt, serve, study
 from tests.studies.views import faulty
+from tests.support.shop import payer
 
 Script = ptc.ScriptedModel
 
@@ -250,3 +251,13 @@ def test_an_unclear_answer_is_counted_apart():
     report = ptc.evaluate(given, model=Script("We sell dock, lamp, hub and cable."), route="direct")
     assert (report.score, report.failing, report.reasons) == (None, [], [])
     assert "4 unclear answers" in repr(report).splitlines()[0] and "unclear case 1" in repr(report)
+
+
+def test_a_paused_trial_is_explained_and_never_offered_for_resuming():
+    pay, _ = payer(needs_approval=True)
+    model = Script(Script.calls(("pay", {"order": "7"})), "Paid.")
+    report = ptc.evaluate(
+        [ptc.Case("Pay.", "paid")], tools=[pay], model=model, route="direct", allow_writes=True
+    )
+    assert [(reason.code, "pay" in reason.cause) for reason in report.reasons] == [("paused", True)]
+    assert "resume(" not in report.to_html() + report._repr_mimebundle_()["text/html"]
