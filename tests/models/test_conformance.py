@@ -300,9 +300,12 @@ def test_a_conflict_is_retried_and_the_servers_own_word_is_obeyed(provider, wait
     assert len(provider.requests) == requests
 
 
+@pytest.mark.filterwarnings("ignore:The `extra_body` setting is not supported")
 def test_credentials_that_a_server_echoes_are_never_saved(provider, tmp_path):
     header, field = f"hdr-{id(provider)}-canary", f"body-{id(provider)}-canary"
     provider.fallback = error(400, f"Saw {header} and {field}")
     settings = {"extra_headers": {"x-gateway": header}, "extra_body": {"api_key": field}}
     run = ptc.run("Hi.", tools=[stock], model=provider.model(), settings=settings)
     assert "Saw [redacted] and [redacted]" in run.error.message
+    run.save(tmp_path / "run.json")
+    assert "canary" not in (tmp_path / "run.json").read_text()

@@ -6,6 +6,7 @@ import pytest
 
 import ptc_notebook as ptc
 from ptc_notebook.models import asking, silence
+from ptc_notebook.record.recorder import Watcher
 from tests.support.server import HANG, Raw
 
 DELTA = {"type": "response.output_text.delta", "delta": "There are"}
@@ -51,6 +52,22 @@ def test_a_long_silence_is_never_waited_for_twice(server, monkeypatch):
     server.fallback = HANG
     response, _ = notices_of(server.model(timeout=0.3))
     assert (response.retries, "did not answer" in response.error.message) == (0, True)
+
+
+def test_a_live_view_finds_the_notice_on_the_record_and_nothing_of_it_is_kept(caplog):
+    class View(Watcher):
+        def watch(self, record):
+            self.record = record
+
+    class Slow(ptc.Model):
+        async def respond(self, request):
+            await asyncio.sleep(0.3)
+            return view.record.silence.message
+
+    view = View()
+    run = ptc.run("Hi.", model=Slow(), route="direct", tools=[], on_event=view)
+    assert ("Slow has been silent" in run.answer, run.record.silence, caplog.records) == (True, None, [])
+    assert "silence" not in [event.kind for event in run.record.events]
 
 
 def test_a_plain_script_gets_one_line(server, caplog):

@@ -6,14 +6,12 @@ import sqlite3
 from typing import Annotated
 
 import agents
-import fastmcp
 import langchain_core.tools
 import pydantic
 import pydantic_ai
 import pytest
 from langchain_core import tools as langchain
 from pydantic_ai import RunContext
-from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.toolsets import CombinedToolset, ExternalToolset, FunctionToolset
 
 import ptc_notebook as ptc
@@ -179,6 +177,9 @@ def test_an_approval_that_cannot_be_foreseen_stops_the_tool():
 
 
 def test_a_pydantic_ai_agent_gives_the_tools_of_all_its_toolsets():
+    fastmcp = pytest.importorskip("fastmcp")  # It needs more than our lowest versions.
+    from pydantic_ai.mcp import MCPToolset
+
     server = fastmcp.FastMCP("sums")
     server.tool(lambda a, b: a + b, name="add", annotations={"readOnlyHint": True})
     external = ExternalToolset([pydantic_ai.ToolDefinition(name="ask_user")])
