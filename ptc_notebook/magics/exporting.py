@@ -104,9 +104,13 @@ class ExportMagics(BenchMagics):
             return by_name
         if own.info.kind == then.kind:
             return own
-        is_alike = (own.info.provider, own.info.api) == (then.provider, then.api) and then.own_endpoint
+        is_alike = (own.info.provider, own.info.api) == (then.provider, then.api)
         with contextlib.suppress(ConfigError):
-            return own.renamed(then.name, programs=then.programs) if is_alike else by_name
+            return (
+                own.renamed(then.name, programs=then.programs)
+                if is_alike and version.setup.own_endpoint
+                else by_name
+            )
         return by_name
 
     @magic_arguments()
