@@ -9,11 +9,13 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import count, shorten, valid_unicode
 from ptc_notebook.views import model, wording
+from ptc_notebook.views.conversation import is_conversation
 from ptc_notebook.views.trouble import severity
 from ptc_notebook.views.view_model import ViewLimits, run_model
 
@@ -46,7 +48,8 @@ def printable(text: str) -> str:
 
 def account(record: Record, findings: Sequence[wording.Finding] = ()) -> str:
     """Tell of a run's programs, calls and output, in the same text whenever the run does the same."""
-    run = run_model(record, findings, limits=_LIMITS, choose=_worth_listing, plain=True)
+    limits = replace(_LIMITS, steps=_LIMITS.messages) if is_conversation(record) else _LIMITS
+    run = run_model(record, findings, limits=limits, choose=_worth_listing, plain=True)
     return printable(_CELL_NUMBER.sub("Your cell, line", "\n".join(_run(run))))
 
 

@@ -80,6 +80,7 @@ def trouble(record: Record, numbers: Mapping[str, int]) -> model.Trouble | None:
 
 
 def _why(call: Call) -> str:
-    error = call.result.get("error") if (call.result_json or b"").startswith(b"{") else None
+    result = call.result
+    error = result.get("error") if isinstance(result, dict) else result  # A log's error may be plain text.
     why = str(error or (call.failure.message if call.failure else call.detail))
     return shorten(" ".join(why[:1000].split()), 200)
