@@ -69,7 +69,7 @@ class RunMagics(BenchMagics):
             is_newer = after is None or bench.settings.set_at.get(setting, 0) >= after.record.setup.created
             return default if is_newer and not flags.version else None
 
-        options = given_options(bench, flags) | {
+        options: dict[str, Any] = given_options(bench, flags) | {
             "model": bench.model(flags.model) if flags.model else inherited("model", bench.model()),
             "route": flags.route or inherited("route", bench.settings.route),
             "tools": bench.tools(flags.tools) or None,

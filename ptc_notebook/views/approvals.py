@@ -51,6 +51,9 @@ def advice(record: Record, hints: Hints) -> str:
             f"To approve only the calls that repeat nothing, use {hints.decide(True, plain)}. "
             f"To reject those, use {hints.decide(False, plain)}."
         )
+    doubtful = {number: call.id for number, call in pending.items() if is_doubtful(call)}
+    if len(doubtful) > 1:
+        said.append(f"To skip every call that may repeat a write, use {hints.decide(False, doubtful)}.")
     unmarked = {n: c.id for n, c in pending.items() if may_have_happened(c) and c.tool not in writers}
     if len(unmarked) > 1:
         said.append(

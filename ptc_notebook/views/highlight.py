@@ -112,6 +112,14 @@ def code_spans(text: str) -> Markup:
     parts = text.split("`")
     if len(parts) % 2 == 0:
         return escape(text)
-    style = "font-family:Menlo,Consolas,monospace;font-size:12px;padding:0;background-color:rgba(0,0,0,0)"
-    code = Markup(f'<code style="{style};user-select:all">{{}}</code>')
-    return Markup().join(code.format(part) if position % 2 else part for position, part in enumerate(parts))
+    return Markup().join(_code(part) if position % 2 else part for position, part in enumerate(parts))
+
+
+def _code(text: str) -> Markup:
+    style = "font-family:Menlo,Consolas,monospace;font-size:12px;"
+    if text.startswith(("%ptc_", "import ptc_notebook")):  # A hint stays whole, and a click selects it.
+        style += "display:inline-block;padding:0 4px;border-radius:4px;user-select:all;"
+        style += f"background-color:{colour('grey', 0.12)}"
+    else:
+        style += "padding:0;background-color:rgba(0,0,0,0)"
+    return Markup('<code style="{}">{}</code>').format(style, text)

@@ -87,19 +87,19 @@ class Hints:
         return str(self.address) if is_id(self.address) and not self.path else self.expression
 
     def python(self, member: str) -> Hint:
-        """Give the hint for a method or attribute that has no magic, such as `findings()`."""
+        """Return the hint for a method or attribute that has no magic, such as `findings()`."""
         if self.address is None:
             return Hint(f"the {self.noun}'s {f'{self.path}.{member}'[1:]}", can_run=False)
         return Hint(f"{IMPORT}{self.expression}.{member}")
 
     def action(self, magic: str, member: str, flags: str = "") -> Hint:
-        """Give `%magic SUBJECT flags` in a magic, and `subject.member` in Python."""
+        """Return `%magic SUBJECT flags` in a magic, and `subject.member` in Python."""
         if self.in_magic and self.address is not None:
             return Hint(f"%{magic} {self.word} {flags}".rstrip())
         return self.python(member)
 
     def trial(self, case: int, arm: str, repeat: int = 1) -> Hints:
-        """Give the hints about one trial of a report. The case and the repeat count from 1."""
+        """Return the hints about one trial of a report. The case and the repeat count from 1."""
         given = [str(case), literal(arm), *([str(repeat)] if repeat > 1 else [])]
         return replace(self, path=f"{self.path}.run({', '.join(given)})")
 
@@ -110,28 +110,27 @@ class Hints:
         return self.action("ptc_resume", "resume()")
 
     def decide(self, approve: bool, calls: Mapping[int, str] | None = None) -> Hint:
-        """Give the hint that decides on the calls that wait, or only on `calls`: ids by their numbers."""
+        """Return the hint that decides on the calls that wait, or only on `calls`: ids by their numbers."""
         flags = " ".join(["--approve" if approve else "--reject", *map(str, calls or ())])
         named = ", ".join(f"{literal(call_id)}: {approve}" for call_id in (calls or {}).values())
         return self.action("ptc_resume", f"resume({{{named}}})" if calls else f"resume({approve})", flags)
 
 
 def about_run(run: Any) -> Hints:
-    """Give the hints about a run. Its id opens this very object, tools and all, for as long as it lives."""
-    is_kept = run._is_kept()
-    if not is_kept:
-        _remember(run.id, run, hold=True)
-    elif run._kept:  # It was made here. One that was read from the store is better read again.
-        _remember(run.id, run, hold=run.record.resumable)
+    """Return the hints about a run. If the store cannot stand in for it, its id opens this very object."""
+    if not run._is_kept():
+        _remember(run.id, run)
+    elif run._kept and run.record.resumable:  # It was made here, so it has the tools that it goes on with.
+        _remember(run.id, run)
         _in_store.add(run)
     return Hints(run.id)
 
 
 def about(subject: object, address: str | None = None, noun: str = "report") -> Hints:
-    """Give the hints about a report or the like. With no `address`, it gets one for this kernel's life."""
+    """Return the hints about a report or the like. With no `address`, it gets one for this kernel's life."""
     if address is None:
         address = next((known for known, shown in list(_shown.items()) if shown is subject), None) or new_id()
-        _remember(address, subject, hold=True)
+        _remember(address, subject)
     return Hints(address, noun)
 
 
@@ -142,7 +141,7 @@ def recall(address: object) -> Any:
     return None if was_erased else found
 
 
-def _remember(address: str, subject: object, *, hold: bool) -> None:
+def _remember(address: str, subject: object) -> None:
     known = _shown.setdefault(address, subject)  # A copy that was loaded later has no tools.
-    if hold and not any(held is known for held in _held):
+    if not any(held is known for held in _held):
         _held.append(known)

@@ -198,3 +198,13 @@ def test_ids_and_the_notice_of_the_store_are_in_the_html_alone(notebook, ptc_hom
         assert part in shown["text/html"]
         assert part not in shown["text/plain"]
     assert str(ptc_home) not in notebook.run("%%ptc_js\ntext(1)").displayed[0]["text/html"]
+
+
+def test_a_cell_run_again_after_it_wrote_holds_its_writes_and_its_first_hint_skips_them(shop):
+    cell = "%%ptc_js\nawait Promise.all([1, 2].map((cents) => tools.send({ cents })));\n"
+    cell += "await tools.pay({ cents: 3 }); text(1)"
+    shop.attempt(cell, cell_id="refunds")
+    again = shop.attempt(cell, cell_id="refunds")
+    assert again.text.count("would repeat a write") == 2
+    assert 'pay({"cents":3})' in paste(shop, hints_in(again)[0])
+    assert shop["paid"] == [1, 2]

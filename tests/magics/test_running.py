@@ -236,3 +236,11 @@ def test_a_paused_cells_line_names_its_run_by_id_and_its_message_does_not(shop):
     shop.attempt("%%ptc_js -o held\nawait tools.pay({ n: 2 })")
     shop.run(first.printed.partition("To approve, run ")[2])
     assert shop["called"] == [1]
+
+
+def test_a_run_takes_a_versions_set_up_by_variable_or_by_number(shop):
+    shop.run("cases = [ptc.Case('How many?', 4)]")
+    shop.run("%%ptc_eval units --cases cases --tools get_units\nBe brief.")
+    for version in ("report.best", "1"):
+        shop.run(f"%%ptc_run -o again --version {version}\nHow many?")
+        assert shop["again.record.setup.instructions, again.answer"] == ("Be brief.", "4 units")
