@@ -20,7 +20,7 @@ _REASONS = {
 def approvals(record: Record, length: int, hints: Hints) -> list[model.Approval]:
     """List each call that was held. A decided one keeps its place, so no button moves under the pointer."""
     held = [(number, call) for number, call in enumerate(record.calls[:], 1) if call.reason]
-    is_paused = record.status == "paused"
+    is_paused = record.status == "paused" and hints.can_resume
     covered = {call.id for call in covered_by_approve_all(record)} if is_paused else set()
     return [
         {
@@ -40,7 +40,7 @@ def approvals(record: Record, length: int, hints: Hints) -> list[model.Approval]
 
 def advice(record: Record, hints: Hints) -> str:
     """Say how to decide on many calls at once. A call that may repeat a write has its own advice too."""
-    if record.status != "paused":
+    if record.status != "paused" or not hints.can_resume:
         return ""
     pending = {number: call for number, call in enumerate(record.calls, 1) if call.status == "pending"}
     if not any(map(is_doubtful, pending.values())):

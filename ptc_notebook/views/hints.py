@@ -77,6 +77,11 @@ class Hints:
     in_magic: bool = field(default_factory=_in_magic.get)
 
     @property
+    def can_resume(self) -> bool:
+        """Whether advice to resume would work. A study's trial has been counted, and never goes on."""
+        return not self.path.startswith(".run(")
+
+    @property
     def expression(self) -> str:
         """The subject as Python, given that `ptc` is imported."""
         return f"ptc.load({literal(self.address or '')}){self.path}"

@@ -124,7 +124,7 @@ def notes(record: Record, hints: Hints) -> list[str]:
             "The answer holds a program, which was not run. If this model cannot call tools, "
             'use `ptc.OpenAIModel(..., programs="text")`.'
         )
-    if record.status == "failed" and record.resumable:
+    if record.status == "failed" and record.resumable and hints.can_resume:
         found.append(f"To try again from here, use {hints.resume()}. That runs no tool a second time.")
     return found
 
@@ -202,7 +202,7 @@ def stopped(record: Record, hints: Hints) -> str | None:
     )
     parts += [f"{cut_off[True]:,} cut off while running"] * bool(cut_off[True])
     parts += [f"{cut_off[False] + waits:,} not started"] * bool(cut_off[False] + waits)
-    if not record.resumable:
+    if not (record.resumable and hints.can_resume):
         return ", ".join(parts) + "."
     doubt = ", and asks before it runs a call that may have written" if record.in_doubt else ""
     return f"{', '.join(parts)}. To go on, use {hints.resume()}. That repeats no finished call{doubt}."
