@@ -109,7 +109,7 @@ def split_settings(settings: Mapping[str, Any] | None) -> tuple[dict[str, Any], 
                 code="reserved-setting",
             )
     secrets.register_headers(transport.get("extra_headers"))
-    secrets.register(*(transport.get("extra_query") or {}).values())
+    secrets.register_headers(transport.get("extra_query"))  # An api-version is no credential.
     body = _plain(body, "settings")
     kept = secrets.without_secrets(body)
     return kept, transport | {name: value for name, value in body.items() if kept.get(name) != value}

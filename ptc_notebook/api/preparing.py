@@ -125,7 +125,7 @@ def describe_run(prompt: Prompt, options: RunOptions) -> tuple[Setup, Context]:
 def _inheriting(options: RunOptions, after: Run, needs_model: bool) -> RunOptions:
     """Give a run the model, route and instructions of the one that it continues, where it has none."""
     if options.model is None and needs_model:
-        options = replace(options, model=model_to_go_on_with(after.record, after._context))
+        options = replace(options, model=model_to_go_on_with(after.record, after.context))
     return replace(
         options,
         route=options.route or after.route,
