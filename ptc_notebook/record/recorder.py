@@ -61,7 +61,8 @@ class Recorder:
             # A fault in the user's logging must not cost a run that has spent money or made writes.
             if not self._warned:
                 self._warned = True
-                warnings.warn(f"on_event raised {error!r} on {event.kind}. The run goes on.", stacklevel=1)
+                said = secrets.clean(repr(error))
+                warnings.warn(f"on_event raised {said} on {event.kind}. The run goes on.", stacklevel=1)
 
 
 def _clean(event: Event) -> None:

@@ -34,11 +34,13 @@ _RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{16,}")
 _VARIABLE = re.compile(rf"(^|_)({_SURE}|key|token|cookie|pass|pat|auth|jwt|sig|signature|app_?id)(_|$)")
 _HARMLESS_VARIABLE = re.compile(
     r"(^|_)(sort|primary|partition|foreign|cache|public|idempotency|page|next|continuation|stop|eos)_"
-    r"|_(file|path|dir|sock|url|uri|name|header|type|mode|method|format|field|user|username)$|^pwd$"
+    r"|_(file|path|dir|sock|url|uri|host|domain|endpoint|provider|scopes?)$"
+    r"|_(name|header|type|mode|method|format|field|user|username)$|^pwd$"
 )
 _FILE_NAME = re.compile(r"[/~.]\S*\.\w{2,5}")
-_PLAIN_HEADER = re.compile(r"accept|content-|user-agent$|.*-(version|beta)$", re.IGNORECASE)
-_PLAIN_WORD = re.compile(r"(?!(key|secret|token|sk)$)([A-Za-z][a-z]{0,11}|v\d\w{0,6}|\d{0,4})")
+_KEY_LIKE = re.compile(r"(\w+ )?[^\s<>\[\]|]{8,}")
+_PLAIN_HEADER = re.compile(r"accept|content-|user-agent$|.*[-_](version|beta|title|referer)$", re.IGNORECASE)
+_PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,11}|v\d\w{0,6}|\d{0,4}")
 FORMS = re.compile(
     r"\b(?:sk-(?=[\w-]*[\dA-Z])[\w-]{12,}|[sr]k_(?:live|test)_\w{8,}|gh[pousr]_\w{20,}|github_pat_\w{20,}"
     r"|hf_[A-Za-z0-9]{30,}|xox[abprs]-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}"
@@ -175,11 +177,11 @@ def _is_secret_variable(name: str, value: str) -> bool:
     words = _words(name)
     if not _VARIABLE.search(words) or _HARMLESS_VARIABLE.search(words) or _FILE_NAME.fullmatch(value):
         return False
-    return bool(_NAME.search(words)) or (len(value) >= 8 and len(value.split()) <= 2)
+    return bool(_NAME.search(words) or _KEY_LIKE.fullmatch(value))
 
 
 def _is_secret_setting(name: str, value: str) -> bool:
-    """A prompt that merely quotes a key is still a setting, so only a short value counts by its form."""
+    """Tell whether a setting is a credential. A text that merely quotes one is still a setting."""
     return _is_secret_variable(name, value) or (len(value.split()) <= 2 and bool(FORMS.search(value)))
 
 
@@ -192,8 +194,11 @@ def _in_variable(name: str, value: str) -> frozenset[str]:
 
 
 def _may_be_a_key(segment: str) -> bool:
-    is_plain = all(map(_PLAIN_WORD.fullmatch, re.split(r"[-_.@]", segment)))
-    return len(segment) >= 8 and segment != REDACTED and not is_plain
+    """Tell a key in a URL's path from a name, such as `github-mcp` or `gpt-4o-mini`."""
+    words = re.split(r"[-_.@]", segment)
+    odd = "".join(word for word in words if not _PLAIN_WORD.fullmatch(word))
+    is_labelled = len(words) > 1 and not {"key", "secret", "token", "sk"}.isdisjoint(map(str.lower, words))
+    return len(segment) >= 8 and segment != REDACTED and (len(odd) >= _SHORTEST or is_labelled)
 
 
 def _hide_named(pattern: re.Pattern[str], is_secret: Callable[[str, str], bool], text: str) -> str:

@@ -128,6 +128,9 @@ class CallPath:
         made = recorder.record.writes_since_user
         self._writes = Ledger(tools, lambda: [*made, *other_writes()])
         self._lost = LostCalls(recorder.record)
+        self._approved_earlier = {
+            c.id for c in recorder.record.calls if c.approved and c.reason == "approval"
+        }
 
     def can_decide(self, call: Call) -> bool:
         """Tell whether the approver may decide. It is never asked to repeat a call that may have happened."""
@@ -233,7 +236,8 @@ class CallPath:
     async def _seek_approval(self, call: Call, tool: Tool, hold: Hold) -> Outcome | None:
         """Return the refusal, or None if the call may run or has been left pending."""
         try:
-            if call.approved is None:
+            # An approval outlasts a crash, unless the cell was run again meanwhile and made the write.
+            if call.approved is None or (call.id in self._approved_earlier and hold.is_repeat):
                 gate = tool.options.get("needs_approval", False)
                 asked = await self._caller_thread.callback(gate, call) if callable(gate) else gate
                 # Reserve the write before approval, so that an identical call is flagged.

@@ -92,7 +92,7 @@ def test_a_hosted_run_resumes_from_its_file_with_every_item_and_no_secret(server
         tmp_path / "run.json"
     )
     assert not any(secret in (tmp_path / "run.json").read_text() for secret in (KEY, "hunter2", server.url))
-    with pytest.raises(ptc.ConfigError, match="Pass the model again"):
+    with refused("model-not-saved"):
         ptc.load(tmp_path / "run.json").resume(True, tools=[pay])
     done = ptc.load(tmp_path / "run.json").resume(True, tools=[pay], model=server.model())
     assert (done.answer, paid, server.requests[1]["input"][1:3]) == ("Paid.", ["A"], asked)

@@ -1,10 +1,9 @@
 """Whatever is known to be a credential reaches no model, store, view, folder or export."""
 
 import json
-import sqlite3
-import zlib
 from pathlib import Path
 
+import fastapi
 import httpx
 import pytest
 from pydantic import BaseModel
@@ -12,6 +11,8 @@ from pydantic import BaseModel
 import ptc_notebook as ptc
 from ptc_notebook import interop
 from ptc_notebook.record import secrets
+from tests.integrations.connectors.support import serving
+from tests.store.test_history import contents
 from tests.support.server import error, message, run_program
 from tests.support.shop import BOTH, scripted
 
@@ -28,9 +29,12 @@ PLACES = [
     "handled",
     "grader",
     "key",
+    "setup",
+    "user",
+    "api",
 ]
 KEYS = {place: f"canary{number}x{place}" for number, place in enumerate(PLACES)}
-CALL_ALL = "for (const name of ['fetch', 'login', 'handled', 'person']) text(await tools[name]({}))"
+CALL_ALL = "for (const name of ['fetch', 'login', 'handled', 'person', 'me']) text(await tools[name]({}))"
 
 
 def refuse(url):
@@ -61,8 +65,27 @@ def person() -> Person:
     return {"age": KEYS["guarded"]}
 
 
-def grade(run):
-    refuse(f"https://shop.example/grade?api_key={KEYS['grader']}")
+def leaking(place):
+    return lambda *_: refuse(f"https://shop.example/?api_key={KEYS[place]}")
+
+
+@pytest.fixture
+def remote_api():
+    """An OpenAPI tool whose server echoes its header in an error."""
+    app = fastapi.FastAPI()
+
+    @app.get("/me", operation_id="me")
+    def me(request: fastapi.Request):
+        raise fastapi.HTTPException(403, f"{request.headers['x-shop']} may not")
+
+    with serving(app) as address:
+        yield ptc.tools_from(
+            app.openapi(), base_url=address, headers={"X-Shop": KEYS["api"]}, allowed_callers=BOTH
+        )
+
+
+def world(case):
+    return case.prompt != "No." or leaking("setup")()
 
 
 def tools():
@@ -72,18 +95,8 @@ def tools():
     return [ptc.tool(f, allowed_callers=BOTH, **options.get(f, {})) for f in (fetch, login, handled, person)]
 
 
-def stored(home):
-    """Give the store's bytes, and what its compressed values hold."""
-    with sqlite3.connect(home / "store.sqlite3") as store:
-        for (table,) in store.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
-            for value in (value for row in store.execute(f"SELECT * FROM {table}") for value in row):
-                if isinstance(value, bytes) and value.startswith(b"x"):
-                    yield zlib.decompress(value)
-    yield from (path.read_bytes() for path in home.rglob("*") if path.is_file())
-
-
 @pytest.mark.filterwarnings("ignore")
-def test_a_canary_planted_in_every_place_is_in_no_output(server, ptc_home, tmp_path, monkeypatch):
+def test_a_canary_planted_in_every_place_is_in_no_output(server, remote_api, ptc_home, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SHOP_TOKEN", KEYS["variable"])
     model = ptc.OpenAIModel("test-model", base_url=server.url, api_key=KEYS["key"])
@@ -91,7 +104,7 @@ def test_a_canary_planted_in_every_place_is_in_no_output(server, ptc_home, tmp_p
         "extra_headers": {"X-Team": KEYS["header"]},
         "extra_body": {"api_key": KEYS["body"], "top_k": 3},
     }
-    options = {"tools": tools(), "model": model, "settings": settings}
+    options = {"tools": [*tools(), *remote_api], "model": model, "settings": settings}
     address = f"https://mcp.example/s/{KEYS['path']}/mcp?key={KEYS['query2']}"
     remote = ptc.hosted_tool({"type": "mcp", "server_label": "crm", "server_url": address})
     echo = f"refused {KEYS['header']} {KEYS['body']} {KEYS['key']} at {address}"
@@ -104,11 +117,16 @@ def test_a_canary_planted_in_every_place_is_in_no_output(server, ptc_home, tmp_p
     runs += [ptc.run("Ask.", **options_with_remote) for _ in range(2)]
     reports = []
     for place in ({"folder": "study"}, {"name": "kept"}):
-        server.will(run_program(CALL_ALL), "Done.")
-        reports.append(ptc.evaluate([ptc.Case("Go.", expect=grade)], **place, **options))
+        server.will(run_program(CALL_ALL), "Done.", "Hello.")
+        cases = [
+            ptc.Case("Go.", expect=leaking("grader")),
+            ptc.Case("Hi.", user=leaking("user")),
+            ptc.Case("No."),
+        ]
+        reports.append(ptc.evaluate(cases, setup=world, concurrency=1, **place, **options))
 
     assert [run.status for run in runs] == ["completed", "failed", "completed"]
-    assert [call.status for call in runs[0].calls] == ["error"] * 4
+    assert [call.status for call in runs[0].calls] == ["error"] * 5
     assert "sku=dock&api_key=[redacted]" in runs[0].calls[0].result["error"]
     assert (server.requests[0]["api_key"], server.requests[2]["tools"][0]["server_url"]) == (
         KEYS["body"],
@@ -117,13 +135,16 @@ def test_a_canary_planted_in_every_place_is_in_no_output(server, ptc_home, tmp_p
     outputs = {"the model's input": json.dumps([request["input"] for request in server.requests])}
     for number, shown in enumerate([*runs, *reports]):
         outputs[f"view {number}"] = f"{shown}{shown._repr_mimebundle_()}{shown.to_html()}"
+    for number, report in enumerate(reports):
+        report.versions[1].save(f"version{number}.json")
+        outputs[f"summary {number}"] = report.to_markdown()
     for number, run in enumerate(runs):
         run.save(f"{number}.json")
         outputs[f"inspector {number}"] = run.to_html(interactive=True)
-        formats = ["json", "python", *(["notebook", "pytest"] if run.programs else [])]
+        formats = ["request", "json", "python", *(["notebook", "pytest"] if run.programs else [])]
         outputs |= {f"{name} {number}": str(interop.export(run, format=name)) for name in formats}
     outputs |= {str(path): path.read_text(errors="ignore") for path in Path().rglob("*") if path.is_file()}
-    outputs["store"] = b"".join(stored(ptc_home)).decode(errors="ignore")
+    outputs["store"] = contents(ptc_home).decode(errors="ignore")
     assert "HTTPStatusError" in outputs["store"] and any(name.startswith("study") for name in outputs)
     assert [(name, place) for name, text in outputs.items() for place in KEYS if KEYS[place] in text] == []
 
@@ -180,7 +201,7 @@ def test_only_credentials_are_cleaned(monkeypatch, text, cleaned):
 
 
 @pytest.mark.parametrize(
-    "address", ["https://mcp.deepwiki.com/mcp", "https://x.example/@org/github-mcp/v1/sse"]
+    "address", ["https://mcp.deepwiki.com/mcp", "https://x.example/@org/github-mcp/gpt-4o-mini/v1beta1/sse"]
 )
 def test_an_address_with_no_key_is_kept_whole(address):
     assert secrets.clean_url(address) == address

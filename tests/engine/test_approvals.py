@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 
 import ptc_notebook as ptc
+from tests.support.errors import refused
 from tests.support.shop import BOTH, payer, scripted, stock
 
 PAY_A = "text(await tools.pay({order: 'A'}))"
@@ -29,7 +30,7 @@ def test_a_gated_call_waits_and_runs_once_when_approved(start):
     done = paused.resume(True)
     assert (done.answer, paid, paused.status) == ("paid A", ["A"], "paused")
     assert done.calls[0].id == paused.pending[0].id
-    with pytest.raises(ptc.ConfigError, match="already been resumed"):
+    with refused("already-resumed"):
         paused.resume(True)
 
 

@@ -1,9 +1,11 @@
+import contextlib
 import os
 import pickle
 import re
 import sqlite3
 import stat
 import sys
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -23,7 +25,11 @@ def ids(**options):
 
 
 def contents(home):
-    return b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
+    """Return the bytes of the store's files, and of the values in it that are compressed."""
+    with contextlib.closing(sqlite3.connect(home / "store.sqlite3")) as store:
+        packed = store.execute("SELECT report FROM reports UNION ALL SELECT tools FROM tool_sets").fetchall()
+    files = (path.read_bytes() for path in home.rglob("*") if path.is_file())
+    return b"".join([*files, *(zlib.decompress(value) for (value,) in packed)])
 
 
 def test_only_a_run_that_is_kept_is_listed_and_it_opens_whole(ptc_home):
@@ -177,10 +183,10 @@ def test_a_disk_that_fills_stops_the_keeping_and_not_the_run(ptc_home, monkeypat
 
 def test_a_file_that_is_too_deep_or_too_large_is_refused_by_its_limit():
     Path("deep.json").write_text("[" * 10_000 + "]" * 10_000)
-    with pytest.raises(ptc.ConfigError, match="limit of 1,024 levels"):
+    with refused("too-deep", "1,024"):
         ptc.load("deep.json")
     os.truncate("deep.json", 3 * 2**30)
-    with pytest.raises(ptc.ConfigError, match=r"3,072 MB.*limit.*1,024 MB"):
+    with refused("file-too-large", "3,072 MB", "1,024 MB"):
         ptc.load("deep.json")
     Path("deep.json").unlink()
 

@@ -3,6 +3,7 @@
 import pytest
 
 import ptc_notebook as ptc
+from tests.api.test_interrupted import THREE, stopped, stopping_payer
 from tests.support.shop import payer
 
 CODE = "await tools.pay({order: 'A'}); await tools.pay({order: 'big'}); await tools.pay({order: 'C'})"
@@ -48,3 +49,11 @@ def test_other_work_and_runs_that_are_not_kept_are_left_alone(shop):
     execute(f"// Other work.\n{CODE}")
     execute(keep=False)
     assert paid == ["A", "A", "A"]
+
+
+def test_an_approval_from_before_a_crash_does_not_repeat_what_the_second_run_did():
+    pay, paid = stopping_payer(needs_approval=True)
+    first = stopped(lambda: ptc.execute(THREE, tools=[pay], keep=True).resume(True))
+    second = ptc.execute(THREE, tools=[pay], keep=True)
+    second.resume({call.id: call.reason != "repeat" for call in second.pending})
+    assert (reasons(first.resume(False)), paid) == ([("B", "repeat"), ("C", "repeat")], ["A", "B", "C"])
