@@ -102,24 +102,28 @@ class Ledger:
         """Choose the callers of a tool that reads."""
         own = [stretch for stretch in stretches if any(call.tool == name for call in stretch.calls)]
         if not own:
-            return "direct", "No stretch uses it." if calls else "The log never calls it."
+            return (
+                "direct",
+                "No program could save a request with it." if calls else "The log never calls it.",
+            )
         saved, all_saved = (sum(len(stretch.saved) for stretch in each) for each in (own, stretches))
         remaining = (
             sum(len(each.requests) for each, names in self._offered.items() if name in names) - all_saved
         )
         size = {callers: self._prompt([name], {name: callers}) for callers in ALLOWED}
-        if saved < _MINOR * all_saved and (size["programmatic"] - size["direct"]) * remaining > self._gross(
-            own
-        ):
-            return "direct", f"Declaring it costs more than the {count(saved, 'request')} that it could save."
+        gross, twice = self._gross(own), size["both"] - size["programmatic"]
         within = sum(call.tool == name for stretch in own for call in stretch.calls)
-        usage = f"{within:,} of its {count(calls, 'call')} are in stretches."
-        twice = size["both"] - size["programmatic"]
+        usage, is_minor = (
+            f"Programs could make {within:,} of its {count(calls, 'call')}.",
+            saved < _MINOR * all_saved,
+        )
+        if is_minor and (size["programmatic"] - size["direct"]) * remaining > gross:
+            return "direct", f"{usage} Declaring it to them costs more than that saves."
         if 2 * within >= calls:
             return "programmatic", usage
-        if twice * remaining <= _MINOR * self._gross(own):
+        if twice * remaining <= _MINOR * gross:
             return "both", f"{usage} The others are simpler as direct calls."
-        return "programmatic", f"{usage} Direct calls too would add {count(twice, 'token')} to every request."
+        return "programmatic", f"{usage} Declaring it for both would add {count(twice, 'token')} a request."
 
     def savings(self, stretches: Sequence[Stretch], writes: Collection[str]) -> Savings:
         calls = Counter(call.tool for request in self._input for call in request.calls)

@@ -42,6 +42,7 @@ class Summary:
 
 def percent(part: float, whole: float) -> str:
     share = abs(part) / whole if whole else 0
+    share = 0.99 if 0.99 < share < 1 else share
     # 4.6% must not read as the 5% that it falls short of.
     return f"{share:.0%}" if not 0 < share < WORTHWHILE else f"{max(int(1000 * share), 1) / 10:g}%"
 
@@ -70,13 +71,18 @@ def money(summary: Summary) -> str | None:
         return None
     figure = f"${abs(saved):,.2f}" if abs(saved) >= 0.1 else f"${abs(saved):.4f}"
     verb = f"could save up to {figure}" if saved >= 0 else f"would add {figure}"
-    return f"With cached input priced as cached, they {verb}: {percent(saved, cost)} of what the input cost."
+    is_cached = any(
+        request.tokens.cached_tokens for each in summary.conversations for request in each.requests
+    )
+    return f"They {verb}, or {percent(saved, cost)} of what the input cost{', cache included' * is_cached}."
 
 
 def notes(summary: Summary) -> Iterator[str]:
     """Yield what a reader must know to trust the figures."""
     savings, effects = summary.savings, summary.effects
     requests = [request for conversation in summary.conversations for request in conversation.requests]
+    if any((model := each.record.setup.model) and model.scripted for each in summary.conversations):
+        yield "The log is of a scripted model, so it says nothing about a real one."
     if savings.estimated:
         where = "" if savings.estimated == len(requests) else f" for {count(savings.estimated, 'request')}"
         yield (
@@ -86,8 +92,13 @@ def notes(summary: Summary) -> Iterator[str]:
     if summary.lacks_definitions:
         yield "The log has no tool definitions, so short ones stand in. Give your tools for a closer count."
     if effects.guessed:
-        writes = ", ".join(name for name, is_write in effects.guessed.items() if is_write) or "none"
-        yield f"Writes are guessed from names: {shorten(writes, 600)}. If that is wrong, name them in writes."
+        writes = ", ".join(name for name, is_write in effects.guessed.items() if is_write)
+        guess = (
+            f"Writes are guessed from names: {shorten(writes, 600)}"
+            if writes
+            else "No name looks like a write"
+        )
+        yield f"{guess}. If that guess is wrong, pass {hints.either('--writes', 'writes=')}."
     if effects.unmatched:
         yield f"No tool matches {shorten(', '.join(effects.unmatched), 300)}, which is given as a write."
     if blind := sum(call.call.result_json is None for request in requests for call in request.calls):
@@ -105,7 +116,7 @@ def _not_shown(summary: Summary, shown: int) -> str | None:
     rest = summary.chains[shown:]
     saved = summary.savings.requests["saved"] - sum(chain.requests_saved for chain in summary.chains[:shown])
     places = [count(len(rest), "more chain")] * bool(rest)
-    places += ["stretches that occur once"] * (saved > sum(chain.requests_saved for chain in rest))
+    places += ["series of calls that occur once"] * (saved > sum(chain.requests_saved for chain in rest))
     return f"And {count(saved, 'request')} in {' and '.join(places)}." if saved else None
 
 
