@@ -74,6 +74,7 @@ def _parser(*, with_commands: bool) -> argparse.ArgumentParser:
             "forecast", help="say what programs would save an agent, from its logs"
         )
         forecast.add_argument("logs", metavar="LOGS")
+        forecast.add_argument("--writes", nargs="*", metavar="NAME", help="the tools that write, or patterns")
         forecast.add_argument("--html", type=Path, metavar="FILE", help="write the forecast as a page")
     return parser
 
@@ -98,11 +99,14 @@ def _report(flags: argparse.Namespace) -> int:
 
 
 def _forecast(flags: argparse.Namespace) -> int:
-    forecast = ptc.forecast(flags.logs)
-    print(repr(forecast))
-    if flags.html:
-        forecast.to_html(flags.html)
-        print(f"The page is in {flags.html}.", file=sys.stderr)
+    from ptc_notebook.views.hints import in_magic
+
+    forecast = ptc.forecast(flags.logs, writes=flags.writes)
+    with in_magic():  # Its advice then names flags.
+        print(repr(forecast))
+        if flags.html:
+            forecast.to_html(flags.html)
+            print(f"The page is in {flags.html}.", file=sys.stderr)
     return 0
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -49,11 +50,13 @@ def read_text(path: Path) -> str:
     """Read a file in UTF-8, UTF-16 or Windows-1252, with its line ends as `\\n`."""
     import charset_normalizer  # Slow to import, and few runs need it.
 
-    # Given every code page, or a strict threshold, it misreads short files: Zürich comes out in Urdu.
+    # Given every code page, it misreads short files: Zürich comes out in Urdu.
     readings = charset_normalizer.from_bytes(
-        read_bytes(path), cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=1.0
+        read_bytes(path), cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=math.inf
     )
-    if (text := readings.best()) is None:
+    # Valid UTF-8 is UTF-8, however odd it looks. Any bytes are Windows-1252, so gibberish in it is refused.
+    text = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default=None)
+    if text is None or (text.encoding == "cp1252" and text.chaos > 1):
         raise ConfigError(
             f'{path.name} is not in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8: in Excel, "CSV UTF-8".',
             code="unknown-encoding",

@@ -243,6 +243,11 @@ def test_a_document_gives_the_same_cases_however_it_holds_them(tmp_path, name, t
     assert read(tmp_path, name, text) == CLEAN
 
 
+@pytest.mark.parametrize("prompt", ["한ü9", "Z\u200b!", "a½{在"])
+def test_utf8_is_never_taken_for_another_encoding(tmp_path, prompt):
+    assert read(tmp_path, "c.csv", f"prompt,expect\n{prompt},b\n") == [ptc.Case(prompt, "b")]
+
+
 def test_yaml_keeps_no_and_007_as_text(tmp_path):
     text = "- {prompt: a, expect: no}\n- {prompt: b, expect: 007}\n"
     assert read(tmp_path, "c.yaml", text) == [ptc.Case("a", "no"), ptc.Case("b", "007")]
