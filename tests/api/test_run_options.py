@@ -1,4 +1,4 @@
-"""These tests cover message lists, output_type, budget, review and inputs."""
+"""Test message lists, output_type, budget, review and inputs."""
 
 import dataclasses
 import inspect
