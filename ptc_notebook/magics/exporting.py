@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from IPython.core.magic import line_magic, magics_class, no_var_expand
 from IPython.core.magic_arguments import argument, magic_arguments
@@ -16,7 +15,7 @@ from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.text import count
 
 if TYPE_CHECKING:
-    from ptc_notebook.studies.versions.version import Version
+    pass
 
 
 @magics_class
@@ -65,7 +64,7 @@ class ExportMagics(BenchMagics):
         own = {tool.spec.full_name: tool for tool in [*held, *bench.tools()]}
         options = version.run_options(list(own.values()))
         removed = self._take_tools(options.pop("tools"), own)
-        if model := self._model_of(version, options.pop("model", None)):
+        if model := bench.model_of(version, options.pop("model", None)):
             options["model"] = model
         bench.restored = options
         parts = [
@@ -96,22 +95,6 @@ class ExportMagics(BenchMagics):
             if tool.options.get("returns") and not lacks_shape(tool.spec):
                 bench.shapes.remember(tool)
         return [name for name in before if name not in new]
-
-    def _model_of(self, version: Version, by_name: ptc.Model | None) -> Any:
-        """Prefer the notebook's own model object, which has the address and the key."""
-        own, then = self.bench.model(), version.setup.as_setup().model
-        if not isinstance(own, ptc.Model) or then is None or then.scripted != own.info.scripted:
-            return by_name
-        if own.info.kind == then.kind:
-            return own
-        is_alike = (own.info.provider, own.info.api) == (then.provider, then.api)
-        with contextlib.suppress(ConfigError):
-            return (
-                own.renamed(then.name, programs=then.programs)
-                if is_alike and version.setup.own_endpoint
-                else by_name
-            )
-        return by_name
 
     @magic_arguments()
     @argument(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import time
 from collections import deque
@@ -218,6 +219,22 @@ class Workbench:
                 raise ConfigError(f"{error}{near}", code=error.code) from None
             raise
 
+    def model_of(self, version: Version, by_name: ptc.Model | None = None) -> Any:
+        """Return a version's model. Prefer the notebook's own object, which has the address and the key."""
+        own, then = self.model(), version.setup.as_setup().model
+        if not isinstance(own, ptc.Model) or then is None or then.scripted != own.info.scripted:
+            return by_name
+        if own.info.kind == then.kind:
+            return own
+        is_alike = (own.info.provider, own.info.api) == (then.provider, then.api)
+        with contextlib.suppress(ConfigError):
+            return (
+                own.renamed(then.name, programs=then.programs)
+                if is_alike and version.setup.own_endpoint
+                else by_name
+            )
+        return by_name
+
     def version(self, word: str | None, which: str | None = None, folder: str | None = None) -> Version:
         """Find a version by an expression or a file, or as `which` of an evaluation or a report.
 
@@ -237,14 +254,14 @@ class Workbench:
         else:
             versions, pinned = [], None
         if versions:
-            best, accepted = best_of(versions), pinned and pinned.version_id
+            best, accepted = best_of(versions), pinned.version_id if pinned else None
         elif isinstance(found := self.saved(word, "VERSION") if word else self.report, Version):
             return found
         elif isinstance(found, ptc.Report):
             versions, best, accepted = (
                 list(found.versions.values()),
                 found.best,
-                found.accepted and found.accepted.id,
+                getattr(found.accepted, "id", None),
             )
         else:
             raise ConfigError(

@@ -202,7 +202,8 @@ def return_annotation(function: Callable[..., Any]) -> Any:
 
 def results_of(annotation: Any, big_integers: bool) -> Results:
     """Read a return annotation, which never makes a function unusable."""
-    if annotation not in (Any, type(None), typing_extensions.NoReturn):
+    # pydantic would take a dict, as in `-> {"units": int}`, for a schema of its own.
+    if annotation not in (Any, type(None), typing_extensions.NoReturn) and not isinstance(annotation, dict):
         with contextlib.suppress(*schemas.UNDESCRIBABLE):
             return TypedResults(annotation, big_integers, _ANNOTATION_ADVICE)
     return Results(None, big_integers)

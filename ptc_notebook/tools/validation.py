@@ -44,7 +44,8 @@ class SchemaCheck:
             else:
                 # With its `$schema`, a reference to the root would go back to the draft's own validator.
                 readable.pop("$schema", None)
-                exact = jsonschema.validators.extend(draft, {"multipleOf": _multiple_of})
+                extend: Any = jsonschema.validators.extend
+                exact = extend(draft, {"multipleOf": _multiple_of})
                 return cast("Validator", exact(readable, registry=referencing.Registry()))
         return faults[0]
 

@@ -80,6 +80,7 @@ RECORDS = '[{"sku":"a","units":1.5},{"sku":"b","units":null}]'
         ([Decimal("1.10"), uuid.UUID(int=0)], None, '["1.10","00000000-0000-0000-0000-000000000000"]'),
         (collections.Counter("aab"), None, '{"a":2,"b":1}'),
         (range(2), None, "[0,1]"),
+        ({"units": 1}, {"units": int}, '{"units":1}'),
         (2**53 - 1, int, "9007199254740991"),
     ],
 )

@@ -132,8 +132,8 @@ class Bundle:
             name = own_name if is_free else self._new_name(own_name.rpartition(".")[2])
             self.bound[name] = value
             return name if self._import(name, value) else None
-        if own_name != "<lambda>" and (name := self._variable_of(value)):
-            return name
+        if own_name != "<lambda>" and (variable := self._variable_of(value)):
+            return variable
         if origin and inspect.isclass(value):  # It was defined inside a function.
             self._add(value.__name__, Scope(origin, {value.__name__: value}))
             return value.__name__

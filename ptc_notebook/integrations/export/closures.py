@@ -39,7 +39,7 @@ def at_top_level(
 ) -> str:
     """Write `function` as a `def` called `name`, or as a lambda. `variables` renames those of its closure."""
     first: Any = ast.parse(statement.text).body[0]
-    node = first.value if isinstance(first, ast.Expr) else first
+    node: Any = first.value if isinstance(first, ast.Expr) else first
     renamer = _Renamer(variables)
     if isinstance(node, ast.Lambda):
         node.body = renamer.visit(node.body)

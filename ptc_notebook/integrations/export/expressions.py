@@ -55,7 +55,7 @@ def built(value: Any, part: Callable[[Any], Source]) -> str | None:
 
 def _checks_of(field: FieldInfo) -> dict[str, Any]:
     """Return the options of `Field` that decide an argument's value. The schema holds the rest."""
-    options = {}
+    options: dict[str, Any] = {}
     for constraint in field.metadata:
         is_dataclass = dataclasses.is_dataclass(constraint)
         options |= dataclasses.asdict(constraint) if is_dataclass else vars(constraint)

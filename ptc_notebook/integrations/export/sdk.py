@@ -160,7 +160,7 @@ def sdk_tool(
     def arguments() -> ExactArguments:
         if check_arguments is None:
             return ExactArguments(SignatureArguments(function, name, {}), as_strings)
-        checked = schema if check_arguments is True else check_arguments
+        checked: Any = schema if check_arguments is True else check_arguments
         return ExactArguments(SchemaArguments(checked, name), as_strings)
 
     @functools.cache

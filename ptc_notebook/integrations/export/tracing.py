@@ -175,7 +175,7 @@ class _RunSpans:
 
     def _add_users_request(self, record: Record, event: ev.UserSpoke) -> None:
         """Add a span for the model that plays the user, marked so that its tokens can be told apart."""
-        attributes = self._model(self._setup.user and self._setup.user.model) | self._response(event)
+        attributes = self._model(user.model if (user := self._setup.user) else None) | self._response(event)
         attributes |= {"gen_ai.operation.name": "chat", "gen_ai.agent.name": "user", **_marks("user", record)}
         if self._content and (said := event.text or event.last_words):
             attributes["gen_ai.output.messages"] = _output([items.assistant_message(said)], "stop")

@@ -128,5 +128,8 @@ def _is_harmless_code(callee: Any, depth: int) -> bool:
 def _makes_a_value(callee: Any) -> bool:
     if getattr(callee, "__name__", "") in ("input", "open", "eval", "exec", "run"):
         return False
+    package = str(getattr(callee, "__module__", "")).partition(".")[0]
+    if package in ("pandas", "polars", "numpy"):
+        return getattr(callee, "__name__", "") in ("DataFrame", "Series", "array")
     is_record = hasattr(callee, "__pydantic_fields__") or hasattr(callee, "__dataclass_fields__")
-    return is_record or str(getattr(callee, "__module__", "")).partition(".")[0] in _HARMLESS_MODULES
+    return is_record or package in _HARMLESS_MODULES

@@ -296,6 +296,12 @@ def test_a_variable_has_the_value_that_it_had_in_the_notebook(notebook, cells, e
     assert exported(notebook)["read"]() == notebook["read()"] == expected
 
 
+def test_a_frame_that_was_typed_is_carried(notebook):
+    notebook.run("import pandas as pd\ndata = pd.DataFrame({'n': [1, 2]})")
+    notebook.run("%%ptc_tool\ndef total():\n    return data.n.sum()")
+    assert exported(notebook)["total"]() == 3
+
+
 def test_what_a_tool_wrote_while_it_was_tried_is_not_shipped(notebook):
     notebook.run("refunds = []")
     notebook.run("%%ptc_tool --writes --callers both\ndef refund(order: str):\n    refunds.append(order)")
