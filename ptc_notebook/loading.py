@@ -44,7 +44,8 @@ def _load_kept(kept_id: str) -> Any:
 
 
 def _load_file(path: files.StrPath, place: Path) -> Any:
-    data, document = read_bytes(place), None
+    data = read_bytes(place)
+    document: Any = None
     with contextlib.suppress(ValueError):  # `decode` names the cause.
         document = parse_json(data, place.name)
     match document:

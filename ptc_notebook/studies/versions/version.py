@@ -117,7 +117,7 @@ def version_from(document: dict[str, Any], name: str) -> Version:
             f"version {FORMAT_VERSION}. Upgrade ptc_notebook to open it.",
             code="newer-format",
         )
-    setup = document | {"tools": {}, "specs": document.get("tools")}
+    setup: dict[str, Any] = document | {"tools": {}, "specs": document.get("tools")}
     try:
         version = pydantic.TypeAdapter(Version).validate_python(document | {"setup": setup})
         arm = dataclasses.replace(version.setup, tools=definitions_of(version.setup.specs))
