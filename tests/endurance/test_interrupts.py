@@ -16,13 +16,16 @@ def sleeps(): mark(); time.sleep(600)
 def spins():
     mark()
     while True: pass
+def swallows():
+    try: sleeps()
+    except: return "gave up"
 async def awaits(): mark(); await asyncio.sleep(600)
 async def blocks_the_loop(): mark(); time.sleep(600)
 async def quick(): pass
 @ptc.tool(allowed_callers=["programmatic"], timeout=600)
 def on_a_thread(): mark(); time.sleep(600)
 
-tools = [mark, sleeps, spins, awaits, blocks_the_loop, quick, on_a_thread]
+tools = [mark, sleeps, swallows, spins, awaits, blocks_the_loop, quick, on_a_thread]
 options = dict(tools=tools, limits=ptc.Limits(cpu_seconds=600, max_calls=10**7))
 """
 
@@ -47,7 +50,7 @@ class Kernel:
         return self.reply()["user_expressions"]["value"]["data"]["text/plain"]
 
     def interrupt(self, cell, when=None):
-        """Gives the partial run's status, its output and its first call's status."""
+        """Return the partial run's status, its output and its first call's status."""
         self.started.unlink(missing_ok=True)
         self.begin(f"run = None\ntry:\n    {cell}\nexcept BaseException as error:\n    run = error.run")
         (when or (lambda: wait_until(self.started.exists)))()
@@ -76,13 +79,13 @@ def kernel(started_kernel):
     wait_until(lambda: len(started_kernel.process.children()) == 1)
 
 
-@pytest.mark.parametrize("tool", ["sleeps", "spins", "awaits", "on_a_thread", "blocks_the_loop"])
+@pytest.mark.parametrize("tool", ["sleeps", "swallows", "spins", "awaits", "on_a_thread", "blocks_the_loop"])
 def test_an_interrupt_during_a_tool_gives_the_partial_run(kernel, tool):
     partial = kernel.interrupt(f"ptc.execute('text(1); await tools.{tool}();', **options)")
     assert partial == "('interrupted', '1', ['unknown'])"
 
 
-@pytest.mark.parametrize("tool", ["sleeps", "awaits"])
+@pytest.mark.parametrize("tool", ["sleeps", "swallows", "awaits"])
 def test_an_interrupt_of_the_async_form_gives_the_partial_run(kernel, tool):
     partial = kernel.interrupt(f"await ptc.aexecute('text(1); await tools.{tool}();', **options)")
     assert partial == "('interrupted', '1', ['unknown'])"
