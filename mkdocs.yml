@@ -6,28 +6,39 @@ theme:
 
 nav:
   - Start here: index.md
+  - Would programs pay?:
+      - forecast.md
+      - importing.md
+  - Make a run:
+      - tools.md
+      - connectors.md
+      - routes.md
+      - approvals.md
+  - See what went wrong:
+      - inspector.md
+      - replay.md
+      - history.md
   - Edit and evaluate:
       - evaluating.md
       - grading.md
-      - replay.md
-      - inspector.md
+      - reports.md
+      - verdicts.md
       - optimizing.md
+  - Conversations:
+      - conversations.md
+      - agents.md
+  - Guard and ship:
       - testing.md
-  - Tools:
-      - tools.md
-      - connectors.md
-      - tool-kinds.md
-      - approvals.md
-      - import-and-export.md
-  - Runs and models:
-      - magics.md
-      - routes.md
-      - small-models.md
-      - programs.md
-      - history.md
-      - security.md
+      - study-folder.md
+      - shipping.md
   - Reference:
+      - glossary.md
+      - magics.md
       - reference.md
+      - programs.md
+      - tool-kinds.md
+      - small-models.md
+      - security.md
       - saved-format.md
       - performance.md
       - architecture.md

@@ -1,4 +1,4 @@
-"""This module measures what a study costs beyond its model, for `speed.py`.
+"""Measure what a study costs beyond its model, for `speed.py`.
 
 Each measurement has a process of its own and a temporary store, and its server answers at once.
 """
@@ -66,7 +66,7 @@ class InstantModel(BaseHTTPRequestHandler):
 
 
 def cpu_seconds():
-    """This adds up this process and all its children, ended or not."""
+    """Add up this process and all its children, ended or not."""
     processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
     return sum(sum(process.cpu_times()[:4]) for process in processes)
 
@@ -144,16 +144,16 @@ def fill(url, cases):
         ours(url, range(int(cases)), instructions=instructions)
 
 
-def measure_reuse(url, cases):
+def measure_reuse(url, cases, reuse):
     """The clock starts in a new process, as after a restart of the kernel, so it counts our imports too."""
     began = time.perf_counter()
-    report = ours(url, range(int(cases)), instructions="Answer briefly.")
+    report = ours(url, range(int(cases)), instructions="Answer briefly.", reuse=reuse)
     assert (report.paid.requests, report.score, report.verdicts["v2"].quality) == (0, 1, "not shown")
     made = time.perf_counter() - began
     report._repr_mimebundle_()
     shown = time.perf_counter() - began
     began = time.perf_counter()
-    ours(url, range(int(cases)), instructions="Answer briefly.")._repr_mimebundle_()
+    ours(url, range(int(cases)), instructions="Answer briefly.", reuse=reuse)._repr_mimebundle_()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     return made, shown, time.perf_counter() - began, peak
 
@@ -181,7 +181,7 @@ def instant_server():
 
 
 def cpu_of_trials(url, inspect_python):
-    """This gives the CPU seconds of ours, of the bare client, and perhaps of Inspect AI."""
+    """Return the CPU seconds of ours, of the bare client, and perhaps of Inspect AI."""
     InstantModel.bodies.clear()
     own = in_process(measure_ours, url)
     client = in_process(measure_client, url, given=InstantModel.bodies[-2 * TRIALS :])

@@ -1,4 +1,4 @@
-"""These names bring tools, logs and traces in from production, and take code back out."""
+"""Bring tools, logs and traces in from production, and take code back out."""
 
 from __future__ import annotations
 

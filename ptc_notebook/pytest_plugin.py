@@ -1,4 +1,4 @@
-"""This pytest plugin gives each test a cassette, so that a test of an agent runs with no model and no key.
+"""Give each pytest test a cassette, so that a test of an agent runs with no model and no key.
 
 pytest imports it in every project where the package is installed, so it imports nothing of the package.
 """
@@ -28,7 +28,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.fixture
 def ptc_cassette(request: pytest.FixtureRequest) -> Iterator[Path]:
-    """This gives a path for `ptc.run(..., cassette=)`, beside the test and named after it.
+    """Give a path for `ptc.run(..., cassette=)`, beside the test and named after it.
 
     The test fails if the file is missing. With `--ptc-update`, the run records it afresh.
     """

@@ -183,7 +183,10 @@ class CompareMagics(BenchMagics):
         bench = self.bench
         body = bench.typed(magic, cell or "")[0].lstrip("\r\n")
         notebook = {"model": bench.model(), "route": bench.settings.route, "limits": bench.settings.limits}
-        usual = {} if getattr(flags, "version", None) else notebook | bench.restored
+        given = given_options(bench, flags)
+        usual = (
+            {"model": bench.model_of(given["version"])} if "version" in given else notebook | bench.restored
+        )
         own = {
             "cases": self._cases(magic, flags, body),
             "tools": bench.tools(flags.tools),
@@ -195,7 +198,7 @@ class CompareMagics(BenchMagics):
             "keep": bench.keeps(flags),
             **{name: getattr(flags, name, None) for name in _PASSED_ON},
         }
-        return _given(usual) | _given(own) | given_options(bench, flags)
+        return _given(usual) | _given(own) | given
 
     def _show(
         self, study: Callable[..., ptc.Report], flags: argparse.Namespace, options: dict[str, Any], **own: Any

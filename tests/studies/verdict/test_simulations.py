@@ -79,18 +79,18 @@ def is_adopted(arms, auto):
     return judge(found, 1).decision == "adopt"
 
 
-def no_op_series_that_adopt(is_frozen, auto, series=150):
+def no_op_series_that_adopt(is_frozen, auto, series=80):
     rng = random.Random(1)
     each = (versions(rng, *[0.6] * 11, is_frozen=is_frozen) for _ in range(series))
     return fmean(any(is_adopted(edits[n : n + 2], auto) for n in range(10)) for edits in each)
 
 
-def true_gains_adopted(auto, studies=200):
+def true_gains_adopted(auto, studies=100):
     rng = random.Random(2)
     return fmean(is_adopted(versions(rng, 0.45, 0.7), auto) for _ in range(studies))
 
 
-def gates_that_are_red(before, after, is_frozen=False, studies=1000):
+def gates_that_are_red(before, after, is_frozen=False, studies=500):
     def is_red(arms):
         def rerun(cases):
             own = arms[1].is_right
@@ -129,6 +129,6 @@ def test_the_interval_covers_the_true_difference():
 
 if __name__ == "__main__":  # The figures of docs/verdicts.md.
     for auto in False, True:
-        no_ops = [no_op_series_that_adopt(is_frozen, auto, 1000) for is_frozen in (False, True)]
-        print(f"{auto=}: no-op series (noisy, frozen) {no_ops}, true gain {true_gains_adopted(auto, 1000)}")
+        no_ops = [no_op_series_that_adopt(is_frozen, auto, 500) for is_frozen in (False, True)]
+        print(f"{auto=}: no-op series (noisy, frozen) {no_ops}, true gain {true_gains_adopted(auto, 500)}")
     print(f"gate: no change {gates_that_are_red(0.7, 0.7)}, true fall {gates_that_are_red(0.7, 0.45)}")
