@@ -99,5 +99,6 @@ def other_writes(database: Database, record: Record, cell: str) -> list[Write]:
 
 def _writes_of(record: Record) -> list[Write]:
     writers = record.setup.writers
-    calls = [call for call in (*record.calls, *lost_calls(record)) if call.took_effect]
-    return [Write(tool, call.arguments_json) for call in calls for tool in writers if call.tool in ("", tool)]
+    lost = [call for call in lost_calls(record) if call.took_effect]
+    made = [Write(c.tool, c.arguments_json) for c in record.calls if c.took_effect and c.tool in writers]
+    return made + [Write(tool, c.arguments_json) for c in lost for tool in writers if c.tool in ("", tool)]
