@@ -77,6 +77,8 @@ class RunMagics(BenchMagics):
             "limits": None if flags.version else bench.settings.limits,
             "keep": bench.keeps(flags, after),
         }
+        if flags.version and not flags.model:
+            options["model"] = bench.model_of(options["version"])
         if not (flags.version or after):
             options |= {
                 name: value for name, value in bench.restored.items() if not getattr(flags, name, None)
