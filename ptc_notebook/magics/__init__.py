@@ -20,6 +20,7 @@ from ptc_notebook.magics.mcp_servers import McpMagics
 from ptc_notebook.magics.resuming import ResumeMagics
 from ptc_notebook.magics.running import RunMagics
 from ptc_notebook.magics.tool_cells import ToolMagics
+from ptc_notebook.magics.warming import warm_up_when_idle
 from ptc_notebook.magics.workbench import Workbench
 from ptc_notebook.sandbox import pool
 
@@ -27,6 +28,7 @@ from ptc_notebook.sandbox import pool
 def register(shell: InteractiveShell) -> None:
     """Add the magics to `shell`. Loading the extension again keeps its tools, runs and settings."""
     pool.warm_up()
+    warm_up_when_idle()
     bench = Workbench.of(shell)
     for magics in (
         ToolMagics,

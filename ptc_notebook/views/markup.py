@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from ptc_notebook.record.text import count, shorten, valid_unicode
@@ -59,9 +59,14 @@ def _environment(package: str) -> Environment:
     return environment
 
 
+def template_named(name: str, package: str = "ptc_notebook.views") -> Template:
+    """Compile a template, the first time that it is asked for."""
+    return _environment(package).get_template(name)
+
+
 def render(template: str, package: str = "ptc_notebook.views", /, **context: Any) -> str:
     """Render a template of `package`, which may use the shared templates too."""
-    return valid_unicode(_environment(package).get_template(template).render(context))
+    return valid_unicode(template_named(template, package).render(context))
 
 
 def fit(draw: Callable[[float], str], most_bytes: int = MAX_BYTES) -> str:
