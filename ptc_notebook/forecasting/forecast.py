@@ -86,11 +86,11 @@ class Forecast:
             ):
                 tool = tool.with_options(writes=True)
             self.tools.append(tool)
-        name = model.info.name if isinstance(model, Model) else model
+        priced = model.info.name if isinstance(model, Model) else model
         inferred = are_recorded and any(not spec.parameters for spec in logged.values())
         self._remade_by = remade_by
         self._summary = view.Summary(
-            conversations, savings, effects, self.chains, self.worthwhile, name, inferred
+            conversations, savings, effects, self.chains, self.worthwhile, priced, inferred
         )
 
     def __repr__(self) -> str:

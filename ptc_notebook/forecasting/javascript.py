@@ -42,7 +42,7 @@ class Names:
 
 def result_name(tool: str) -> str:
     """Name a tool's result: `get_user_details` gives `userDetails`."""
-    words = re.findall(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])", tool.rpartition("__")[2]) or ["result"]
+    words: list[str] = re.findall(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])", tool.rpartition("__")[2]) or ["result"]
     if len(words) > 1 and words[0].lower() in ("get", "list", "fetch", "find", "search", "read", "lookup"):
         del words[0]
     return words[0].lower() + "".join(map(str.title, words[1:]))

@@ -22,7 +22,8 @@ from ptc_notebook.forecasting.paths import Hop, Path, key_of, values_in_result
 
 Parameter = tuple[str, Path]
 
-SPOKEN, INSTRUCTIONS, TEXT, CONSTANT = map(Source, ("spoken", "instructions", "text", "constant"))
+SPOKEN, INSTRUCTIONS = Source("spoken"), Source("instructions")
+TEXT, CONSTANT = Source("text"), Source("constant")
 _NEARLY_ALWAYS = 0.8
 _SELDOM = 0.05
 _SURPRISE = 10

@@ -173,7 +173,7 @@ class Ledger:
         def rates(model: str, band: int) -> list[float] | None:
             """Return the price of a plain, a cached and a newly cached token, in a request of this size."""
             size = band * _BAND + _BAND // 2
-            kinds = ({}, {"cached_tokens": size}, {"cache_write_tokens": size})
+            kinds: list[dict[str, int]] = [{}, {"cached_tokens": size}, {"cache_write_tokens": size}]
             costs = [
                 estimate(model, Tokens(input_tokens=size, output_tokens=0, **kind), prices) for kind in kinds
             ]

@@ -55,8 +55,8 @@ def forecast(
 
 def _runs_in(logs: object) -> list[Run]:
     given = list(logs) if isinstance(logs, list | tuple | Iterator) else [logs]
-    runs, rest = ([each for each in given if isinstance(each, Run) is kind] for kind in (True, False))
-    if runs:
+    if runs := [each for each in given if isinstance(each, Run)]:
+        rest = [each for each in given if not isinstance(each, Run)]
         return [*runs, *(import_runs(rest) if rest else ())]
     if isinstance(logs, Iterable) and not given:
         raise ConfigError("There are no logs. Pass a file, a folder, messages or runs.", code="empty-log")

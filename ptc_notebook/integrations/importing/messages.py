@@ -110,7 +110,7 @@ def code_execution_items(message: Json, exchange: Exchange) -> list[Item]:
     parts = parts_of(message.get("content")) if message["role"] == "assistant" else []
     if not any(map(_code_execution_item, parts)):
         return []
-    items = []
+    items: list[Item] = []
     for is_own, group in itertools.groupby(parts, lambda part: _code_execution_item(part) is not None):
         if is_own:
             items += filter(None, map(_code_execution_item, group))
