@@ -153,8 +153,8 @@ def _cause_of(study: Study, trial: Trial) -> Cause:
                 diagnosis.replay(kept.record).findings, has_its_evidence=has_evidence
             ):
                 return cause
-        if not summary.calls:
-            return Cause("no-call" if study.design.arms[trial.slot.arm].tools else "answered", detail="seen")
+        if not summary.calls and (study.design.arms[trial.slot.arm].tools or trial.missing_evidence):
+            return Cause("no-call")
         if case.evidence and not trial.missing_evidence:
             return Cause("answered", detail="seen")
         # With no evidence listed, the expected values stand in for it. They may have to be worked out.

@@ -2,7 +2,6 @@ import csv
 import datetime
 import io
 import json
-import re
 import warnings
 
 import openpyxl
@@ -179,7 +178,7 @@ def test_evidence_in_a_currency_is_looked_for_as_a_tool_gives_it():
     "cell", ["#REF!", "#N/A", "#DIV/0!", "#NAME?", "#####", "($5.00)", "12,5%", "1.234,50 €"]
 )
 def test_an_error_cell_or_an_unclear_amount_is_refused_with_its_line(tmp_path, cell):
-    with pytest.raises(ptc.ConfigError, match=f"line 3: {re.escape(cell)} in the column Answer"):
+    with refused("error-cell" if cell[0] == "#" else "ambiguous-number", f"line 3: {cell}", "Answer"):
         read(tmp_path, "c.csv", f'prompt,Answer\na,#1\nb,"{cell}"\n')
 
 

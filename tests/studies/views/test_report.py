@@ -12,6 +12,7 @@ from ptc_notebook.studies.views.progress import progress_html, progress_line
 from ptc_notebook.views.palette import PALETTE
 from tests.studies.shop import get_stock, prompt, serve, study
 from tests.studies.views import faulty
+from tests.support.errors import refused
 from tests.support.shop import payer
 
 Script = ptc.ScriptedModel
@@ -82,16 +83,16 @@ def test_a_study_with_no_trial_still_has_a_report(server):
 
 
 @pytest.mark.parametrize(
-    ("place", "named"),
+    ("place", "code", "named"),
     [
-        (("cas 1", "local"), "Did you mean case 1"),
-        ((1, "hosted"), "arms are direct, local"),
-        ((0, "local"), "from 1"),
+        (("cas 1", "local"), "unknown-case", "case 1"),
+        ((1, "hosted"), "unknown-arm", "direct, local"),
+        ((0, "local"), "no-trial", "1 case"),
     ],
 )
-def test_asking_for_a_run_that_is_not_there(server, place, named):
+def test_asking_for_a_run_that_is_not_there(server, place, code, named):
     server.fallback = "1001"
-    with pytest.raises(ptc.ConfigError, match=named):
+    with refused(code, named):
         study(server, 1).run(*place)
 
 
@@ -125,7 +126,7 @@ def test_a_trial_opens_by_its_case_and_by_default_in_the_last_arm():
     report = ptc.compare(cases, route="direct", arms=arms)
     run = report.run(report.failing[0])
     assert (run.record.setup.prompt, run.answer) == ("Two?", "1")
-    with pytest.raises(ptc.ConfigError, match="not one of this study's"):
+    with refused("unknown-case"):
         report.run(ptc.Case("Three?"))
 
 
