@@ -1,4 +1,4 @@
-"""This benchmark times replay, findings and evidence: `python benchmarks/analysis.py`.
+"""Time replay, findings and evidence: `python benchmarks/analysis.py`.
 
 Each figure is the median of its repeats, after one that is not timed.
 """

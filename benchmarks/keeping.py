@@ -1,4 +1,4 @@
-"""This benchmark measures what keeping a run costs, and how fast the history answers.
+"""Measure what keeping a run costs, and how fast the history answers.
 
 Run it with `python benchmarks/keeping.py`. It uses a temporary store.
 """
@@ -26,7 +26,7 @@ async def awaited(n: int) -> dict[str, int]:
 
 
 def timed(work):
-    """This gives the seconds until `work` returns, and our CPU until the store has finished with it too."""
+    """Return the seconds until `work` returns, and our CPU until the store has finished with it too."""
     start, cpu = time.perf_counter(), time.process_time()
     work()
     returned = time.perf_counter() - start
