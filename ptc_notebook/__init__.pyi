@@ -7,7 +7,9 @@ from .api.running import arun as arun
 from .api.running import execute as execute
 from .api.running import run as run
 from .api.user import User as User
+from .forecasting.forecast import Forecast as Forecast
 from .integrations.connectors.sources import tools_from as tools_from
+from .integrations.importing.forecasts import forecast as forecast
 from .integrations.optimizer.optimizing import optimize as optimize
 from .loading import load as load
 from .models.base import Model as Model

@@ -112,7 +112,7 @@ class KeptTrials:
         """Check a key's kept trial, and count it unless it is stale or the check meets an outage."""
         sheet, kept = self._sheet, self.candidate(key)
         assert kept is not None
-        if self._options.trusts and not (self._has_state and sheet.lacks_grades(key, kept)):
+        if self._options.trusts and not (self._has_state and sheet.lacks_grades(key, kept, or_failed=True)):
             await self._count(key, kept, thread, None, self._has_state)
             return
         found = await self._checker.check(sheet.job(key, self._has_state), kept, thread)
@@ -209,6 +209,12 @@ class KeptTrials:
             if key in self.history:
                 self._not_comparable |= {slot.case: why for slot in self._sheet.slots[key]}
         return why is not None
+
+    @property
+    def can_repeat(self) -> bool:
+        """Whether every arm could run more repeats of some case."""
+        keys = [key for key in self._sheet.slots if self.is_baseline(key)]
+        return not keys or not all(map(self._cannot_run, keys))
 
     def _cannot_run(self, key: TrialKey) -> str | None:
         arm, trials = self._sheet.arms[0], self._of_baseline.get(key.case, ())

@@ -118,7 +118,7 @@ class Plan:
             return False
         study = self._study()
         # No repeat could make up for a baseline that cannot run, or for a doubt about the world.
-        is_hopeless = self._runner.kept.baseline_refusal or study.world.edited or study.world.unchecked
+        is_hopeless = not self._runner.kept.can_repeat or study.world.edited or study.world.unchecked
         return not (study.missing or study.stopped or is_hopeless or is_settled(study))
 
     @contextlib.contextmanager

@@ -85,11 +85,11 @@ class Scoresheet:
     def measure(self, slot: Slot, kept: KeptTrial, by_code: Grade | None = None) -> Trial:
         return measure(self.design, slot, kept, self.cases[slot.case].expect, by_code, self._rivals)
 
-    def lacks_grades(self, key: TrialKey, kept: KeptTrial) -> bool:
-        """Say whether a grading function needs to see a trial that it has not graded."""
+    def lacks_grades(self, key: TrialKey, kept: KeptTrial, or_failed: bool = False) -> bool:
+        """Say whether a grading function needs to see a trial that it has not graded, or failed to."""
         waiting = (slot for slot in self.slots[key] if self.measure(slot, kept).awaits_grade)
         known = (kept.notes.by_function.get(self._digest(function)) for function in self._functions(waiting))
-        return any(each is None or each.error for each in known)
+        return any(each is None or (or_failed and each.error) for each in known)
 
     def place(self, key: TrialKey, kept: KeptTrial) -> None:
         """Count a trial, graded as far as that takes no code."""

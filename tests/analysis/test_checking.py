@@ -157,3 +157,11 @@ def test_a_replay_says_that_an_override_was_of_another_program():
     run = ptc.run("Go.", tools=[stock_giving(1)], model=model)
     with pytest.warns(UserWarning, match="program=0"):
         run.replay(overrides={run.calls[0].id: 5})
+
+
+@pytest.mark.parametrize(("mark", "runs"), [({}, 1), ({"writes": False}, 2)])
+def test_an_unmarked_tool_that_is_named_like_a_write_is_not_run(mark, runs):
+    placed = []
+    place_order = tool("place_order", lambda: placed.append(1), **mark)
+    assert ptc.execute("await tools.place_order()", tools=[place_order]).check([place_order]).ok
+    assert len(placed) == runs
