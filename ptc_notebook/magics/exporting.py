@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from IPython.core.magic import line_magic, magics_class, no_var_expand
 from IPython.core.magic_arguments import argument, magic_arguments
@@ -13,9 +12,6 @@ from ptc_notebook.magics.arguments import parse, tools_flag, unquoted
 from ptc_notebook.magics.workbench import BenchMagics, Registered
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.text import count
-
-if TYPE_CHECKING:
-    pass
 
 
 @magics_class

@@ -128,7 +128,7 @@ class Bundle:
     def _by_name(self, value: Any, label: str) -> str | None:
         own_name, origin = getattr(value, "__name__", None), self._origin_of(value)
         if not origin and isinstance(own_name, str) and imports.imports_of(own_name, value, None) is not None:
-            is_free = self.bound.get(own_name, value) is value and not inspect.ismodule(value)
+            is_free = self.bound.get(own_name, value) is value and own_name.isidentifier()
             name = own_name if is_free else self._new_name(own_name.rpartition(".")[2])
             self.bound[name] = value
             return name if self._import(name, value) else None
@@ -191,7 +191,7 @@ class Bundle:
         """Return an expression for a value that several tools may hold, and one of them may change."""
         if id(value) in self._written:
             return Source(self._written[id(value)][1])
-        if type(value) not in (dict, list, set):
+        if type(value) not in variables.STATEFUL:
             if expression := self._expression(value, label):
                 return Source(expression)
         elif known := self._from_an_imported_module(value) or self._variable_of(value, assigned=True):
@@ -284,7 +284,11 @@ class Bundle:
 
     def _is_same(self, name: str, value: Any, scope: Scope) -> bool:
         other = self.bound[name]
-        if other is value or (literals.is_plain(value) and literals.is_plain(other) and value == other):
+        if (
+            other is value
+            or name in self._missing & scope.enclosed.keys()
+            or (literals.is_plain(value) and literals.is_plain(other) and value == other)
+        ):
             return True
         # A cell that is run again makes new objects of the same text.
         statement = origins.definition_of(name, value, scope)
@@ -294,6 +298,8 @@ class Bundle:
     def _define(self, name: str, value: Any, scope: Scope) -> bool:
         statement = origins.definition_of(name, value, scope)
         if statement is None or (statement.node.col_offset and not isinstance(statement.node, ast.ClassDef)):
+            return False
+        if closures.uses_locals(statement):
             return False
         self._texts[name] = statement.text
         inner = Scope(scope.cells, origins.local_classes(inspect.unwrap(value)))

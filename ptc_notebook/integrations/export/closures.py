@@ -28,6 +28,18 @@ def cells_of(function: Any) -> Iterator[tuple[str, Any]]:
             yield name, cell
 
 
+def uses_locals(statement: Statement) -> bool:
+    """Say whether a class reads a variable of the function round it, whose value is gone by now."""
+    inner = statement.node
+    for outer in ast.walk(ast.parse(statement.cell)) if inner.col_offset else ():
+        if isinstance(outer, ast.FunctionDef) and outer.lineno < inner.lineno <= (outer.end_lineno or 0):
+            own = {each.arg for each in ast.walk(outer.args) if isinstance(each, ast.arg)}
+            assigned = (Statement(part, "") for part in outer.body if isinstance(part, ast.Assign | ast.For))
+            if statement.reads & own.union(*(each.binds for each in assigned)):
+                return True
+    return False
+
+
 def at_top_level(
     function: Any,
     statement: Statement,

@@ -9,6 +9,7 @@ import enum
 import functools
 import pathlib
 import re
+import threading
 import types
 import typing
 from collections.abc import Callable
@@ -46,6 +47,8 @@ def built(value: Any, part: Callable[[Any], Source]) -> str | None:
         )
     if kind in (datetime.date, datetime.datetime) and getattr(value, "tzinfo", None) in (None, datetime.UTC):
         return literals.call(f"{part(kind)}.fromisoformat", value.isoformat())
+    if kind is type(threading.Lock()):
+        return f"{part(threading)}.Lock()"
     if isinstance(value, re.Pattern):
         return literals.call(part(re.compile), part(value.pattern), value.flags)
     if kind.__module__ == "annotated_types" and dataclasses.is_dataclass(value):

@@ -6,6 +6,7 @@ import ast
 import builtins
 import functools
 import inspect
+import threading
 from collections import ChainMap
 from typing import Any
 
@@ -13,6 +14,8 @@ from ptc_notebook.integrations.export import literals, origins, rewriting
 from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.source.statements import Cells, Statement, function_statement
 
+STATEFUL = (dict, list, set, type(threading.Lock()))
+"""Tools that hold the same one of these must still share one in an export."""
 _LONGEST_VALUE = 20_000
 _DEEPEST_CALL = 3
 _ASSIGNMENTS = (ast.Assign, ast.AnnAssign, getattr(ast, "TypeAlias", ast.Assign))
@@ -34,8 +37,8 @@ def is_of_a_connector(value: Any) -> bool:
 
 
 def is_small(value: Any) -> bool:
-    """Say whether `value` is a list, a dict or a set that is short enough to write out."""
-    return type(value) in (dict, list, set) and len(repr(value)) <= _LONGEST_VALUE
+    """Say whether `value` is one of the `STATEFUL` kinds, and short enough to write out."""
+    return type(value) in STATEFUL and len(repr(value)) <= _LONGEST_VALUE
 
 
 def is_assigned(name: str, cells: Cells) -> bool:

@@ -194,3 +194,18 @@ def test_one_placeholder_stands_for_an_object_that_many_tools_use(notebook):
     assert "shop was not exported" in invoked(module_of(text)["tools"][0])["error"]
     mended = text.replace('shop = NotCarried("shop")', "shop = Shop()")
     assert [invoked(tool) for tool in module_of(mended)["tools"][:2]] == [1, 2]
+
+
+def test_closures_share_a_lock_and_a_class_that_differs_by_call_is_named(notebook):
+    notebook.run(
+        "from pydantic import BaseModel, Field\n"
+        "def guarded(lock):\n    def held(): return id(lock)\n    return held\n"
+        "def both():\n    import threading\n    return map(guarded, [threading.Lock()] * 2)\n"
+        "def capped(most):\n    class Order(BaseModel):\n        n: int = Field(le=most)\n"
+        "    def order(it: Order): return it.n\n    return order\n"
+        "made = [ptc.tool(f, name=f't{n}') for n, f in enumerate([*both(), capped(1), capped(9)])]"
+    )
+    text, notes = noted(notebook["made"])
+    first, second, *_ = module_of(text)["tools"]
+    assert invoked(first) == invoked(second)
+    assert notes.startswith("Order could not be carried") and "\n" not in notes
