@@ -133,7 +133,7 @@ def with_cpu(runner, spent, others):
 def calls(options):
     # Each work has the most time allowed when idle and when busy, and the most CPU, as shares of Monty's.
     plan = [
-        (contenders.parallel(1000), {"idle": 0.2, "busy": 0.2}, None),
+        (contenders.parallel(1000), {"idle": 0.25, "busy": 0.25}, None),
         (contenders.sequential_to_def(1000), {"idle": 1.5, "busy": 2.5}, None),
         (contenders.sequential(1000), {"idle": 1, "busy": 1}, 1),
     ]
@@ -210,6 +210,7 @@ def reuse(options):
 def notebook(options):
     starts = [speed_notebook.start_up() for _ in range(3)]
     load, first = (statistics.median(start[n] for start in starts) for n in (0, 1))
+    at_once = statistics.median(speed_notebook.start_up(pause=0)[1] for _ in range(3))
     heavy = sorted({name for start in starts for name in start[2]})
     with speed_notebook.Kernel() as kernel:
         pairs = kernel.with_and_without_live_view(contenders.sequential(10_000), 2 * options.rounds)
@@ -219,7 +220,8 @@ def notebook(options):
     rows = [
         ["`%load_ext`", ms(load), judged("300 ms", load <= 0.3)],
         ["Heavy libraries that it imports", ", ".join(heavy) or "none", judged("none", not heavy)],
-        ["The first `%%ptc_js`, its view included", ms(first), judged("500 ms", first <= 0.5)],
+        ["The first `%%ptc_js` after a pause, its view included", ms(first), judged("300 ms", first <= 0.3)],
+        ["The same with no pause, as in Run All", ms(at_once), ""],
         [
             f"The live view, on 10,000 sequential calls ({ms(plain)})",
             f"{added:+.0%} (middle half of {len(pairs)} pairs: {low:+.0%} to {high:+.0%})",

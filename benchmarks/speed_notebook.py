@@ -72,12 +72,12 @@ class Kernel:
         return time.perf_counter() - began
 
 
-def start_up():
+def start_up(pause=TYPING_SECONDS):
     """In a new kernel: the seconds to load, those for the first program, and the heavy libraries loaded."""
     with Kernel() as kernel:
         loaded = "[name for name in ('openai', 'scipy', 'pandas') if name in __import__('sys').modules]"
         load, heavy = kernel.run("%load_ext ptc_notebook", loaded)
-        time.sleep(TYPING_SECONDS)
+        time.sleep(pause)
         first, output = kernel.run("%%ptc_js -o first\ntext(6 * 7);", "first.output")
     if output != "42":
         raise SystemExit(f"The first program gave {output!r}.")

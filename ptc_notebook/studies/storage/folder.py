@@ -15,6 +15,7 @@ from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.setup import Setup
 from ptc_notebook.record.state import Record
 from ptc_notebook.store import files
+from ptc_notebook.store.reading import parse_json
 from ptc_notebook.studies.storage import layout, saved
 from ptc_notebook.studies.storage.base import Accepted, SavedStudy, Storage, ids_of, oldest_first
 from ptc_notebook.studies.storage.directory import Directory
@@ -258,7 +259,9 @@ class FolderStorage(Storage):
         fields = self._folder.json(name)
         saved.format_of(fields, shown := self._folder.shown(name))
         with saved.reading(shown):
-            fields["design"]["cases"] = orjson.loads(self._folder.part("cases", fields["design"]["cases"]))
+            fields["design"]["cases"] = parse_json(
+                self._folder.part("cases", fields["design"]["cases"]), shown
+            )
             study = saved.unpack_study(fields, self._tools)
         names = {version.id: version.setup.name for version in self._versions}
         arms = tuple(dataclasses.replace(arm, name=names.get(arm.key, arm.name)) for arm in study.design.arms)
@@ -268,12 +271,12 @@ class FolderStorage(Storage):
         if (name := f"accepted/{self._slug}.json") not in self._folder.list("accepted"):
             return None
         with saved.reading(shown := self._folder.shown(name), "Accept a version again, or restore it."):
-            if b"\n<<<<<<< " in (data := b"\n" + self._folder.read(name)):
+            if b"\n<<<<<<< " in (data := self._folder.read(name)):
                 raise ConfigError(
                     f"{shown} has a merge conflict, since both branches accepted a version. Keep one side.",
                     code="merge-conflict",
                 )
-            return saved.read(Accepted, orjson.loads(data))
+            return saved.read(Accepted, parse_json(data, shown))
 
     def accept(self, accepted: Accepted) -> None:
         data = saved.encode_accepted(self._evaluation, accepted)
