@@ -201,10 +201,24 @@ def reuse(options):
             measure = functools.partial(studies.in_process, studies.measure_reuse, url, cases, folder=folder)
             for machine, condition in conditions(options).items():
                 with condition:
-                    *seconds, peak = medians(measure)
-                rows.append([f"{cases:,}", machine, *(f"{each:.2f} s" for each in seconds), f"{peak:.0f} MB"])
-    head = ["Cases", "Machine", "To the report", "With its views", "Again, with views", "Peak memory"]
-    table("An evaluation whose trials are all reused, in a new process", head, rows)
+                    kept, checked = (
+                        medians(functools.partial(measure, way)) for way in ("trials", "checked")
+                    )
+                times = (f"{each:.2f} s" for each in (kept[0], *checked[:3]))
+                rows.append(
+                    [f"{cases:,}", machine, f"{checked[0] / kept[0]:.2f}", *times, f"{checked[3]:.0f} MB"]
+                )
+    head = [
+        "Cases",
+        "Machine",
+        "Checked / unchecked",
+        "Unchecked",
+        "Checked",
+        "With its views",
+        "Again",
+        "Memory",
+    ]
+    table("An evaluation whose trials all stand, in a new process", head, rows)
 
 
 def notebook(options):
