@@ -18,6 +18,7 @@ from typing import Any
 
 import orjson
 
+from ptc_notebook.record import secrets
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.setup import Schema, Setup, ToolSpec, tool_changes
 from ptc_notebook.record.state import Record
@@ -131,16 +132,17 @@ def _digest(words: list[str]) -> str:
     return hashlib.sha256("\n".join(words).encode()).hexdigest()[:12]
 
 
-def _with_specs(arm: ArmSpec, then: Setup | None) -> ArmSpec:
-    """Give a set-up of format 2 its whole definitions: a trial's, or else what its own parts imply."""
+def _upgraded(arm: ArmSpec, then: Setup | None) -> ArmSpec:
+    """Give a set-up of format 2 its whole definitions, a trial's if it has one, and drop its credentials."""
     implied = (
         saved.read(ToolSpec, {"name": name, "strict": is_strict(parts.get("parameters", {})), **parts})
         for name, parts in arm.tools.items()
     )
     own = then.model.own_endpoint if then and then.model else True
-    return dataclasses.replace(
-        arm, specs=then.tools if then else tuple(implied), own_endpoint=own, at_openai=not own
-    )
+    options = {name: value for name, value in arm.options.items() if not name.startswith("settings.")}
+    options |= {f"settings.{name}": v for name, v in secrets.without_secrets(arm.group("settings")).items()}
+    specs = then.tools if then else tuple(implied)
+    return dataclasses.replace(arm, options=options, specs=specs, own_endpoint=own, at_openai=not own)
 
 
 def upgrade_store(connection: sqlite3.Connection, study: str, put: saved.PutTools) -> None:
@@ -154,7 +156,7 @@ def upgrade_store(connection: sqlite3.Connection, study: str, put: saved.PutTool
         row = connection.execute(f"SELECT version FROM versions {where}", (study, arm.id)).fetchone()
         if row:
             version = saved.read(Version, orjson.loads(row[0]))
-            version = dataclasses.replace(version, setup=_with_specs(version.setup, then))
+            version = dataclasses.replace(version, setup=_upgraded(version.setup, then))
             if version.id != arm.id:  # Of two that differ only in a mark, one stays, with both's trials.
                 connection.execute(f"DELETE FROM versions {where}", (study, version.id))
             data = orjson.dumps(saved.pack_version(version, put))
@@ -213,14 +215,14 @@ def convert_folder(
     by_key = {arm.key: setups[n] for n, arm in enumerate(index.arm_numbers) if n in setups}
 
     def whole(arm: ArmSpec) -> ArmSpec:
-        return _with_specs(arm, by_key.get(_format_2_key(arm)))
+        return _upgraded(arm, by_key.get(_format_2_key(arm)))
 
     if is_first:
         arms = [describe_arm(a.name, setups[n]) if n in setups else a for n, a in enumerate(design.arms)]
         ids = ids_of(arms)
     else:
         arms = list(map(whole, design.arms))
-        ids = _ids_of_numbered(index, arms)
+        ids = _ids_of_numbered(index, design.arms)
     files: dict[str, bytes] = {}
     for evaluation, versions in index.versions.items():
         for stamp, version in enumerate(versions, 1):
@@ -258,9 +260,12 @@ def _index_of(design: Design) -> _Index:
 def _ids_of_numbered(index: _Index, latest: Sequence[ArmSpec]) -> list[str]:
     """Return the id of each numbered arm of format 2, such that the latest study's arms keep their trials."""
     known = [*latest, *(version.setup for versions in index.versions.values() for version in versions)]
-    today = {_format_2_key(arm): arm.key for arm in known}
+    upgraded = [_upgraded(arm, None) for arm in known]
+    today = {_format_2_key(old): new.key for old, new in zip(known, upgraded, strict=True)}
     keys = [today.get(arm.key, arm.key) for arm in index.arm_numbers]
-    in_latest = {(a.name, _format_2_key(a)): arm_id for a, arm_id in zip(latest, ids_of(latest), strict=True)}
+    in_latest = {
+        (a.name, _format_2_key(a)): arm_id for a, arm_id in zip(latest, ids_of(upgraded), strict=False)
+    }
     ids = [in_latest.get((arm.name, arm.key), "") for arm in index.arm_numbers]
     is_version = {_format_2_key(arm) for arm in known[len(latest) :]}
     for number, (key, arm) in enumerate(zip(keys, index.arm_numbers, strict=True)):

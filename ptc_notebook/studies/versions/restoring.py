@@ -7,8 +7,9 @@ import os
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
+from ptc_notebook.api.checks import split_settings
 from ptc_notebook.engine.output_type import OutputType
-from ptc_notebook.models.base import OWN_PROVIDER, TRANSPORT_SETTINGS, Model
+from ptc_notebook.models.base import OWN_PROVIDER, Model
 from ptc_notebook.models.openai_model import OpenAIModel
 from ptc_notebook.models.provider_model import ProviderModel
 from ptc_notebook.record.errors import ConfigError
@@ -50,7 +51,8 @@ def restore(spec: ArmSpec, today: Mapping[str, Any]) -> dict[str, Any]:
         "tools": applied(spec, today.get("tools"), exactly=True),
         "model": _model(spec, today["model"]),
     }
-    options["settings"] |= {k: v for k, v in (today.get("settings") or {}).items() if k in TRANSPORT_SETTINGS}
+    if options["model"].address == today["model"].address:  # No credential goes to another server.
+        options["settings"] = _with_credentials(options["settings"], today.get("settings"))
     answer = today.get("output_type")
     if answer is not None and OutputType.of(answer).schema == spec.options.get("output_type"):
         options["output_type"] = answer  # Its validators then run too.
@@ -59,6 +61,17 @@ def restore(spec: ArmSpec, today: Mapping[str, Any]) -> dict[str, Any]:
             _refuse(spec, "approver", "it has been edited or removed")
         options["approver"] = today["approver"]
     return options
+
+
+def _with_credentials(settings: dict[str, Any], today: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Add what no set-up keeps: today's headers and timeout, and the credentials among its settings."""
+    recorded, sent = split_settings(today)
+    for name, value in sent.items():
+        if name not in recorded or recorded[name] == settings.get(name):
+            settings[name] = value
+        elif isinstance(value, dict) and isinstance(settings.get(name), dict):
+            settings[name] |= {key: part for key, part in value.items() if key not in recorded[name]}
+    return settings
 
 
 def _model(arm: ArmSpec, today: Model) -> Model:

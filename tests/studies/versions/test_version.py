@@ -173,3 +173,14 @@ def test_marking_a_tool_makes_no_version_and_editing_its_body_sends_the_same(ser
         for function, options in [(price, {}), (edited, {}), (edited, {"description": "Prices."})]
     )
     assert first.key != second.key and first.request_key == second.request_key != third.request_key
+
+
+def test_a_baseline_gets_todays_credentials_and_its_file_gets_none(server, tmp_path):
+    def settings(**more):
+        return {"extra_body": {"api_key": "sk-Canary1234567890abc", **more}}
+
+    version = evaluate(server, settings=settings(top_k=1))
+    version.save(tmp_path / "version.json")
+    assert "Canary" not in (tmp_path / "version.json").read_text()
+    today = {"model": server.model(), "tools": plain_tools(), "settings": settings(top_k=2)}
+    assert restore(version.setup, today)["settings"] == settings(top_k=1)
