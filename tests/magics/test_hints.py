@@ -6,6 +6,7 @@ import re
 import pytest
 
 from ptc_notebook.views import hints
+from tests.forecast.test_view import saved_log
 from tests.support.server import error
 from tests.views.test_inspector import ask
 
@@ -25,7 +26,6 @@ paid, stops = [], []
 def script(name): return Script(Script.program("text(await tools.double({ n: 4 }))"), f"It is {name}.")
 %config PTC.model = script("mine")"""
 MANY = "await Promise.all(Array.from({ length: 130 }, (_, n) => tools.double({ n }))); text('many')"
-LOG = """[[{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello."}]]"""
 
 
 @pytest.fixture
@@ -155,15 +155,17 @@ def test_the_hints_of_the_history_open_each_run_and_the_whole_list(shop, cell):
     assert ("Output: run 2" in newest, "Output: run 1" in older, "run 1" in everything) == (True, True, True)
 
 
-def test_the_cell_that_a_forecast_offers_finds_its_own_log(shop):
-    shop.run(f"logs = ptc.interop.import_runs({LOG})")
+def test_the_cell_that_a_forecast_offers_finds_its_own_log(shop, tmp_path):
+    saved_log(tmp_path / "log.json")
+    shop.run("logs = ptc.interop.import_runs('log.json')")
     cell = shop.run("%ptc_forecast logs -o forecast")
     assert all(paste(shop, hint) for hint in hints_in(cell))
     opening = re.search(
         r"forecast = (.*)", html.unescape(re.sub("<[^>]+>", "", cell.displayed[0]["text/html"]))
     )
+    requests = shop["forecast.requests"]
     shop.run("logs = forecast = None")
-    assert shop[f"({opening[1]}).runs[0].answer"] == "Hello."
+    assert shop[f"({opening[1]}).requests"] == requests > 0
 
 
 def test_the_id_of_a_run_that_was_erased_opens_nothing(shop):
