@@ -8,7 +8,8 @@ import pytest
 import ptc_notebook as ptc
 from tests.studies.shop import asked, prompt
 from tests.studies.world import World, head, verdict
-from tests.support.server import ModelServer, error
+from tests.support.mcp_servers import PATIENCE, over_http
+from tests.support.server import ModelServer, call, error
 
 EIGHT = list(range(1, 9))
 
@@ -146,3 +147,12 @@ def test_another_model_behind_one_name_is_named(world, reported, decision):
     world.server.reported_model = reported
     report = world.evaluate("Quote.", world.cases(8), route="direct")
     assert (verdict(report).decision, "m-2027" in head(report)) == (decision, decision != "adopt")
+
+
+def test_an_mcp_server_that_has_died_leaves_trials_missing(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with over_http() as url:
+        tools = [tool for tool in ptc.interop.from_mcp(url, connect_timeout=PATIENCE) if tool.is_read]
+    server.will(call(tools[0].name, {"sku": "dock"}), "No idea.")
+    report = ptc.evaluate([ptc.Case("Docks?", "22")], tools=tools, model=server.model(), route="direct")
+    assert (report.complete, report.failing) == (False, []) and tools[0].name in head(report)
