@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import argparse
 import ast
-import functools
 import linecache
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -241,19 +240,11 @@ def _execute(shell: InteractiveShell, body: str) -> tuple[str, ast.Module]:
 
 def _note_source(tools: dict[str, ptc.Tool], module: ast.Module) -> None:
     """The cell's other statements can change what a tool returns, as when they fill a table that it reads."""
-    from ptc_notebook.tools.source.canonical import canonical_code
+    from ptc_notebook.tools.source.cell import statements_of
 
-    others = [
-        code
-        for statement in module.body
-        if _bound_by(statement) not in tools and (code := canonical_code(statement))
-    ]
+    others = statements_of(statement for statement in module.body if _bound_by(statement) not in tools)
     for tool in tools.values():
-        tool.source_parts = functools.partial(_source_parts, tool.source_parts, others)
-
-
-def _source_parts(own: Callable[[], Iterable[object]] | None, statements: list[str]) -> list[object]:
-    return [*(own() if own else ()), *statements]
+        tool.cell = (*(tool.cell or ()), *others)
 
 
 def _bound_by(statement: ast.stmt) -> str | None:

@@ -28,6 +28,7 @@ from ptc_notebook.tools.docstrings import read_docstring
 from ptc_notebook.tools.options import UNSET, ToolOptions, check_options, given_options
 from ptc_notebook.tools.results import Results, SchemaResults, TypedResults, results_of, return_annotation
 from ptc_notebook.tools.schema_arguments import SchemaArguments
+from ptc_notebook.tools.source.cell import Statement
 from ptc_notebook.tools.typed_dicts import acceptable
 from ptc_notebook.tools.validation import SchemaCheck
 
@@ -37,6 +38,8 @@ class Tool:
 
     origin = ""
     """Where an imported tool came from. Empty for a function of the user's own."""
+    cell: tuple[Statement, ...] | None = None
+    """The other statements of the `%%ptc_tool` cell that defined it."""
     source_parts: Callable[[], Iterable[object]] | None = None
     """Lists what decides the tool's results besides its function, such as a server's address."""
 

@@ -189,3 +189,24 @@ def test_a_cell_marks_its_reads_and_their_volatile_fields(notebook):
     assert notebook["look.is_read"]
     assert notebook["look.options['volatile']"] == ["id", "items[].at"]
     assert notebook.attempt("%%ptc_tool --reads --approve\ndef f(): ...").error.code == "conflicting-flags"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ("RATE = 2", "RATE = 3", ["cost source"]),
+        ("'dock': 4", "'dock': 5", ["units source"]),
+        ("= 7", "= 8", ["units source"]),
+        ("SPARE = 1", "SPARE = 0", ["tool cell"]),
+    ],
+)
+def test_an_edit_of_a_cell_names_only_the_tools_that_use_it(notebook, old, new, named):
+    cell = (
+        "%%ptc_tool\nRATE = 2\nSPARE = 1\nrows = {'dock': 4}\ndef _fill(): rows['lamp'] = 7\n_fill()\n"
+        "def units(): return rows\ndef cost(): return RATE"
+    )
+    for text in cell, cell.replace(old, new):
+        notebook.run(text, "cell")
+        tools = [notebook["units"], notebook["cost"]]
+        report = ptc.evaluate([ptc.Case("Go.", "Done")], tools=tools, model=ptc.ScriptedModel("Done."))
+    assert list(report.versions[2].changed) == named
