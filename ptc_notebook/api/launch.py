@@ -24,6 +24,7 @@ from ptc_notebook.sandbox import pool
 from ptc_notebook.store import files
 from ptc_notebook.store.keeper import Keeper
 from ptc_notebook.store.saved import Saved, encode
+from ptc_notebook.tools.repeats import is_guarded
 from ptc_notebook.tools.threads import CallerThread, Interrupted
 from ptc_notebook.tools.toolbox import Toolbox
 
@@ -57,9 +58,9 @@ class Launch:
                 f"Tools have started {_DEEPEST} runs within one another. Look for a tool that starts itself.",
                 code="nested-too-deep",
             )
-        self.keeper = Keeper(
-            self.record, keep, reads_of(self.context.tools), is_nested=pool.nesting.get() > 0
-        )
+        tools, is_nested = self.context.tools, pool.nesting.get() > 0
+        guarded = {name for name, tool in tools.items() if is_guarded(tool)}
+        self.keeper = Keeper(self.record, keep, reads_of(tools), guarded, is_nested)
         self._closing = threading.Lock()
 
     async def go(self, caller_thread: CallerThread) -> None:

@@ -36,17 +36,23 @@ class Keeper:
         record: Empty for a new run, and for a resumed one a copy of its parent's.
         keep: Whether to journal the run.
         reads: The names of the tools that are marked as reads.
+        guarded: The names of the tools whose calls are checked against other runs of the cell.
         is_nested: Whether a tool started the run, so that it is not its cell's own.
     """
 
     def __init__(
-        self, record: Record, keep: bool = False, reads: Collection[str] = (), is_nested: bool = False
+        self,
+        record: Record,
+        keep: bool = False,
+        reads: Collection[str] = (),
+        guarded: Collection[str] = (),
+        is_nested: bool = False,
     ) -> None:
         self.run_id = new_id()
         self.keep = keep
         self.notice: str | None = None
         """Where runs are kept. Only the first run that a store keeps has it."""
-        self._record, self._writers = record, record.setup.writers
+        self._record, self._writers, self._guarded = record, record.setup.writers, guarded
         self._claims = resume_once.Claims(record, self.run_id, reads)
         self._cell = None if is_nested else reruns.cell_of(record, keep)
         self._journal: Journal | None = None
@@ -86,7 +92,7 @@ class Keeper:
         """Return the writes that other runs of this run's cell have made."""
         if self._cell is not None and not self._claims.store_failed:
             with contextlib.suppress(StoreError):  # The claim that follows reports it.
-                return reruns.other_writes(self._database, self._record, self._cell)
+                return reruns.other_writes(self._database, self._record, self._cell, self._guarded)
         return []
 
     def begin(self) -> None:
@@ -152,8 +158,8 @@ class Keeper:
             self._record, self._has_ended = record, True
             self._append()
             journal, self._journal = self._journal, None
-        if self._cell is not None and self._writers:
-            reruns.remember(record, self._cell, journal is not None)
+        if self._cell is not None and self._guarded:
+            reruns.remember(record, self._cell, self._guarded, journal is not None)
         if journal is not None:
             journal.release()
         if self._claims.store_failed or not (journal or self._claims.claimed):

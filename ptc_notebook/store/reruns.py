@@ -15,7 +15,7 @@ import contextlib
 import contextvars
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from ptc_notebook.record.endings import lost_calls
@@ -41,9 +41,9 @@ class _Attempt:
     writes: list[Write]
 
     @classmethod
-    def of(cls, record: Record, cell: str, began: float, resumable: bool) -> _Attempt:
+    def of(cls, record: Record, cell: str, began: float, resumable: bool, tools: Collection[str]) -> _Attempt:
         title, completed = runs.title_of(record), record.status == "completed"
-        return cls(cell, title, began, completed, resumable, _writes_of(record))
+        return cls(cell, title, began, completed, resumable, _writes_of(record, tools))
 
 
 _unkept: dict[str, _Attempt] = {}
@@ -69,24 +69,26 @@ def cell_of(record: Record, keep: bool) -> str | None:
     return "" if cell is None and keep else cell
 
 
-def remember(record: Record, cell: str, is_kept: bool) -> None:
+def remember(record: Record, cell: str, tools: Collection[str], is_kept: bool) -> None:
     """Note an attempt that has ended."""
     _unkept.pop(record.setup.id, None)
     if not is_kept:
-        _unkept[record.setup.id] = _Attempt.of(record, cell, time.time(), record.resumable)
+        _unkept[record.setup.id] = _Attempt.of(record, cell, time.time(), record.resumable, tools)
         for old in list(_unkept)[:-_MOST_ATTEMPTS]:
             _unkept.pop(old, None)
 
 
-def other_writes(database: Database, record: Record, cell: str) -> list[Write]:
-    """Return the writes of the other attempts that `record` must not repeat without a decision."""
+def other_writes(database: Database, record: Record, cell: str, tools: Collection[str]) -> list[Write]:
+    """Return the calls of `tools` by the other attempts that `record` must not repeat without a decision."""
     collect(database, only_dead=True)  # Or a hundred runs at once would each read all the others.
     title, kept = runs.title_of(record), {}
     with database.read() as connection:
         cell = cell or runs.cell_of(connection, record.lineage[:-1])
         for entry in runs.attempts(connection, cell, title, _MOST_ATTEMPTS):
             if saved := runs.read(connection, entry.id):
-                kept[saved.record.setup.id] = _Attempt.of(saved.record, cell, entry.created, entry.resumable)
+                kept[saved.record.setup.id] = _Attempt.of(
+                    saved.record, cell, entry.created, entry.resumable, tools
+                )
             if entry.status == "completed" and entry.created < record.setup.created:
                 break
     here = {key: one for key, one in list(_unkept.items()) if one.title == title or one.cell == cell != ""}
@@ -94,11 +96,11 @@ def other_writes(database: Database, record: Record, cell: str) -> list[Write]:
     earlier = [attempt for attempt in others if attempt.began < record.setup.created]
     unfinished = list(itertools.takewhile(lambda attempt: not attempt.completed, reversed(earlier)))
     counted = itertools.dropwhile(lambda attempt: not attempt.resumable, reversed(unfinished))
-    return [write for attempt in (*counted, *others[len(earlier) :]) for write in attempt.writes]
+    later = others[len(earlier) :] if len(record.starts) > 1 else []  # Runs side by side are each new work.
+    return [write for attempt in (*counted, *later) for write in attempt.writes]
 
 
-def _writes_of(record: Record) -> list[Write]:
-    writers = record.setup.writers
+def _writes_of(record: Record, writers: Collection[str]) -> list[Write]:
     lost = [call for call in lost_calls(record) if call.took_effect]
     made = [Write(c.tool, c.arguments_json) for c in record.calls if c.took_effect and c.tool in writers]
     return made + [Write(tool, c.arguments_json) for c in lost for tool in writers if c.tool in ("", tool)]

@@ -50,7 +50,7 @@ from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.encoding import InvalidResult
 from ptc_notebook.tools.execution import TimedOut, advice_on_threads, execute
 from ptc_notebook.tools.hosted import approval_gate
-from ptc_notebook.tools.repeats import Hold, Ledger, LostCalls
+from ptc_notebook.tools.repeats import Hold, Ledger, LostCalls, is_guarded
 from ptc_notebook.tools.slots import Slots
 from ptc_notebook.tools.threads import CallerThread, Exited, Interrupted
 from ptc_notebook.tools.toolbox import Toolbox
@@ -125,7 +125,8 @@ class CallPath:
         self._is_interrupted = False
         self._interceptor = interceptor
         self._slots = Slots(self._setup.limits.concurrency)
-        made = recorder.record.writes_since_user
+        writers = self._setup.writers  # Of an imported log, every call is listed.
+        made = [write for write in recorder.record.writes_since_user if write.tool in writers]
         self._writes = Ledger(tools, lambda: [*made, *other_writes()])
         self._lost = LostCalls(recorder.record)
         self._approved_earlier = {
@@ -200,9 +201,9 @@ class CallPath:
         for guardrail in tool.options.get("tool_input_guardrails") or ():
             if objection := await self._objection(call, "input guardrail", guardrail):
                 return objection
-        if not tool.spec.writes:
+        if not (is_guarded(tool) or call.reason == "repeat"):
             return await self._run(call, tool, bound, capture)
-        hold = self._writes.hold(call)
+        hold = self._writes.hold(call, tool)
         outcome = await self._seek_approval(call, tool, hold)
         if outcome is None and call.status != "pending":
             hold.take()
@@ -214,7 +215,7 @@ class CallPath:
     def _recovered(self, call: Call, tool: Tool, lost: UnusedCall) -> Outcome:
         """Answer a call with the result that was read from beyond the damage in its run's journal."""
         if tool.spec.writes and lost.took_effect:
-            self._writes.hold(call).take()
+            self._writes.hold(call, tool).take()
         self._recorder.emit(CallRunning(at=self._recorder.now(), call_id=call.id))
         return Outcome(lost.status, lost.result_json, None, lost.detail, lost.took_effect, played=True)
 
@@ -341,8 +342,8 @@ class CallPath:
     async def _recover(self, call: Call, tool: Tool, error: BaseException) -> Outcome:
         """Return what the caller receives after an exception or an invalid result."""
         if isinstance(error, InvalidResult):
-            is_guarded = bool(tool.options.get("tool_output_guardrails"))
-            error.args = (_after_running(tool, _without_content(tool, error) if is_guarded else str(error)),)
+            is_private = bool(tool.options.get("tool_output_guardrails"))
+            error.args = (_after_running(tool, _without_content(tool, error) if is_private else str(error)),)
             error.__cause__ = error.__context__ = None
         place = where_raised(error) or where_defined(tool.function)
         if advice := advice_on_threads(tool, error):

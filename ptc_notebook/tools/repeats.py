@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -12,10 +14,23 @@ from ptc_notebook.record.endings import UNREADABLE, lost_calls
 from ptc_notebook.record.events import UnusedCall
 from ptc_notebook.record.setup import Write
 from ptc_notebook.record.state import Record
+from ptc_notebook.tools.definition import Tool
+from ptc_notebook.tools.effects import looks_like_write
 from ptc_notebook.tools.toolbox import Toolbox
 
 _EARLIER = ""
 """In place of a call's id, for a write from before a pause or from another run."""
+_RUNS_A_QUERY = re.compile(r"(run|exec|execute)_?(sql|query|search)", re.IGNORECASE)
+
+
+def is_guarded(tool: Tool) -> bool:
+    """Tell whether a cell that is run again holds the tool's calls: it is marked as a write, or named so."""
+    return tool.spec.writes or (not tool.is_read and _is_named_as_write(tool.spec.name))
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_named_as_write(name: str) -> bool:
+    return looks_like_write(name) and not _RUNS_A_QUERY.match(name)
 
 
 class Hold:
@@ -46,14 +61,16 @@ class Ledger:
         self._unreadable: set[str] = set()
         """The tools that made a write whose arguments were lost, so that any call may repeat it."""
 
-    def hold(self, call: Call) -> Hold:
+    def hold(self, call: Call, tool: Tool) -> Hold:
         earlier, self._earlier = self._earlier(), tuple
         for write in earlier:
             if write.arguments_json == UNREADABLE:
                 self._unreadable.add(write.tool)
             elif write.tool in self._tools:
                 Hold(_EARLIER, self._holders_of(write)).take()
-        return Hold(call.id, [*self._holders_of(call), *([{_EARLIER}] * (call.tool in self._unreadable))])
+        holders = [*self._holders_of(call), *([{_EARLIER}] * (call.tool in self._unreadable))]
+        # A name is only a guess, so an unmarked tool reserves nothing, and may repeat itself within a run.
+        return Hold(call.id, holders if tool.spec.writes else [*map(set, holders)])
 
     def _holders_of(self, write: Write | Call) -> list[set[str]]:
         # What was sent counts too, since validation may add a new id or the time to each call.

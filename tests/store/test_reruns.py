@@ -57,3 +57,32 @@ def test_an_approval_from_before_a_crash_does_not_repeat_what_the_second_run_did
     second = ptc.execute(THREE, tools=[pay], keep=True)
     second.resume({call.id: call.reason != "repeat" for call in second.pending})
     assert (reasons(first.resume(False)), paid) == ([("B", "repeat"), ("C", "repeat")], ["A", "B", "C"])
+
+
+@pytest.mark.parametrize(
+    ("name", "mark", "is_held"),
+    [
+        ("place_order", {}, True),
+        ("sendMail", {}, True),
+        ("place_order", {"writes": False}, False),
+        ("get_order", {}, False),
+        ("run_query", {}, False),
+    ],
+)
+def test_an_unmarked_tool_that_is_named_as_a_write_is_held_in_a_second_attempt(name, mark, is_held):
+    (unmarked, made), (pay, _) = payer(name=name, **mark), payer(needs_approval=True)
+    code = f"for (const order of 'AA') await tools.{name}({{order}}); await tools.pay({{order: 'B'}})"
+    first, second = (ptc.execute(code, tools=[unmarked, pay], keep=True) for _ in range(2))
+    assert reasons(first) == [("B", "approval")]
+    assert (reasons(second), len(made)) == (([("A", "repeat")], 2) if is_held else ([("B", "approval")], 4))
+    if is_held:
+        third = second.resume(False, tools=[unmarked.with_options(writes=False), pay])
+        assert [call.status for call in third.calls] == ["rejected", "ok", "pending"]
+
+
+def test_a_tool_that_was_marked_as_a_write_only_after_the_first_attempt_is_held():
+    (unmarked, made), (pay, _) = payer(name="ledger"), payer(needs_approval=True)
+    code = "await tools.ledger({order: 'A'}); await tools.pay({order: 'B'})"
+    ptc.execute(code, tools=[unmarked, pay], keep=True)
+    second = ptc.execute(code, tools=[unmarked.with_options(writes=True), pay], keep=True)
+    assert (reasons(second), made) == ([("A", "repeat")], ["A"])
