@@ -338,7 +338,12 @@ class Run:
 
     def findings(self) -> Findings:
         """List the mistakes in the run's programs, each with its `code`, `line` and `message`."""
-        return self._analyses.checked(in_full=True)[1]
+        from ptc_notebook.views.hints import about_run
+
+        found = self._analyses.checked(in_full=True)[1]
+        if any(finding.code == "hosted-divergence" for finding in found):  # Only its message has a hint.
+            found.hints = about_run(self)
+        return found
 
     def evidence(self, require: Iterable[object] = ()) -> Evidence:
         """Show what tools returned, what programs read of it, and what reached the model.

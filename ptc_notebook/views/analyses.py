@@ -16,6 +16,7 @@ from ptc_notebook.analysis.rehearsal import Rehearsal, Scenario
 from ptc_notebook.record.setup import ToolSpec
 from ptc_notebook.record.text import count, shorten
 from ptc_notebook.tools.declarations import member
+from ptc_notebook.views.hints import Hints
 from ptc_notebook.views.markup import View, fit, render
 from ptc_notebook.views.text import printable
 from ptc_notebook.views.wording import FINDING_TITLES, size
@@ -70,6 +71,8 @@ def _more(total: int, shown: int, noun: str) -> list[str]:
 class Findings(list[Finding]):
     """A list of findings. `skipped` has a sentence on each program that was not checked."""
 
+    hints = Hints(in_magic=False)
+
     def __init__(self, analyses: Sequence[ProgramAnalysis] = (), direct: Iterable[Finding] = ()) -> None:
         super().__init__(finding for analysis in analyses for finding in analysis.findings)
         self.extend(direct)
@@ -92,7 +95,7 @@ class Findings(list[Finding]):
     def __repr__(self) -> str:
         lines = [f"{self.place(finding)}: {finding.message}" for finding in self[:_MOST_LINES]]
         lines += [*_more(len(self), _MOST_LINES, "finding"), *self.skipped]
-        return printable("\n".join(lines) or "No findings.")
+        return printable(Hints().filled_in("\n".join(lines)) or "No findings.")
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(repr(self))  # IPython would print it as a list.

@@ -8,7 +8,7 @@ from ptc_notebook.record.calls import Call
 from ptc_notebook.record.endings import covered_by_approve_all, may_have_happened
 from ptc_notebook.record.state import Record
 from ptc_notebook.views import model, wording
-from ptc_notebook.views.hints import Hints
+from ptc_notebook.views.hints import Hints, either
 
 _REASONS = {
     "approval": "The tool asks for approval.",
@@ -60,8 +60,15 @@ def advice(record: Record, hints: Hints) -> str:
             "If the cut-off calls of unmarked tools only read, "
             f"run them all again with {hints.decide(True, unmarked)}."
         )
-    if unmarked:
+    repeats = [call for call in pending.values() if call.reason == "repeat"]
+    if unmarked or any(call.tool not in writers for call in repeats):
         said.append("A tool that is marked with `--reads` or `writes=False` runs again unasked.")
+    own = {call.tool for call in record.calls if call.took_effect or call.reason != "repeat"}
+    if not record.setup.earlier_writes and any(call.tool not in own for call in repeats):
+        said.append(
+            "Another run of this cell made that write, or may have. If that run is unfinished, it is better "
+            f"to go on with it: see {either('%ptc_history', 'ptc.history()')}."
+        )
     return " ".join(said)
 
 

@@ -18,6 +18,7 @@ from typing import Any
 
 from ptc_notebook.record.ids import is_id, new_id
 from ptc_notebook.store import kept
+from ptc_notebook.views.needs import needs_of
 
 IMPORT = "import ptc_notebook as ptc; "
 _in_magic = ContextVar("in_magic", default=False)
@@ -69,12 +70,14 @@ class Hints:
         noun: What those words call the subject.
         path: Python that leads from what was loaded to the subject, such as `.run(3, "v2")`.
         in_magic: Whether a hint is a magic, where there is one for it.
+        needs: The arguments that a resume needs after a restart, such as `tools=[pay]`.
     """
 
     address: str | None = None
     noun: str = "run"
     path: str = ""
     in_magic: bool = field(default_factory=_in_magic.get)
+    needs: tuple[str, ...] = ()
 
     @property
     def can_resume(self) -> bool:
@@ -111,24 +114,35 @@ class Hints:
     def inspect(self) -> Hint:
         return self.action("ptc_inspect", "inspect()")
 
-    def resume(self) -> Hint:
-        return self.action("ptc_resume", "resume()")
+    def resume(self, *decisions: str, flags: str = "") -> Hint:
+        return self.action("ptc_resume", f"resume({', '.join([*decisions, *self.needs])})", flags)
 
     def decide(self, approve: bool, calls: Mapping[int, str] | None = None) -> Hint:
         """Return the hint that decides on the calls that wait, or only on `calls`: ids by their numbers."""
         flags = " ".join(["--approve" if approve else "--reject", *map(str, calls or ())])
         named = ", ".join(f"{literal(call_id)}: {approve}" for call_id in (calls or {}).values())
-        return self.action("ptc_resume", f"resume({{{named}}})" if calls else f"resume({approve})", flags)
+        return self.resume(f"{{{named}}}" if calls else str(approve), flags=flags)
+
+    def filled_in(self, sentence: str) -> str:
+        """Put hints in place of an analysis's advice, which cannot know a name for its run."""
+        diff, findings = "A diff of the run with its replay", "The run's findings()"
+        if self.address is not None:
+            diff, findings = (
+                str(self.python(f"diff({self.expression}.replay())")),
+                str(self.python("findings()")),
+            )
+        return sentence.replace("`run.diff(run.replay())`", diff).replace("`run.findings()`", findings)
 
 
 def about_run(run: Any) -> Hints:
     """Return the hints about a run. If the store cannot stand in for it, its id opens this very object."""
     if not run._is_kept():
         _remember(run.id, run)
-    elif run._kept and run.record.resumable:  # It was made here, so it has the tools that it goes on with.
+        return Hints(run.id)
+    if run._kept and run.record.resumable:  # It was made here, so it has the tools that it goes on with.
         _remember(run.id, run)
         _in_store.add(run)
-    return Hints(run.id)
+    return Hints(run.id, needs=needs_of(run.record.setup, run.context) if run.record.resumable else ())
 
 
 def about(subject: object, address: str | None = None, noun: str = "report") -> Hints:

@@ -28,7 +28,13 @@ def history_text(entries: Sequence[Entry], total: int, everywhere: bool) -> str:
 def history_html(entries: Sequence[Entry], total: int, everywhere: bool, whole: hints.Hint) -> str:
     """Draw the table. `whole` is the hint that lists all `total` runs."""
     rows = [
-        {"entry": entry, "age": _age(time.time() - entry.created), "hints": hints.Hints(entry.id)}
+        {
+            "entry": entry,
+            "age": _age(time.time() - entry.created),
+            "hints": hints.Hints(entry.id),
+            # In Python the run's own view has the hint, since a resume needs its tools and a decision.
+            "go_on": hints.either(f"%ptc_resume {entry.id}", f"ptc.load({hints.literal(entry.id)})"),
+        }
         for entry in entries
     ]
     more = f"To list them all, run {whole}" if total > len(entries) else ""

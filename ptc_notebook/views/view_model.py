@@ -155,7 +155,7 @@ def run_model(
         "findings": [_finding(record, finding, limits, hints) for finding in findings],
         "notes": [
             *wording.notes(record, hints),
-            *(_with_hints(note, hints) for note in notes),
+            *map(hints.filled_in, notes),
         ],
         "hints": {
             "inspect": str(hints.inspect()),
@@ -212,14 +212,6 @@ def _latest_messages(every: list[model.Message], most: int, answer: str, plain: 
     return every
 
 
-def _with_hints(sentence: str, hints: Hints) -> str:
-    """Make the advice of an analysis, which cannot know a name for its run, ready to paste."""
-    for member in ("findings()", "diff(run.replay())") if hints.address else ():
-        hint = hints.python(member.replace("run.", f"{hints.expression}."))
-        sentence = sentence.replace(f"`run.{member}`", str(hint))
-    return sentence
-
-
 def _failure(error: Failure | None, limits: ViewLimits) -> model.Failure | None:
     if error is None:
         return None
@@ -237,7 +229,7 @@ def _finding(record: Record, finding: wording.Finding, limits: ViewLimits, hints
     return {
         "code": shorten(finding.code, 80),
         "title": wording.FINDING_TITLES.get(finding.code, shorten(finding.code, 80)),
-        "message": wording.clip(_with_hints(finding.message, hints), max(limits.value_characters, 600)),
+        "message": wording.clip(hints.filled_in(finding.message), max(limits.value_characters, 600)),
         "line": finding.line,
         "program": len(record.programs) - 1 if index == -1 else index,
     }

@@ -86,7 +86,9 @@ def test_a_runs_hint_opens_it_after_its_variable_holds_another(shop, in_magic, k
 
 
 @pytest.mark.parametrize(("position", "paid"), [(0, [5]), (1, [])])
-@pytest.mark.parametrize("how", ["magic", "magic, after a restart", "python", "python, not kept"])
+@pytest.mark.parametrize(
+    "how", ["magic", "magic, after a restart", "python", "python, after a restart", "python, not kept"]
+)
 def test_the_hints_of_a_paused_run_decide_on_it_and_no_other(shop, how, position, paid):
     cells = [
         run_js(f"await tools.pay({{ cents: {n} }}); text(1)", "magic" in how, "not" not in how)
@@ -208,5 +210,39 @@ def test_a_cell_run_again_after_it_wrote_holds_its_writes_and_its_first_hint_ski
     shop.attempt(cell, cell_id="refunds")
     again = shop.attempt(cell, cell_id="refunds")
     assert again.text.count("would repeat a write") == 2
+    assert "2 kept runs" in paste(shop, next(hint for hint in hints_in(again) if "history" in hint))
     assert 'pay({"cents":3})' in paste(shop, hints_in(again)[0])
     assert shop["paid"] == [1, 2]
+
+
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_a_python_hint_names_what_a_resume_needs_after_a_restart(shop, is_loaded):
+    cell = """\
+def note(text: str): return text
+def person(messages): return None
+many = [pay, send]
+model = Script(Script.program("text(await tools.pay({ cents: 5 }))"), "Paid.")"""
+    shop.run(cell)
+    shown = shop.run(
+        "display(ptc.run('Pay.', tools=[note, double, *many], model=model, user=person, keep=True))"
+    )
+    history = hints_in(shop.run("display(ptc.history())"))
+    restart(shop)
+    shop.run(cell)
+    if is_loaded:
+        shown = shop.run(history[0].replace("; ", "; display(") + ")")
+    assert "Paid." in paste(shop, hints_in(shown)[0])
+    assert shop["paid"] == [5]
+
+
+def test_a_python_hint_never_puts_a_tool_in_place_of_its_guarded_copy(shop):
+    guarded = "pay.with_options(tool_output_guardrails=[print])"
+    cell = shop.run(f"display(ptc.execute('await tools.pay({{ cents: 5 }})', tools=[{guarded}], keep=True))")
+    assert hints_in(cell)[0].endswith(".resume(True)")
+
+
+def test_the_hint_of_a_finding_names_its_run(shop):
+    shop.run("from tests.analysis.test_hosted_runs import imported")
+    cell = shop.run("display(imported(\"text((await tools.stock({sku: 'dock'})).sku)\", 'other').findings())")
+    assert "run.diff" not in cell.text
+    assert "other" in paste(shop, hints_in(cell)[0])
