@@ -89,12 +89,19 @@ def known() -> set[str]:
     return _registered.union(*(_in_variable(name, value) for name, value in list(os.environ.items())))
 
 
-def clean(text: str) -> str:
+def clean(text: str, placeholder: Callable[[str], str] = lambda _: REDACTED) -> str:
     """Return an error, a traceback or a print with each credential in it replaced."""
     if not text:
         return text
-    text = _hide_named(_PARAMETER, _is_secret_variable, hide(text, known()))
-    return _hide_named(_FIELD, functools.partial(names_a_secret, in_data=True), text)
+    text = _hide_named(_PARAMETER, _is_secret_variable, hide(text, known(), placeholder), placeholder)
+    return _hide_named(_FIELD, functools.partial(names_a_secret, in_data=True), text, placeholder)
+
+
+def found_in(text: str) -> set[str]:
+    """Return the credentials that `clean` would take out of a text."""
+    found: dict[str, str] = {}
+    clean(text, lambda credential: found.setdefault(credential, REDACTED))
+    return found.keys() - {REDACTED}
 
 
 def clean_json(value: Any, rewrite: Callable[[str], str] = clean) -> Any:
@@ -201,8 +208,15 @@ def _may_be_a_key(segment: str) -> bool:
     return len(segment) >= 8 and segment != REDACTED and (len(odd) >= _SHORTEST or is_labelled)
 
 
-def _hide_named(pattern: re.Pattern[str], is_secret: Callable[[str, str], bool], text: str) -> str:
-    return pattern.sub(lambda m: _replaced(m, REDACTED) if is_secret(m["name"], m["value"]) else m[0], text)
+def _hide_named(
+    pattern: re.Pattern[str],
+    is_secret: Callable[[str, str], bool],
+    text: str,
+    placeholder: Callable[[str], str],
+) -> str:
+    return pattern.sub(
+        lambda m: _replaced(m, placeholder(m["value"])) if is_secret(m["name"], m["value"]) else m[0], text
+    )
 
 
 def _replaced(found: re.Match[str], placeholder: str) -> str:
