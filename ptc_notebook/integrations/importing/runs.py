@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterable
 
 from ptc_notebook.api.handle import Run
+from ptc_notebook.integrations.importing.cleaning import without_credentials
 from ptc_notebook.integrations.importing.conversations import Conversation, paired, split
 from ptc_notebook.integrations.importing.documents import Exchange, LeftOut
 from ptc_notebook.integrations.importing.log import Log
@@ -18,6 +19,7 @@ from ptc_notebook.integrations.importing.sources import documents_in
 from ptc_notebook.integrations.importing.span_runs import run_of_spans
 from ptc_notebook.integrations.importing.spans import read_spans
 from ptc_notebook.record import events as ev
+from ptc_notebook.record import secrets
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.state import Record
 
@@ -57,7 +59,7 @@ def import_run(source: object, *, errors: Errors = None) -> Run:
             raise _nothing_in([log], left_out)
         record, left_out = rebuild(log), log.left_out
     _warn_of(left_out)
-    return Run(_with_failures(record, patterns))
+    return Run(without_credentials(_with_failures(record, patterns)))
 
 
 def import_runs(source: object, *, errors: Errors = None) -> list[Run]:
@@ -93,7 +95,7 @@ def import_runs(source: object, *, errors: Errors = None) -> list[Run]:
     if not records:
         raise _nothing_in(logs, left_out)
     _warn_of(left_out)
-    return [Run(_with_failures(record, patterns)) for record in records]
+    return [Run(without_credentials(_with_failures(record, patterns))) for record in records]
 
 
 def _read(
@@ -132,7 +134,7 @@ def _with_failures(record: Record, patterns: list[re.Pattern[str]]) -> Record:
 
 
 def _nothing_in(logs: Iterable[Log], left_out: LeftOut) -> ConfigError:
-    said = next((f", only the error: {log.error}" for log in logs if log.error), "")
+    said = next((f", only the error: {secrets.clean(str(log.error))}" for log in logs if log.error), "")
     fix = f"Left out: {'; '.join(left_out.lines())}." if left_out else "Log requests and responses."
     return ConfigError(f"The log holds no item of a conversation{said}. {fix}", code="empty-log")
 
