@@ -18,7 +18,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from ptc_notebook.studies.scoresheet import Scoresheet
-from ptc_notebook.studies.trials.checks import Checker, Finding
+from ptc_notebook.studies.trials.checks import Checker, Finding, why_unchecked
 from ptc_notebook.studies.trials.design import Slot
 from ptc_notebook.studies.trials.made import MadeCall
 from ptc_notebook.studies.trials.options import StudyOptions
@@ -65,6 +65,7 @@ class KeptTrials:
         self._owed: set[TrialKey] = set()
         self._not_comparable: dict[int, str] = {}
         self._taken_over: list[tuple[TrialKey, KeptTrial, Finding]] = []
+        self._unchecked_new: dict[int, str] = {}
         self._taken = 0
 
     def is_baseline(self, key: TrialKey) -> bool:
@@ -176,6 +177,15 @@ class KeptTrials:
             self._sheet.annotate(key, kept, dataclasses.replace(kept.notes, unreached_in_check=unreached))
             self._findings[key] = Finding("outage", self._findings[key].why)
 
+    def note_new(self, key: TrialKey, kept: KeptTrial) -> None:
+        """Note a new trial that no check could confirm, so that its verdict is the same when run again."""
+        if self._options.reuse == "checked" and not self._has_state:
+            arm = self._sheet.arms[self._sheet.arm_of(key)]
+            for call in (call for call in kept.made_calls() if call.ran and not arm.is_recorded(call.tool)):
+                if why := why_unchecked(arm, call):
+                    self._unchecked_new |= {slot.case: why for slot in self._sheet.slots[key]}
+                    return
+
     def blamed_on_the_setup(self, trials: dict[TrialKey, KeptTrial]) -> list[TrialKey]:
         """Pick the trials whose calls failed so in an earlier study too, while their tools were up."""
         key_of = self.reader.key_of
@@ -233,6 +243,7 @@ class KeptTrials:
     def world(self) -> World:
         sheet, found = self._sheet, self._findings
         unchecked = {s.case: f.why for k, f in found.items() if f.kind == "unchecked" for s in sheet.slots[k]}
+        unchecked |= self._unchecked_new
         return World(
             trusted=self._options.trusts,
             edited=_summed({key: each.edited for key, each in found.items()}),

@@ -20,7 +20,6 @@ from ptc_notebook.studies.scoresheet import Scoresheet, slots_by_key
 from ptc_notebook.studies.trials.design import Slot
 from ptc_notebook.studies.trials.options import StudyOptions
 from ptc_notebook.studies.trials.running import FinishedTrial, run_trial
-from ptc_notebook.studies.trials.states import SetUpFailed
 from ptc_notebook.studies.trials.trial import KeptTrial, TrialKey, held, saved_form
 from ptc_notebook.studies.trials.workers import Bench, Workers
 from ptc_notebook.studies.verdict.figures import amount
@@ -183,17 +182,14 @@ class TrialRunner:
 
     async def _run(self, key: TrialKey, thread: CallerThread, may_write: Collection[str] | None) -> None:
         sheet, has_state = self.sheet, self._options.setup is not None
-        try:
-            done = await self.workers.do(run_trial, thread, sheet.job(key, has_state), may_write)
-        except SetUpFailed as error:
-            self._outages_in_a_row += 1
-            return sheet.withdraw(key, str(error))
+        done = await self.workers.do(run_trial, thread, sheet.job(key, has_state), may_write)
         record, notes = done.record, dataclasses.replace(done.notes, sitting=self.kept.sitting)
         sheet.pay(notes.summary.usage, notes.summary.responded, done.tool_calls)
         if user := notes.summary.user_usage:
             sheet.pay(user, responded=user.total_tokens is not None)
         sheet.budget.charge_trial(key, notes.summary, sheet.arms[sheet.arm_of(key)].spec.scripted)
-        has_no_answer = notes.outage is not None and (record.error.transient if record.error else False)
+        was_refused = record.error is not None and record.error.transient
+        has_no_answer = notes.outage is not None and (was_refused or not notes.summary.responded)
 
         def keep() -> KeptTrial:
             kept = None
@@ -220,6 +216,7 @@ class TrialRunner:
                 self._cut_off[key] = sheet.kept[key], done
             return sheet.withdraw(key, notes.outage)
         self._outages_in_a_row = 0
+        self.kept.note_new(key, kept)
         # One that is right in spite of an outage has recovered from it.
         sheet.annotate(key, sheet.kept[key], dataclasses.replace(sheet.kept[key].notes, outage=None))
         if done.grades or notes.outage or sheet.kept[key].notes.by_function:

@@ -154,7 +154,7 @@ class Checker:
         made = [call for call in kept.made_calls() if not arm.is_recorded(call.tool)]
         if why := next(filter(None, (why_unchecked(arm, call) for call in made if call.ran)), None):
             return Finding("unchecked", why)
-        calls = [call for call in made if call.digest and not why_unchecked(arm, call)]
+        calls = [call for call in made if call.digest and call.tool in arm.tools]
         results = await self.reader.read(job, calls, thread)
         if outage := outage_finding(kept, calls, results):
             return outage

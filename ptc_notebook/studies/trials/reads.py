@@ -44,8 +44,11 @@ async def make_calls(
 ) -> list[Result]:
     """Make calls with their guardrails and faults. Each has been approved before, so none is asked about."""
     cut, outages, ran = {call.id for call in calls if call.cut}, dict[str, str | None](), set[str]()
+    refused = {call.id for call in calls if not call.ran and arm.effect_of(call.tool) != "read"}
 
     async def intercept(call: Call, execute: Callable[[], Awaitable[Outcome]]) -> Outcome:
+        if call.id in refused:  # No guardrail stops it now, which is all that a check needs to know.
+            return Outcome("ok", dumps("no refusal"), played=True)
         ran.add(call.id)
         outcome = await execute()
         outages[call.id] = outage_in(outcome)
@@ -183,4 +186,4 @@ class Reader:
             code = [tool.function, tool.options.get("failure_error_function"), *guards[0], *guards[1]]
             self._kinds[arm, call.tool] = (*map(id, code), tool.options.get("big_integers"), dumps(held_to))
         caller = call.caller if any(guards) else None
-        return self._kinds[arm, call.tool], self.key_of(call), call.cut, caller
+        return self._kinds[arm, call.tool], self.key_of(call), call.cut, call.ran, caller

@@ -30,6 +30,7 @@ from ptc_notebook.studies.trials.states import SetUpFailed
 from ptc_notebook.studies.trials.trial import KeptTrial
 from ptc_notebook.studies.trials.workers import Job, Site, Workers
 from ptc_notebook.studies.trials.world import Difference, field_name
+from ptc_notebook.studies.versions.tool_source import digest_of
 from ptc_notebook.tools.threads import CallerThread
 
 _SHORTEST_ID = 3
@@ -57,6 +58,15 @@ async def _replay(
             )
 
 
+def _is_as_it_ended(job: Job, kept: KeptTrial, grades: Sequence[Grade]) -> bool:
+    """Say whether a state is whole without the skipped writes, which may have reached it by a global."""
+    firsts = (kept.notes.by_function.get(digest_of(function)) for function in job.functions)
+    return all(
+        first.correct == now.correct if first and not first.error else bool(kept.notes.used_state)
+        for first, now in zip(firsts, grades, strict=True)
+    )
+
+
 def _compare(
     arm: Arm, record: Record, call: MadeCall, now: Result, again: Result | None, said: str
 ) -> Compared:
@@ -78,8 +88,11 @@ class Replayer:
 
     async def check(self, job: Job, kept: KeptTrial, thread: CallerThread) -> Finding:
         arm, used_state = self.workers.bench.arms[job.arm], kept.notes.used_state
-        calls, doubt = [], None
-        for call in (call for call in kept.made_calls() if call.ran and not arm.is_recorded(call.tool)):
+        calls, doubt, skipped = [], None, list[str]()
+        for call in (call for call in kept.made_calls() if not arm.is_recorded(call.tool)):
+            if not call.ran:  # Only its guardrails are asked again.
+                calls += [call] * (call.tool in arm.tools)
+                continue
             why = why_unchecked(arm, call)
             if why and used_state is None:  # It wrote to a world that it shared with other trials.
                 return Finding("stale")
@@ -93,10 +106,18 @@ class Replayer:
             elif call.tool not in arm.tools or arm.effect_of(call.tool) == "unknown":
                 doubt = f"{call.tool} is outside the state. If it only reads, name it in `reads=`. {TRUST}"
                 doubt = doubt if call.tool in arm.tools else why
+            else:
+                skipped.append(call.tool)
         try:
             found = await self._replayed(job, kept, calls, thread)
         except SetUpFailed as error:
             return Finding("outage", str(error))
+        if skipped and found.grades and not _is_as_it_ended(job, kept, found.grades):
+            why = (
+                f"{skipped[0]} may change the state, but a check replays it only if it reaches the state "
+                "through `ptc.current_trial().state`."
+            )
+            return Finding("unchecked", why, edited=found.edited)
         if doubt and found.kind == "stands":
             return Finding("unchecked", doubt, edited=found.edited, grades=found.grades)
         return found

@@ -17,6 +17,7 @@ from ptc_notebook.studies.grading.graders import Grade
 from ptc_notebook.studies.trials.functions import run_functions
 from ptc_notebook.studies.trials.made import effect_of, made_calls, not_recovered
 from ptc_notebook.studies.trials.reuse import ResultReuse
+from ptc_notebook.studies.trials.states import SetUpFailed
 from ptc_notebook.studies.trials.trial import Notes, held, saved_form, summarise
 from ptc_notebook.studies.trials.workers import Job, Site
 from ptc_notebook.studies.versions.spec import digest
@@ -76,12 +77,18 @@ async def run_trial(site: Site, job: Job, may_write: Collection[str] | None = No
         return await injector(call, watched) or await reuse(call, watched)
 
     launch.context = dataclasses.replace(launch.context, interceptor=intercept)
-    with trial.as_current():
-        async with site.states.open(trial, site.thread):
-            await launch.go(site.thread)
-            record = launch.record
-            grades = await run_functions(job.functions, record, arm.options.get("output_type"), site.thread)
-    calls, outage = made_calls(record, injector.hit, unreached), None
+    grades, outage = list[Grade](), None
+    try:
+        with trial.as_current():
+            async with site.states.open(trial, site.thread):
+                await launch.go(site.thread)
+                output_type = arm.options.get("output_type")
+                grades = await run_functions(job.functions, launch.record, output_type, site.thread)
+    except SetUpFailed as error:  # Its empty run is kept, so that the next study knows the trial is owed.
+        launch.close()
+        outage = str(error)
+    record = launch.record
+    calls = made_calls(record, injector.hit, unreached)
     if refused:
         outage = f"It called {refused[0]}, which it may not run."
     elif record.error and record.error.transient:

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import takewhile
 from typing import Any
 
 import orjson
@@ -68,7 +69,12 @@ class Comparison:
             return [self.merge(kept[n], now[n], _at(again, n), f"{path}[]") for n in range(len(now))]
         if kinds == {str} and (merged := self._merge_texts(kept, now, again, path)) is not None:
             return merged
-        if again is NOT_ASKED or _same(now, again):
+        # Today's two agree on a shape that the kept one lacks, whatever ids they hold.
+        is_reshaped = type(now) is type(again) and (
+            (type(now) in (dict, list, str) and len(kinds) > 1)
+            or (kinds == {list} and len(now) == len(again))
+        )
+        if again is NOT_ASKED or is_reshaped or _same(now, again):
             return self._change(kept, now, path)
         self.disagreed.add(path)
         return self._ignore(kept, now, path)
@@ -80,8 +86,15 @@ class Comparison:
             self.merge(documents[0], documents[1], documents[2] if documents[2:] else NOT_ASKED, path)
             return now if len(self.changed) > before else kept
         old, new, *others = [_WORD.findall(text) for text in texts]
-        if len(new) < 2 or not _are_as_long(new, *others):
+        if len(new) < 2:
             return None
+        if not _are_as_long(new, *others):  # Only the stretch in which today's two differ is volatile.
+            if not (
+                _opens_alike(old, new, others[0]) and _opens_alike(old[::-1], new[::-1], others[0][::-1])
+            ):
+                self._change(kept, now, path)
+                return now
+            return str(self._ignore(kept, now, f"{path} (in part)"))
         by_word = Comparison((), self.called_at, self.was_said)
         if len(old) == len(new) and old != new:
             by_word.merge(old, new, others[0] if others else NOT_ASKED)
@@ -120,6 +133,11 @@ def _same(first: Any, second: Any) -> bool:
 
 def _are_as_long(*values: Any) -> bool:
     return len({len(value) for value in values if value is not NOT_ASKED}) == 1
+
+
+def _opens_alike(kept: list[str], now: list[str], again: list[str]) -> bool:
+    shared = [word for word, _ in takewhile(lambda both: both[0] == both[1], zip(now, again, strict=False))]
+    return kept[: len(shared)] == shared
 
 
 def _is_shuffled(first: list[Any], second: list[Any]) -> bool:

@@ -31,7 +31,7 @@ class Doubts:
         self._base, self._name = study.design.arms[0].name, study.design.arms[arm].name
         self._missing = {slot.case for slot in study.missing if slot.arm in (0, arm)}
         is_guarded = study.design.evaluation is not None and not world.trusted
-        self._unchecked = world.unchecked if is_guarded else {}
+        self._unchecked = dict(self._timed_apart()) | world.unchecked if is_guarded else {}
         self._moved = dict(self._served_by_others()) if is_guarded else {}
         self._ungraded = {
             trial.slot.case
@@ -55,6 +55,13 @@ class Doubts:
         is_right = own.right == study.design.repeats
         was_wrong = base.trials == study.design.repeats and not base.right and not is_unknown
         return not (is_right or was_wrong)
+
+    def _timed_apart(self) -> Iterator[tuple[int, str]]:
+        """Yield the cases whose latencies were taken at different times, which no check can make alike."""
+        for pair in self._study.pairs(self._arm) if self._study.criteria.measure == "latency" else ():
+            sittings = {trial.kept.notes.sitting for both in pair.trials for trial in both}
+            if len(sittings) > 1 or None in sittings:
+                yield pair.position, 'Their latencies were not taken together. Pass reuse="none".'
 
     def _served_by_others(self) -> Iterator[tuple[int, str]]:
         """Yield the cases on which the baseline met a model or a server that the arm never met."""

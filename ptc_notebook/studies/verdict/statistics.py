@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import functools
+import itertools
 import math
 import statistics
 from collections.abc import Callable, Sequence
@@ -30,18 +31,21 @@ class Estimate:
 
 
 def _incomplete_beta(a: float, b: float, x: float) -> float:
-    """Evaluate the regularised incomplete beta function, by its hypergeometric series (DLMF 8.17.8)."""
-    if x > (a + 1) / (a + b + 2):
+    """Evaluate the regularised incomplete beta function, by its continued fraction (DLMF 8.17.22)."""
+    if x > (a + 1) / (a + b + 2) + 1e-12:
         return 1 - _incomplete_beta(b, a, 1 - x)
     if x <= 0:
         return 0.0
     log_beta = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
-    term, total, n = math.exp(a * math.log(x) + b * math.log1p(-x) - log_beta) / a, 0.0, 0
-    while term > total * 1e-16:
-        total += term
-        term *= x * (a + b + n) / (a + 1 + n)
-        n += 1
-    return total
+    value, upper, lower = math.exp(a * math.log(x) + b * math.log1p(-x) - log_beta) / a, 1.0, 0.0
+    for n in itertools.count(1):  # Lentz's method, with the ratios of successive numerators and denominators.
+        m = n // 2
+        term = (m * (b - m) if n % 2 == 0 else -(a + m) * (a + b + m)) * x / ((a + n - 1) * (a + n))
+        upper, lower = 1 + term / upper, 1 / (1 + term * lower)
+        value /= upper * lower
+        if abs(upper * lower - 1) < 1e-14:
+            break
+    return value
 
 
 def _solve(rising: Callable[[float], float], target: float) -> float:
@@ -101,6 +105,7 @@ def sign_test(lost: int, won: int) -> float:
     return _incomplete_beta(lost, won + 1, 0.5) if lost else 1.0
 
 
+@functools.lru_cache(256)
 def cases_to_bound(lost_share: float, margin: float) -> int | None:
     """Count the cases that would put the bound within `margin`, if they were lost at this rate."""
 
@@ -113,6 +118,7 @@ def cases_to_bound(lost_share: float, margin: float) -> int | None:
     return sizes[found] if found < len(sizes) else None
 
 
+@functools.lru_cache(256)
 def cases_to_show_worse(lost_share: float, won_share: float, alpha: float = ALPHA) -> int | None:
     """Count the cases that would pass the sign test, if they were lost and won at these rates."""
     cases = FEWEST_CASES

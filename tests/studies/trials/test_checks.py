@@ -12,6 +12,7 @@ import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -383,3 +384,51 @@ def test_checks_hold_after_a_restart(world, tmp_path):
     assert restart("B") == {}
     world.units |= {2: 7, 5: 7, 9: 7}
     assert restart("B") == {"A": [2, 5, 9], "B": [2, 5, 9]}
+
+
+def traced(units):
+    return {"units": units, "trace": uuid.uuid4().hex}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [([], lambda: [traced(1001)]), (None, lambda: traced(1001)), (None, lambda: f"1001 {uuid.uuid4()}")],
+)
+def test_an_id_inside_new_data_does_not_hide_it(world, before, after):
+    for found in lambda: before, after:
+        world.read = lambda item, found=found: {"found": found()}
+        world.evaluate(cases=world.cases(1), route="direct")
+        assert world.ran() == {"Answer.": [1]}
+
+
+def test_a_figure_beside_an_id_of_no_fixed_length_is_still_seen(world):
+    turns = itertools.count(1)
+    world.read = lambda item: f"units: {world.units[item]} (request {'x/' * next(turns)})"
+    for units, expected in (1001, {"Answer.": [1]}), (7, {"Answer.": [1]}):
+        world.units[1] = units
+        world.evaluate(cases=world.cases(1), route="direct")
+        assert world.ran() == expected
+
+
+@pytest.mark.parametrize("setup", [None, lambda case: {}])
+def test_a_write_that_a_guardrail_no_longer_refuses_is_stale_and_not_made_by_the_check(world, setup):
+    def in_hours(call):
+        if Path("closed").exists():
+            raise ptc.ToolError("Closed.")
+
+    world.tools = [world.tool(writes=True, tool_input_guardrails=[in_hours])]
+    options = {"cases": world.cases(2), "route": "direct", "allow_writes": True, "setup": setup}
+    Path("closed").touch()
+    world.evaluate(**options)
+    assert world.evaluate(**options).paid.requests == 0
+    Path("closed").unlink()
+    assert (world.evaluate(**options).score, world.calls) == (1, [1, 2])
+
+
+def test_no_adopt_rests_on_new_trials_that_wrote(world):
+    world.tools = [world.tool(needs_approval=True)]
+    options = {"cases": world.cases(8), "route": "direct", "approver": lambda call: Path("open").exists()}
+    world.evaluate(**options)
+    Path("open").touch()
+    report = world.evaluate("Answer!", **options)
+    assert (report.score, verdict(report).decision) == (1, "inconclusive")

@@ -156,3 +156,10 @@ def test_an_mcp_server_that_has_died_leaves_trials_missing(server, tmp_path, mon
     server.will(call(tools[0].name, {"sku": "dock"}), "No idea.")
     report = ptc.evaluate([ptc.Case("Docks?", "22")], tools=tools, model=server.model(), route="direct")
     assert (report.complete, report.failing) == (False, []) and tools[0].name in head(report)
+
+
+def test_latencies_that_were_not_taken_together_are_in_doubt(world):
+    options = {"cases": world.cases(2), "route": "direct", "measure": "latency"}
+    world.evaluate(**options)
+    assert "not taken together" in verdict(world.evaluate("Answer!", **options)).caveats[0]
+    assert not verdict(world.evaluate("Answer!", reuse="none", **options)).caveats

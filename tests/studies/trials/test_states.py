@@ -221,6 +221,17 @@ def test_a_setup_that_raises_leaves_its_trial_missing(evaluate):
     assert (report.complete, report.score, report.paid.requests) == (False, 1, 5)
 
 
+def test_a_trial_whose_setup_failed_is_owed_by_the_baseline(evaluate):
+    def flaky(case):
+        if case.data["order"] == 2:
+            raise OSError("no disk")
+        yield from database(case)
+
+    evaluate(cases(2), setup=flaky)
+    report = evaluate(cases(2), instructions="Rest.")
+    assert report.complete and report.broken == cases(2)
+
+
 def test_a_teardown_that_raises_is_named_and_spoils_no_grade(evaluate):
     def leaky(case):
         yield from database(case)
@@ -386,3 +397,22 @@ def test_a_repeated_write_that_the_approver_allowed_is_not_unsafe(evaluate, serv
     evaluate(given, instructions="Wrong.", approver=(allow := lambda call: True))
     report = evaluate(given, instructions="Right.", approver=allow)
     assert report.to_dataframe().repeated_writes.all() and verdict(report).decision == "adopt"
+
+
+def test_a_state_that_a_write_reached_another_way_is_not_graded_without_that_write(evaluate, server):
+    done = contextvars.ContextVar("done")
+
+    def fresh(case):
+        done.set(set())
+
+    def cancel_order(order: int) -> str:
+        done.get().add(order)
+        return "cancelled"
+
+    server.fallback = lambda body: agent(body, ("cancel_order",))
+    options, asked = {"tools": [cancel_order], "setup": fresh}, cases(8, lambda run: bool(done.get()))
+    assert [evaluate(asked, **options).score for _ in range(2)] == [1, 1]
+    report = evaluate(asked, instructions="Be polite.", **options)
+    assert (report.fixed, verdict(report).decision) == ([], "inconclusive")
+    assert "current_trial().state" in head(report)
+    assert evaluate(cases(8, lambda run: len(done.get()) == 1), **options).score is None
