@@ -73,7 +73,9 @@ def _of_method(study: Study) -> Iterator[str]:
         yield "A scripted model plays turns written in advance: this tests the set-up, and not a model."
     if (units := len(design.units)) < len(design.cases):
         yield f"Cases with the same prompt and faults count as one: {len(design.cases):,} are {units:,}."
-    if warning := unknown_effects([design.arms[arm] for arm in design.live_arms]):
+    # With `setup=`, a check replays such a tool, and names one that it cannot.
+    has_state = any(trial.kept.notes.used_state is not None for trial in study.of_arm(design.last))
+    if not has_state and (warning := unknown_effects([design.arms[arm] for arm in design.live_arms])):
         yield warning
     planned, now = _shown(study.planned_criteria), _shown(study.criteria)
     if was := ", ".join(f"`{name}={value!r}`" for name, value in planned.items() if now[name] != value):
@@ -97,7 +99,7 @@ def unknown_effects(arms: Sequence[ArmSpec]) -> str | None:
         return None
     return (
         f"The effect of {shorten(', '.join(names), 200)} is unknown. Such a tool runs in every trial "
-        "that calls it, even if it writes, and is never reused. Mark each with `reads=` or `writes=`."
+        "that calls it, even if it writes, and no check calls it. Mark each with `reads=` or `writes=`."
     )
 
 
