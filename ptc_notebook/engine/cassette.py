@@ -76,7 +76,10 @@ class Cassette:
         async def intercept(call: Call, execute: Callable[[], Awaitable[Outcome]]) -> Outcome:
             earlier = recorded.take(call.tool, call.arguments_json)
             if call.tool not in writers:
-                return in_recorded_order(await execute(), earlier)
+                outcome = in_recorded_order(await execute(), earlier)
+                if earlier and earlier.status == outcome.status == "ok":
+                    outcome.detail = earlier.detail  # Its note, which can decide whether a request follows.
+                return outcome
             if earlier:
                 return Outcome.as_recorded(earlier)
             if self._has_ended(record):

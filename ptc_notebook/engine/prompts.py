@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from string import Template
 
+from ptc_notebook.record.call_key import canonical
 from ptc_notebook.record.calls import Call, Program
 from ptc_notebook.record.items import LONGEST_OUTPUT, user_message
 from ptc_notebook.record.setup import Item, Schema, ToolSpec
@@ -40,6 +41,12 @@ _ANSWER_AS = (
     "Give your final answer as one JSON value, with no other text, that fits this JSON Schema:\n{schema}"
 )
 ANSWER_AGAIN = "Your answer does not fit the schema, so give it again as JSON alone. The fault: "
+ONE_PAGE = "This is one page of more"
+NEXT_PAGE = "The next takes the arguments "
+LATE_NOTES = "Notes came with the results of your calls."
+ANSWER_WITH_NOTES = (
+    "\n\nFetch whatever your answer still lacks, and repeat no write. Then give your whole answer again."
+)
 _WORK_STOPPED = "Your work on that was stopped before you were told how it went."
 
 _AS_USER = """\
@@ -105,16 +112,31 @@ def output_too_long(length: int) -> str:
 
 
 def notes(calls: Sequence[Call]) -> str:
-    """Write what connectors said beside these calls' results: for each tool, its last note."""
+    """Write what connectors said beside these calls' results: for each tool, its last unheeded note."""
     by_tool: dict[str, list[Call]] = {}
+    noted = {call.tool for call in calls if call.note}
+    made = {(c.tool, canonical(c.arguments_json)) for c in calls if c.tool in noted and c.status == "ok"}
     for call in calls:
-        if call.note:
+        if call.note and (call.tool, _next_page(call)) not in made:
             by_tool.setdefault(call.tool, []).append(call)
     return "".join(
         f"\n\nNote on {last.label}: {last.note}"
         + (f" {count(len(others), 'other call')} to {last.tool} had such a note." if others else "")
         for *others, last in by_tool.values()
     )
+
+
+def _next_page(call: Call) -> bytes | None:
+    """Return the arguments for the next page, if the note on `call` names them."""
+    try:
+        wanted, _ = json.JSONDecoder().raw_decode(call.note.partition(NEXT_PAGE)[2])
+    except ValueError:
+        return None
+    return canonical(json.dumps(wanted).encode())
+
+
+def is_late_notes(item: Item) -> bool:
+    return item.get("role") == "user" and str(item.get("content")).startswith(LATE_NOTES)
 
 
 def answer_as(schema: Schema) -> str:

@@ -28,6 +28,7 @@ from ptc_notebook.record.items import (
     call_output,
     can_call,
     code_in,
+    final_answer,
     function_output,
     is_program,
     is_program_output,
@@ -98,11 +99,8 @@ class ResponseHandler:
         for position in span:
             item, program = self._record.items[position], self._programs.get(position)
             if call := self._calls.get(position):
-                tool = self._translator.tools.get(api_name(call.tool))
-                as_json = self._route.hosted and tool is not None and declares_output(tool)
-                outputs.append(call_output(item, call, as_json=as_json))
-                # A note would spoil the JSON that a hosted program, or an output schema, expects.
-                if call.note and not as_json and call.caller == "direct":
+                outputs.append(call_output(item, call, as_json=self._needs_json(call)))
+                if call.note and not self._waits_with_note(call):
                     outputs[-1]["output"] += prompts.notes([call])
             elif self._route.asks_for_program(item):
                 output = await self._report(program, as_text=False) if program else prompts.NOT_A_PROGRAM
@@ -111,7 +109,30 @@ class ResponseHandler:
                 outputs.append(searching.answer(item, self._setup.tools))
             elif program and not program.hosted:
                 messages.append(user_message(await self._report(program, as_text=True)))
-        return outputs + messages
+        return outputs + messages + self._late_notes(span)
+
+    def _needs_json(self, call: Call) -> bool:
+        tool = self._translator.tools.get(api_name(call.tool))
+        return self._route.hosted and tool is not None and declares_output(tool)
+
+    def _waits_with_note(self, call: Call) -> bool:
+        """A note would spoil the JSON that a hosted program, or an output schema, expects."""
+        return call.caller != "direct" or self._needs_json(call)
+
+    def _late_notes(self, span: range) -> list[Item]:
+        """Return a message with the notes that had to wait, once no hosted program is under way."""
+        record = self._record
+        if not self._route.hosted or not all(program.finished for program in record.programs):
+            return []
+        told = (n for n, item in enumerate(record.items) if prompts.is_late_notes(item))
+        last = max(told, default=0)
+        notes = prompts.notes([c for c in record.calls if (c.item or 0) > last and self._waits_with_note(c)])
+        if notes and final_answer(record.items[span.start : span.stop]) is not None:
+            # Only a missing page is worth another request, and a script has no second answer.
+            if prompts.ONE_PAGE not in notes or (self._setup.model and self._setup.model.scripted):
+                return []
+            notes += prompts.ANSWER_WITH_NOTES
+        return [user_message(prompts.LATE_NOTES + notes)] if notes else []
 
     async def _report(self, program: Program, *, as_text: bool) -> str | list[Item]:
         earlier = self._record.programs[: self._record.programs.index(program)]

@@ -12,6 +12,7 @@ import ptc_notebook as ptc
 from ptc_notebook.models.outages import is_outage
 from tests.integrations.connectors.support import call, serving
 from tests.integrations.connectors.test_openapi_documents import content, document, ref
+from tests.support import server as wire
 
 KEY = "canary-4815162342"
 PNG = b"\x89PNG\x00\xff"
@@ -90,6 +91,52 @@ def test_an_undeclared_link_leaves_the_result_alone_and_the_model_is_told(servic
     assert run.calls[0].result == [10]
     assert 'one page of more. The next takes the arguments {"page": 2}' in run.answer
     assert call(tools, "f", page=3).note == ""
+
+
+def hosted_paging(name, pages, answer):
+    """The responses of a hosted program that fetches these pages, one after another."""
+    calls = [wire.call("f", {"page": page}, program=name) for page in pages]
+    ending = [wire.program_output("sum", name), wire.message(answer)]
+    return [wire.program("...", name), calls[0]], *calls[1:], ending
+
+
+@pytest.mark.filterwarnings("ignore:The output schema")
+def test_an_answer_from_page_one_of_a_hosted_program_is_asked_for_again(service, server, tmp_path):
+    service.reply = three_pages
+    server.will(*hosted_paging("first", [1], "10"), *hosted_paging("second", [1, 2, 3], "60"))
+    options = {"tools": service.tools(listing(), "get"), "route": "hosted", "cassette": tmp_path / "c.json"}
+    run = ptc.run("Total?", model=server.model(), **options)
+    assert [message["content"] for message in run.messages] == ["Total?", "60"]
+    assert server.requests[1]["input"][-1]["output"] == "[10]"
+    assert '{"page": 2}' in server.requests[2]["input"][-1]["content"]
+    assert (len(server.requests), ptc.run("Total?", **options).answer) == (6, "60")
+
+
+@pytest.mark.filterwarnings("ignore:The output schema")
+def test_a_hosted_cassette_that_heard_of_no_next_page_plays_as_it_ran(service, server, tmp_path):
+    service.reply = JSONResponse([10])
+    server.will(*hosted_paging("first", [1], "10"))
+    options = {"tools": service.tools(listing(), "get"), "route": "hosted", "cassette": tmp_path / "c.json"}
+    ptc.run("Total?", model=server.model(), **options)
+    service.reply = three_pages
+    assert ptc.run("Total?", **options).answer == "10"
+
+
+@pytest.mark.filterwarnings("ignore:The output schema")
+def test_a_hosted_direct_call_keeps_its_json_and_its_note_follows(service, server):
+    service.reply = three_pages
+    tool = service.tools(listing(), "get")[0].with_options(allowed_callers=["direct", "programmatic"])
+    server.will(wire.call("f", {}), "10, on the first page")
+    assert ptc.run("Total?", tools=[tool], model=server.model(), route="hosted").status == "completed"
+    output, note = server.requests[1]["input"][-2:]
+    assert (output["output"], "one page of more" in note["content"]) == ("[10]", True)
+
+
+def test_a_program_that_fetched_every_page_is_told_of_no_more(service):
+    service.reply = three_pages
+    code = "for (const page of [1, 2, 3]) text((await tools.f({ page }))[0])"
+    model = ptc.ScriptedModel(ptc.ScriptedModel.program(code), lambda seen: seen[-1])
+    assert ptc.run("Total?", tools=service.tools(listing(), "get"), model=model).answer == "10\n20\n30"
 
 
 def test_a_next_page_that_the_tool_cannot_ask_for_is_never_called_the_last(service):

@@ -15,6 +15,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import httpx2
 
+from ptc_notebook.engine.prompts import NEXT_PAGE, ONE_PAGE
 from ptc_notebook.record.setup import Schema
 
 _NEXT = re.compile(r"(x-)?(pagination-)?(next-(page|cursor|(page-)?token|link)|continuation(-token)?)")
@@ -57,14 +58,14 @@ def with_headers(
     following = url and _arguments_for(url, response.request.url, query, given)
     notes = []
     if url and not following:
-        notes.append(f"This is one page of more. This tool cannot fetch the next, which is at {url}.")
+        notes.append(f"{ONE_PAGE}. This tool cannot fetch the next, which is at {url}.")
     elif url and "link" not in declared:
-        notes.append(f"This is one page of more. The next takes the arguments {json.dumps(following)}.")
+        notes.append(f"{ONE_PAGE}. {NEXT_PAGE}{json.dumps(following)}.")
     for name, value in response.headers.items():
         if name in declared or not value:
             continue
         if _NEXT.fullmatch(name):
-            notes.append(f"This is one page of more: the server sent {name}: {value}.")
+            notes.append(f"{ONE_PAGE}: the server sent {name}: {value}.")
         elif name == "retry-after" or (
             name == "location" and (response.status_code in (201, 202) or not body)
         ):
