@@ -189,6 +189,12 @@ def check_setup(setup: Setup) -> None:
 def check_hosted_tools(setup: Setup) -> None:
     route = route_of(setup)
     for tool in setup.tools:
+        if tool.kind == "hosted" and tool.full_name in setup.stop_after:
+            raise ConfigError(
+                f"stop_after cannot name {tool.name}, which runs at OpenAI in the middle of a response. "
+                "Name a tool of your own; for an MCP server, use interop.from_mcp.",
+                code="hosted-tool-in-stop-after",
+            )
         if tool.kind != "hosted" or is_api_search(tool):
             continue
         if route.chat:

@@ -303,3 +303,9 @@ def test_a_stored_run_that_was_stopped_is_continued_with_the_result_that_was_nev
 def test_stop_after_must_name_a_tool():
     with refused("unknown-tool", "Did you mean transfer"):
         ptc.run("Hi.", tools=[transfer], model=Script("Yes?"), stop_after=["transfr"])
+
+
+def test_stop_after_refuses_a_tool_that_runs_at_the_provider():
+    tools = [ptc.hosted_tool({"type": "web_search"})]
+    with refused("hosted-tool-in-stop-after", "web_search"):
+        ptc.run("Hi.", tools=tools, model=ptc.ScriptedModel("Hello."), route="direct", stop_after=tools)
