@@ -20,7 +20,10 @@ _logged_at = -float("inf")
 
 
 def log_silence(seconds: float, message: str) -> None:
-    """Write the notice to the log, which is stderr by default, at most once in five minutes."""
+    """Write the notice to the log, which is stderr by default, at most once in five minutes.
+
+    A silence that ends in an interrupt or a failure does not count, so the next try is reported too.
+    """
     global _logged_at
     if message and time.monotonic() - _logged_at >= _LOG_AGAIN_AFTER:
         _logged_at = time.monotonic()
@@ -43,10 +46,15 @@ class SilenceWatch:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        global _logged_at
         self._timer = self._loop.call_later(FIRST_NOTICE, self._check)
         try:
             async with self._timeout:
                 yield
+        except BaseException:
+            if self._noticed:
+                _logged_at = -float("inf")
+            raise
         finally:
             self._timer.cancel()
 

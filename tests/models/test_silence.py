@@ -70,7 +70,7 @@ def test_a_live_view_finds_the_notice_on_the_record_and_nothing_of_it_is_kept(ca
     assert "silence" not in [event.kind for event in run.record.events]
 
 
-def test_a_plain_script_gets_one_line(server, caplog):
+def test_a_plain_script_gets_one_line_for_each_try(server, caplog):
     server.fallback = HANG
-    ptc.run("Hi.", model=server.model(timeout=1, max_retries=0), route="direct", tools=[])
-    assert ["has been silent" in record.message for record in caplog.records] == [True]
+    ptc.run("Hi.", model=server.model(timeout=1, max_retries=0), route="direct", tools=[]).resume()
+    assert ["has been silent" in record.message for record in caplog.records] == [True, True]
