@@ -57,6 +57,8 @@ class Engine:
         self._recorder = Recorder(record, listener, keeper.changed if keeper.keep else None)
         self._caller_thread, self._keeper = caller_thread, keeper
         self._interceptor = context.cassette.interceptor(record) if context.cassette else context.interceptor
+        if context.tape is not None:
+            self._interceptor = context.tape.intercept
         self._begin_user_turn()
         self._is_watched = isinstance(listener, Watcher)
         self._request_cause: BaseException | None = None

@@ -11,7 +11,7 @@ import bisect
 import heapq
 import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, fields
 
 import orjson
@@ -86,13 +86,19 @@ class Tape:
 
     def outcome_of(self, recorded: Call) -> Outcome:
         if recorded.id not in self._overrides:
-            outcome = Outcome.as_recorded(recorded)
-            if outcome.result_json and self.program and self.program.hosted:
-                outcome.result_json = canonical(outcome.result_json)  # The hosted runtime sorts the keys.
-            return outcome
+            return self._as_received(Outcome.as_recorded(recorded))
         value = orjson.loads(result := self._overrides[recorded.id])
         is_error = isinstance(value, dict) and value.keys() == {"error"}
         return Outcome("error" if is_error else "ok", result, detail="Overridden.", played=True)
+
+    async def intercept(self, call: Call, execute: Callable[[], Awaitable[Outcome]]) -> Outcome:
+        """Run a call that was not recorded."""
+        return self._as_received(await execute())
+
+    def _as_received(self, outcome: Outcome) -> Outcome:
+        if outcome.result_json and self.program and self.program.hosted:
+            outcome.result_json = canonical(outcome.result_json)  # The hosted runtime sorts the keys.
+        return outcome
 
     def expect(self, call: Call, recorded: Call | None) -> None:
         """Schedule the answer to `call`, or the failure for having none."""
