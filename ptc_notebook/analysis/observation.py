@@ -199,7 +199,7 @@ async def observe(
     options = json.dumps({"orders": orders} | ({detail: True} if detail else {}))
     running = LocalProgram(
         recorder,
-        CallPath(recorder, tools, caller_thread),
+        CallPath(recorder, tools, caller_thread, interceptor=recorded.intercept),
         observed.replayed,
         clock=program.clock,
         tape=tape or recorded,
