@@ -67,10 +67,11 @@ class Run:
     @classmethod
     def _loaded(cls, saved: Saved, path: Path | None = None) -> Run:
         """Wrap a run that was read from the store, or from the file at `path`."""
-        return cls._of_copy(Copy(saved, [path] if path else []))
+        return cls._from_files(Copy(saved, [path] if path else []))
 
     @classmethod
-    def _of_copy(cls, copy: Copy) -> Run:
+    def _from_files(cls, copy: Copy) -> Run:
+        """Wrap a copy. Stored pickles name this method, so it keeps its name."""
         run = cls.__new__(cls)
         run._copy = copy
         return run
@@ -87,7 +88,7 @@ class Run:
         return Copy(self._read())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Run._of_copy, (self._copy,)
+        return Run._from_files, (self._copy,)
 
     def __copy__(self) -> Run:
         return self  # It never changes, and a true copy would lose its tools and its model.

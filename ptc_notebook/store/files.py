@@ -25,6 +25,13 @@ def read(path: Path) -> Saved:
     return decode(read_bytes(path), path.name)
 
 
+def _unpickle(data: bytes, paths: set[Path]) -> object:
+    """Rebuild a pickled run's `Copy`. Stored pickles name this function, so it stays here."""
+    from ptc_notebook.store.resume_once import Copy
+
+    return Copy(decode(data, "The pickled run"), paths)
+
+
 def write(path: StrPath, data: bytes) -> None:
     """Write a file that the user named."""
     try:

@@ -45,7 +45,7 @@ from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.state import Record
 from ptc_notebook.store import files, runs
 from ptc_notebook.store.database import Database, StoreError
-from ptc_notebook.store.saved import Saved, decode, encode
+from ptc_notebook.store.saved import Saved, encode
 
 _marking = threading.Lock()
 _waiting: weakref.WeakValueDictionary[int, Copy] = weakref.WeakValueDictionary()
@@ -71,7 +71,7 @@ class Copy:
             _waiting[id(self)] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self._encoded(), self._paths)
+        return files._unpickle, (self._encoded(), self._paths)
 
     def _encoded(self) -> bytes:
         return encode(Saved(self.record, self._resumed))
@@ -229,10 +229,6 @@ def settle(connection: sqlite3.Connection, record: Record) -> None:
 
 def _digest(call: Call) -> str:
     return hashlib.sha256(b"\0".join([call.id.encode(), call.tool.encode(), call.arguments_json])).hexdigest()
-
-
-def _unpickle(data: bytes, paths: set[Path]) -> Copy:
-    return Copy(decode(data, "The pickled run"), paths)
 
 
 def _lost(path: Path) -> ConfigError:

@@ -90,6 +90,17 @@ def test_a_pickled_run_holds_no_tool_and_cannot_repeat_a_write():
     assert len(paid) == 1
 
 
+def test_a_run_that_release_0_2_pickled_opens_and_goes_on_once():
+    pay, paid = payer(needs_approval=True)
+    first, second = (
+        pickle.loads(Path(__file__).with_name("paused-0.2.pickle").read_bytes()) for _ in range(2)
+    )
+    assert first.resume(True, tools=[pay]).output == "paid A"
+    with refused("already-resumed"):
+        second.resume(True, tools=[pay])
+    assert paid == ["A"]
+
+
 def test_a_file_of_format_1_is_guarded_by_its_mark_alone():
     for name in ("first.json", "second.json"):
         shutil.copy(HERE.parent / "api/saved/1/paused-local.json", name)
