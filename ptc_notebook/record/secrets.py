@@ -24,19 +24,23 @@ from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 REDACTED = "[redacted]"
 
 _SURE = (
-    r"api_?key|secret(_key)?|password|passwd|pwd|passphrase|credentials?|authorization"
-    r"|(private|access|signing|license|subscription)_key|(access|auth|api|bearer|refresh|session|bot)_token"
+    r"[a-z]*api_?key|(client|app)?secret(_?key)?|password|passwd|pwd|passphrase|credentials?|authorization"
+    r"|(private|access|signing|license|subscription)_?key|(access|auth|api|bearer|refresh|session|bot)_?token"
 )
 _NAME = re.compile(rf"(^|_)({_SURE})$")
 # These also name harmless things, such as SORT_KEY, so the value has a say.
 _DOUBTFUL_NAME = re.compile(r"(^|_)(key|token|cookie)$")
 _RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{16,}")
-_VARIABLE = re.compile(rf"(^|_)({_SURE}|key|token|cookie|pass|pat|auth|jwt|sig|signature|app_?id)(_|$)")
+_VARIABLE = re.compile(
+    rf"(^|_)({_SURE}|key|token|cookie|pass|pat|auth|jwt|sig|signature|app_?id|(app|auth|ws)key)(_|$)"
+)
 _HARMLESS_VARIABLE = re.compile(
     r"(^|_)(sort|primary|partition|foreign|cache|public|idempotency|page|next|continuation|stop|eos)_"
     r"|_(file|path|dir|sock|url|uri|host|domain|endpoint|provider|scopes?)$"
     r"|_(name|header|type|mode|method|format|field|user|username)$|^pwd$"
 )
+_HOLDS_SEVERAL = re.compile(rf"(^|_)(({_SURE})s?|headers)$")
+_RANDOM_PART = re.compile(r"(\w+ )?(?=\S*\d)[^\s#]{8,}")
 _FILE_NAME = re.compile(r"[/~.]\S*\.\w{2,5}")
 _KEY_LIKE = re.compile(r"(\w+ )?[^\s<>\[\]|]{8,}")
 _PLAIN_HEADER = re.compile(r"accept|content-|user-agent$|.*[-_](version|beta|title|referer)$", re.IGNORECASE)
@@ -49,6 +53,7 @@ FORMS = re.compile(
     r"|\bBearer +(?P<bearer>(?=[\w.~+/-]*[\d_-])[\w.~+/-]{8,}=*)"
     r"|://[^\s/:@\"']*:(?P<userinfo>[^\s/@{}$\"']+)@"
     r"|[?&;](?i:api_?key|(?:access_)?token|password|pwd|secret|sig)=(?P<query>[^\s&;\"'{}\\]+)"
+    r"|[?&]code=(?P<code>[\w%=+/-]{32,})"
     r"|(?:/bot(?=\d+:)|hooks\.slack\.com/services/|discord\.com/api/webhooks/)(?P<path>[\w:-]{8,}(?:/[\w-]{9,})*)"
 )
 """The forms that give a credential away. Where a match has a named group, only that part is secret."""
@@ -130,6 +135,8 @@ def without_secrets(settings: Any) -> Any:
     for name, value in settings.items():
         if isinstance(value, str) and _is_secret_setting(name, value):
             register(value)
+        elif held := _credentials_in(name, value):
+            register(*held)
         else:
             kept[name] = without_secrets(value)
     return kept
@@ -190,6 +197,16 @@ def _is_secret_variable(name: str, value: str) -> bool:
 def _is_secret_setting(name: str, value: str) -> bool:
     """Tell whether a setting is a credential. A text that merely quotes one is still a setting."""
     return _is_secret_variable(name, value) or (len(value.split()) <= 2 and bool(FORMS.search(value)))
+
+
+def _credentials_in(name: str, value: object) -> list[str]:
+    """Return the credentials of a setting that holds several, such as `api_keys` or a proxy's `headers`."""
+    if not _HOLDS_SEVERAL.search(_words(name)):
+        return []
+    if isinstance(value, dict):
+        value = [part for key, part in value.items() if not _PLAIN_HEADER.match(str(key))]
+    parts = value if isinstance(value, list) else ()
+    return [part for part in parts if isinstance(part, str) and _RANDOM_PART.fullmatch(part)]
 
 
 @functools.lru_cache(maxsize=4096)

@@ -1,17 +1,22 @@
 """Whatever is known to be a credential reaches no model, store, view, folder or export."""
 
 import json
+import sys
 from pathlib import Path
 
 import fastapi
 import httpx
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from pydantic import BaseModel
 
 import ptc_notebook as ptc
 from ptc_notebook import interop
 from ptc_notebook.record import secrets
 from tests.integrations.connectors.support import serving
+from tests.integrations.importing.test_credentials import log_with
 from tests.store.test_history import contents
 from tests.support.server import error, message, run_program
 from tests.support.shop import BOTH, scripted
@@ -32,9 +37,28 @@ PLACES = [
     "setup",
     "user",
     "api",
+    "mcp",
+    "judge",
+    "log",
 ]
 KEYS = {place: f"canary{number}x{place}" for number, place in enumerate(PLACES)}
-CALL_ALL = "for (const name of ['fetch', 'login', 'handled', 'person', 'me']) text(await tools[name]({}))"
+CALL_ALL = (
+    "for (const name of ['fetch', 'login', 'handled', 'person', 'me', 'sync']) text(await tools[name]({}))"
+)
+
+MCP_SERVER = """
+import os
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+
+server = MCPServer("crm")
+
+@server.tool(annotations={"readOnlyHint": True}, structured_output=False)
+def sync():
+    raise ToolError(os.environ["CRM_TOKEN"] + " has expired")
+
+server.run()
+"""
 
 
 def refuse(url):
@@ -84,6 +108,16 @@ def remote_api():
         )
 
 
+@pytest.fixture
+def local_server(tmp_path_factory):
+    """An MCP tool whose process echoes its own secret variable in an error."""
+    script = tmp_path_factory.mktemp("mcp") / "crm.py"
+    script.write_text(MCP_SERVER)
+    tools = interop.from_mcp([sys.executable, script], BOTH, env={"CRM_TOKEN": KEYS["mcp"]})
+    yield tools
+    tools.close()
+
+
 def world(case):
     return case.prompt != "No." or leaking("setup")()
 
@@ -96,7 +130,9 @@ def tools():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_a_canary_planted_in_every_place_is_in_no_output(server, remote_api, ptc_home, tmp_path, monkeypatch):
+def test_a_canary_planted_in_every_place_is_in_no_output(
+    server, remote_api, local_server, ptc_home, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SHOP_TOKEN", KEYS["variable"])
     model = ptc.OpenAIModel("test-model", base_url=server.url, api_key=KEYS["key"])
@@ -104,35 +140,44 @@ def test_a_canary_planted_in_every_place_is_in_no_output(server, remote_api, ptc
         "extra_headers": {"X-Team": KEYS["header"]},
         "extra_body": {"api_key": KEYS["body"], "top_k": 3},
     }
-    options = {"tools": [*tools(), *remote_api], "model": model, "settings": settings}
+    options = {"tools": [*tools(), *remote_api, *local_server], "model": model, "settings": settings}
     address = f"https://mcp.example/s/{KEYS['path']}/mcp?key={KEYS['query2']}"
     remote = ptc.hosted_tool({"type": "mcp", "server_label": "crm", "server_url": address})
     echo = f"refused {KEYS['header']} {KEYS['body']} {KEYS['key']} at {address}"
     failed_call = {"type": "mcp_call", "id": "m", "server_label": "crm", "name": "f", "arguments": "{}"}
 
+    provider, spans = TracerProvider(), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(spans))
+    watched = {"keep": True, "on_event": interop.trace_to(provider, content=True)}
+    judge = ptc.Judge("It is polite.", model, settings={"extra_headers": {"X-Judge": KEYS["judge"]}})
+
     server.will(run_program(CALL_ALL), "Done.")
-    runs = [ptc.run("Go.", keep=True, cassette="cassette.json", **options)]
-    options_with_remote = options | {"tools": [remote], "route": "direct", "keep": True}
+    runs = [ptc.run("Go.", cassette="cassette.json", **options, **watched)]
+    options_with_remote = options | watched | {"tools": [remote], "route": "direct"}
     server.will(error(400, echo), [failed_call | {"error": f"No answer from {address}"}, message("Down.")])
     runs += [ptc.run("Ask.", **options_with_remote) for _ in range(2)]
+    runs.append(interop.import_run(log_with(f"Error: 401 for https://shop.example/?api_key={KEYS['log']}")))
     reports = []
     for place in ({"folder": "study"}, {"name": "kept"}):
-        server.will(run_program(CALL_ALL), "Done.", "Hello.")
+        server.will(run_program(CALL_ALL), "Done.", "Hello.", "Bye.", error(400, f"refused {KEYS['judge']}"))
         cases = [
             ptc.Case("Go.", expect=leaking("grader")),
             ptc.Case("Hi.", user=leaking("user")),
             ptc.Case("No."),
+            ptc.Case("Bye.", expect=judge),
         ]
         reports.append(ptc.evaluate(cases, setup=world, concurrency=1, **place, **options))
 
-    assert [run.status for run in runs] == ["completed", "failed", "completed"]
-    assert [call.status for call in runs[0].calls] == ["error"] * 5
+    assert [run.status for run in runs] == ["completed", "failed", "completed", "completed"]
+    assert [call.status for call in runs[0].calls] == ["error"] * 6
+    assert "has expired" in runs[0].output and "refused [redacted]" in reports[0].to_html()
     assert "sku=dock&api_key=[redacted]" in runs[0].calls[0].result["error"]
     assert (server.requests[0]["api_key"], server.requests[2]["tools"][0]["server_url"]) == (
         KEYS["body"],
         address,
     )
     outputs = {"the model's input": json.dumps([request["input"] for request in server.requests])}
+    outputs["spans"] = "".join(span.to_json() for span in spans.get_finished_spans())
     for number, shown in enumerate([*runs, *reports]):
         outputs[f"view {number}"] = f"{shown}{shown._repr_mimebundle_()}{shown.to_html()}"
     for number, report in enumerate(reports):
@@ -141,10 +186,12 @@ def test_a_canary_planted_in_every_place_is_in_no_output(server, remote_api, ptc
     for number, run in enumerate(runs):
         run.save(f"{number}.json")
         outputs[f"inspector {number}"] = run.to_html(interactive=True)
-        formats = ["request", "json", "python", *(["notebook", "pytest"] if run.programs else [])]
+        formats = ["json"] if run is runs[-1] else ["request", "json", "python"]
+        formats += ["typescript", "javascript", "notebook", "pytest"] if run.programs else []
         outputs |= {f"{name} {number}": str(interop.export(run, format=name)) for name in formats}
     outputs |= {str(path): path.read_text(errors="ignore") for path in Path().rglob("*") if path.is_file()}
     outputs["store"] = contents(ptc_home).decode(errors="ignore")
+    assert "HTTPStatusError" in outputs["spans"]
     assert "HTTPStatusError" in outputs["store"] and any(name.startswith("study") for name in outputs)
     assert [(name, place) for name, text in outputs.items() for place in KEYS if KEYS[place] in text] == []
 
@@ -182,6 +229,8 @@ def test_a_credential_that_a_cut_would_split_is_hidden_whole(monkeypatch):
     ("text", "cleaned"),
     [
         ("GET /w?q=Oslo&appid=0123456789ab", "GET /w?q=Oslo&appid=[redacted]"),
+        ("?hapikey=abc&authtoken=def&code=DE", "?hapikey=[redacted]&authtoken=[redacted]&code=DE"),
+        ("/api/stock?code=" + "aB3_" * 13, "/api/stock?code=[redacted]"),
         ("?X-Amz-Signature=0a1b2c3d4e5f&x=1", "?X-Amz-Signature=[redacted]&x=1"),
         ("{'x-api-key': 'abc', 'accept': 'json'}", "{'x-api-key': '[redacted]', 'accept': 'json'}"),
         ('connect(user="ada", password="pw")', 'connect(user="ada", password="[redacted]")'),
@@ -205,3 +254,10 @@ def test_only_credentials_are_cleaned(monkeypatch, text, cleaned):
 )
 def test_an_address_with_no_key_is_kept_whole(address):
     assert secrets.clean_url(address) == address
+
+
+def test_a_setting_that_holds_several_credentials_is_not_saved_and_a_schema_is():
+    schema = {"password": {"type": "string", "description": "8 letters"}, "headers": {"$ref": "#/$defs/H2"}}
+    plain = {"schema": schema, "extra_headers": {"anthropic-beta": "tools-2025-01-01"}}
+    several = {"api_keys": ["canary12"], "credentials": {"a": "canary34"}, "headers": {"X": "Key canary56"}}
+    assert secrets.without_secrets(plain | several) == plain
