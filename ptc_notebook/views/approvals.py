@@ -61,14 +61,14 @@ def advice(record: Record, hints: Hints) -> str:
             f"run them all again with {hints.decide(True, unmarked)}."
         )
     repeats = [call for call in pending.values() if call.reason == "repeat"]
-    if unmarked or any(call.tool not in writers for call in repeats):
-        said.append("A tool that is marked with `--reads` or `writes=False` runs again unasked.")
     own = {call.tool for call in record.calls if call.took_effect or call.reason != "repeat"}
     if not record.setup.earlier_writes and any(call.tool not in own for call in repeats):
         said.append(
             "Another run of this cell made that write, or may have. If that run is unfinished, it is better "
             f"to go on with it: see {either('%ptc_history', 'ptc.history()')}."
         )
+    if unmarked or any(call.tool not in writers for call in repeats):
+        said.append("A tool that is marked with `--reads` or `writes=False` runs again unasked.")
     return " ".join(said)
 
 

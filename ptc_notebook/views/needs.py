@@ -12,6 +12,8 @@ from ptc_notebook.models.base import Model
 from ptc_notebook.record.setup import Setup, ToolSpec
 from ptc_notebook.tools.definition import Tool
 
+_MOST_NAMED = 6
+
 
 def needs_of(setup: Setup, own: Context) -> tuple[str, ...]:
     """Return arguments of `resume`, such as `tools=[pay]`. One that no variable holds is left out."""
@@ -22,6 +24,10 @@ def needs_of(setup: Setup, own: Context) -> tuple[str, ...]:
     if setup.model and not setup.model.name_is_enough:
         models = (value for value in variables.values() if issubclass(type(value), Model))
         others["model"] = own.model or _only(model for model in models if model.info == setup.model)
+        if (
+            own.model and setup.model.scripted
+        ):  # A resume could not tell that its variable holds a new script.
+            del others["model"]
     if setup.user and not setup.user.lines:
         others["user"] = own.user or variables.get(setup.user.function or "")
     names = {id(value): name for name, value in variables.items() if value is not None}
@@ -39,6 +45,9 @@ def _tools(setup: Setup, own: Context, variables: dict[str, Any]) -> str | None:
             offers[f"*{name}"] = value
     offered = [tool for held in offers.values() for tool in held]
     missing = {id(_given_for(setup, spec, own.tools.get(spec.full_name), offered)) for spec in setup.tools}
+    # A list such as `tools` is soon made anew, so it is named only if it saves words or has to be.
+    if len(missing) <= _MOST_NAMED and missing <= {id(value) for value in variables.values()}:
+        offers = {code: held for code, held in offers.items() if code in variables}
     parts = []
     for code, held in sorted(offers.items(), key=lambda offer: -len(offer[1])):
         if (ids := set(map(id, held))) <= missing:

@@ -7,7 +7,7 @@ import pytest
 
 from ptc_notebook.views import hints
 from tests.forecast.test_view import saved_log
-from tests.support.server import error
+from tests.support.server import error, run_program
 from tests.views.test_inspector import ask
 
 TOOL = "%%ptc_tool --callers programmatic\ndef double(n: int): return 2 * n"
@@ -216,12 +216,13 @@ def test_a_cell_run_again_after_it_wrote_holds_its_writes_and_its_first_hint_ski
 
 
 @pytest.mark.parametrize("is_loaded", [False, True])
-def test_a_python_hint_names_what_a_resume_needs_after_a_restart(shop, is_loaded):
-    cell = """\
+def test_a_python_hint_names_what_a_resume_needs_after_a_restart(shop, server, is_loaded):
+    server.will(run_program("text(await tools.pay({ cents: 5 }))"), "Paid.")
+    cell = f"""\
 def note(text: str): return text
 def person(messages): return None
-many = [pay, send]
-model = Script(Script.program("text(await tools.pay({ cents: 5 }))"), "Paid.")"""
+many = [pay, send.with_options(name="post")]
+model = ptc.OpenAIModel("m", base_url={server.url!r}, api_key="unused")"""
     shop.run(cell)
     shown = shop.run(
         "display(ptc.run('Pay.', tools=[note, double, *many], model=model, user=person, keep=True))"
