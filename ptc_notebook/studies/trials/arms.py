@@ -167,6 +167,7 @@ def _check_writes(tools: Toolbox, study: StudyOptions) -> None:
     if ungated and not study.allow_writes:
         raise ConfigError(
             f"{', '.join(ungated)} can write without approval, and a study would do so in every trial. "
-            "Point the tools at test data and pass allow_writes=True, or set needs_approval=True.",
+            "Point the tools at test data and pass allow_writes=True (--allow-writes), "
+            "or set needs_approval=True.",
             code="ungated-write",
         )

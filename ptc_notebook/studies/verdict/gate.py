@@ -17,6 +17,7 @@ from ptc_notebook.studies.trials.design import Criteria
 from ptc_notebook.studies.verdict import statistics
 from ptc_notebook.studies.verdict.figures import amount, percent
 from ptc_notebook.studies.verdict.pairing import Reference, Study, Tally, known
+from ptc_notebook.studies.versions.changes import changes
 
 RERUNS = 8
 _MOST_RERUN = 12
@@ -113,6 +114,8 @@ def _of_fall(study: Study, reference: Reference, rerun: Rerun | None) -> Iterato
         )
         yield f"  {spec.name} ({shorten(spec.text, 80)}): {shorten(wrong.grade.reason, 300)}"
     yield why
+    if edits := changes(design.arms[0], design.arms[last]):
+        yield f"Changed since {design.arms[0].name}: {shorten(', '.join(each.label for each in edits), 300)}."
     if changed := study.news.changed:
         yield f"Data changed: {shorten(', '.join(each.name for each in changed), 300)}."
 

@@ -89,7 +89,7 @@ def difference_interval(moves: Sequence[float]) -> tuple[float, float] | None:
     """Return the 95% interval of the mean change in share right, from each case's change.
 
     One fixed and one broken case are added first (Bonett and Price), so that a few cases that all moved
-    alike do not give an interval with no width.
+    alike do not give an interval with no width. It holds zero unless the exact sign test rules that out.
     """
     if not moves:
         return None
@@ -97,7 +97,9 @@ def difference_interval(moves: Sequence[float]) -> tuple[float, float] | None:
     centre, seen = statistics.fmean(padded), statistics.fmean(moves)
     variance = statistics.fmean((move - centre) ** 2 for move in padded)
     reach = _NORMAL.inv_cdf(0.975) * math.sqrt(variance / len(padded))
-    return max(-1.0, min(centre - reach, seen)), min(1.0, max(centre + reach, seen))
+    up, down = sum(move > 0 for move in moves), sum(move < 0 for move in moves)
+    held = [seen, *[0.0] * (sign_test(max(up, down), min(up, down)) > 0.025)]
+    return max(-1.0, min(centre - reach, *held)), min(1.0, max(centre + reach, *held))
 
 
 def sign_test(lost: int, won: int) -> float:

@@ -68,6 +68,12 @@ def test_the_sign_test_agrees_with_scipy_at_every_size():
     assert ours == pytest.approx([stats.binom.cdf(won, lost + won, 0.5) for lost, won in sizes])
 
 
+@pytest.mark.parametrize(("fixed", "holds_zero"), [(0, True), (4, True), (5, True), (6, False)])
+def test_the_interval_holds_zero_unless_the_sign_test_rules_it_out(fixed, holds_zero):
+    low, high = statistics.difference_interval([1] * fixed or [0])
+    assert (low <= 0 < high) == holds_zero
+
+
 def fails_some_cases(share):
     return lambda rng: ((1, 1000), (rng.random() >= share, 400))
 
