@@ -124,7 +124,8 @@ class Plan:
     @contextlib.contextmanager
     def _watched(self) -> Iterator[None]:
         """Show progress, and give whatever stops the study the report of the finished trials."""
-        if warning := unknown_effects([self._sheet.design.arms[arm] for arm in self._will_run]):
+        warning = unknown_effects([self._sheet.design.arms[arm] for arm in self._will_run])
+        if warning and not (self._options.setup and self._options.allow_writes):
             warnings.warn(warning.replace("`", ""), stacklevel=6)
         try:
             with self._showing_progress():

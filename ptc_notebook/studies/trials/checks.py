@@ -82,7 +82,7 @@ def outage_finding(kept: KeptTrial, calls: Sequence[MadeCall], results: Sequence
     if not (lost := [(c, r) for c, r in both if r.outage and c.id not in kept.notes.unreached]):
         return None
     why = (
-        f"The check could not reach `{lost[0][0].label}`. {lost[0][1].outage} "
+        f"The check could not reach `{lost[0][0].label}`. {str(lost[0][1].outage).rstrip('.')}. "
         'Where the tools have no back end, as in CI, pass reuse="trials".'
     )
     return Finding("outage", why, unreached=[call for call, _ in lost])

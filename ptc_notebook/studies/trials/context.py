@@ -77,8 +77,8 @@ def current_trial() -> TrialContext:
     if (trial := CURRENT.get()) is None:
         raise ConfigError(
             "There is no trial here. ptc.current_trial() works in the tools, guardrails, approvers, users "
-            "and graders of ptc.evaluate, ptc.compare and ptc.optimize. To use a stateful tool outside a study, "
-            "make it a method: evaluate with tools_from(Shop) and setup=, and run with tools_from(Shop(...)).",
+            "and graders of ptc.evaluate, ptc.compare and ptc.optimize. To use such a tool outside a study, "
+            "make it a method: evaluate with tools_from(Shop) and setup=, and run with tools_from(a_shop).",
             code="no-trial",
         )
     trial.asked_by.add(_call_id())

@@ -68,7 +68,10 @@ def _references(study: Study) -> list[Reference]:
 
     if accepted := study.accepted_grades:
         # A case whose `expect` is new has no accepted grade, but the accepted version's trials are regraded.
-        regraded = of_arm(0, "", {}) if design.last and design.arms[0].key == study.accepted else accepted
+        regraded = accepted
+        if design.arms[0].key == study.accepted:
+            first = {case: t for each in study.first_grades[:1] for case, t in each.items() if t.right}
+            regraded = of_arm(0, "", first) if design.last else Reference("", first)
         return [
             Reference(accepted.name, regraded.tallies | accepted.tallies, regraded.tokens | accepted.tokens)
         ]

@@ -71,8 +71,9 @@ def test_the_trials_that_the_model_refused_run_next_time(world, failure, then):
     assert world.ran()["Answer."] == [7, 8, 9, 10, 11, 12] and (report.complete, report.fixed) == (True, [])
 
 
-def test_a_mistyped_model_is_no_baseline(world):
-    world.server.fallback = error(404)
+@pytest.mark.parametrize("failure", [error(404), error(400, code="model_not_found")])
+def test_a_mistyped_model_is_no_baseline(world, failure):
+    world.server.fallback = failure
     world.evaluate(cases=world.cases(3), model=world.server.model("tset"))
     world.server.fallback = world.reply
     assert world.evaluate(cases=world.cases(3)).verdicts == {}

@@ -169,3 +169,11 @@ def test_auto_repeats_go_on_until_the_gain_is_shown(world):
     assert report.pass_hat_k(4) == 1 and world.evaluate("A", route="direct", repeats=4).pass_hat_k(2) == 0.5
     with refused("bad-k"):
         report.pass_hat_k(5)
+
+
+@pytest.mark.parametrize("told", ["A", "B"])
+def test_a_reworded_expect_hides_no_fall_that_data_caused(world, told):
+    world.evaluate("A", world.cases(2), route="direct").accept()
+    world.units[2] = 7
+    cases = [world.cases(1)[0], ptc.Case(prompt(2), ptc.Number(1002))]
+    assert "case 2" in red(world.evaluate(told, cases, route="direct"))
