@@ -140,7 +140,7 @@ class KeptTrials:
     ) -> None:
         sheet = self._sheet
         self._owed.discard(key)
-        if not self.is_baseline(key) or sheet.design.auto:
+        if not self.is_baseline(key) or sheet.design.auto or kept.notes.run_for == sheet.arm_ids[-1]:
             sheet.budget.charge_trial(key, kept.notes.summary, sheet.design.arms[sheet.arm_of(key)].scripted)
         await sheet.enter(key, kept, thread, grades=found.grades if found else None, is_frozen=is_frozen)
 

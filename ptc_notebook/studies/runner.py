@@ -183,7 +183,11 @@ class TrialRunner:
     async def _run(self, key: TrialKey, thread: CallerThread, may_write: Collection[str] | None) -> None:
         sheet, has_state = self.sheet, self._options.setup is not None
         done = await self.workers.do(run_trial, thread, sheet.job(key, has_state), may_write)
-        record, notes = done.record, dataclasses.replace(done.notes, sitting=self.kept.sitting)
+        run_for = sheet.arm_ids[-1] if self.kept.is_baseline(key) else None
+        record, notes = (
+            done.record,
+            dataclasses.replace(done.notes, sitting=self.kept.sitting, run_for=run_for),
+        )
         sheet.pay(notes.summary.usage, notes.summary.responded, done.tool_calls)
         if user := notes.summary.user_usage:
             sheet.pay(user, responded=user.total_tokens is not None)

@@ -96,6 +96,8 @@ class Notes:
     """The ids of the calls that used the trial's state, or None if it had no `setup=`."""
     sitting: str | None = None
     """The study with `reuse="none"` that ran it, which goes on from it if it was cut short."""
+    run_for: str | None = None
+    """For a baseline's trial, the version whose evaluation ran it, and whose budget it counts against."""
     address: str | None = None
     """A digest of the model's address."""
     outage: str | None = None

@@ -269,6 +269,14 @@ def test_a_baseline_runs_as_it_was_and_for_the_repeats_that_it_lacks(world):
     assert {(b["model"], b["temperature"], "Reworded" in json.dumps(b)) for b in old} == {("old", 0.5, False)}
 
 
+def test_a_budget_is_not_spent_twice_on_a_stale_baseline(world):
+    for told in "AB":
+        world.evaluate(told, world.cases(4))
+    world.units = dict.fromkeys(world.units, 7)
+    paid = [world.evaluate("B", world.cases(4), budget={"requests": 8}).paid.requests for _ in range(2)]
+    assert paid == [8, 0]
+
+
 def test_many_stale_trials_run_only_under_a_budget(world, monkeypatch):
     monkeypatch.setattr("ptc_notebook.studies.runner.MOST_STALE_UNASKED", 2)
     world.evaluate(cases=world.cases(4))
