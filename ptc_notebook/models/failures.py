@@ -76,12 +76,14 @@ class RequestFailure:
         self._status = next(filter(None, map(outages.status_of, chain)), None) or quirks.status_in(self._body)
         self._kind = self._find_kind()
         self.timed_out = self._kind == "timeout"
+        # The Responses API answers a mistyped model with a 400.
+        self._meaning = 404 if self._body.get("code") == "model_not_found" else self._status
         asked = self._headers.get("x-should-retry")
         self.failure = Failure(
             "model",
             valid_unicode(self._message()),
             transient=self._kind != "unsupported"
-            and (bool(self._kind) or is_outside_setup(self._status) or asked == "true"),
+            and (bool(self._kind) or is_outside_setup(self._meaning) or asked == "true"),
             cut_off=self._midway,
         )
 
@@ -144,7 +146,7 @@ class RequestFailure:
                 "Check that the server is running, and the model's base_url."
             )
         if self._status is not None:
-            meaning = {"bad-key": 401, "spent": 402}.get(self._kind or "", self._status)
+            meaning = {"bad-key": 401, "spent": 402}.get(self._kind or "", self._meaning or 0)
             fix = model._advice(meaning) or _ADVICE.get(meaning, "Resume the run to try again.")
             if wait := self._retry_after():
                 fix = f"It asks for a wait of {wait:.0f} s. {fix}"

@@ -35,6 +35,7 @@ def test_retries_are_bounded(server, waits):
         (error(400), "settings"),
         (error(401, f"Incorrect key {KEY}"), "OPENAI_API_KEY"),
         (error(404), 'api="chat"'),
+        (error(400, code="model_not_found"), "name of the model"),
         (error(429, code="insufficient_quota"), "quota"),
         (error(429, retry_after="3600"), "3600 s"),
         (Raw({"hello": "world"}), "base_url"),
