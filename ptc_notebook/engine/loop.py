@@ -239,6 +239,7 @@ class Engine:
         if cassette is not None and (played := cassette.next_user_turn(self.record)):
             return played
         assert user is not None
+        self._keeper.flush()  # A function may block this thread for as long as a person takes to type.
         turn, self._request_cause = await users.hear(user, self.record, self._caller_thread)
         return cassette.checked_user_turn(self.record, turn) if cassette else turn
 

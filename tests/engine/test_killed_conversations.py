@@ -14,7 +14,7 @@ from tests.engine.test_conversations import LINES, ROUTES, SAID, by_model, payin
 from tests.support.shop import payer
 
 DIES = """
-import os, signal, sys
+import asyncio, os, signal
 import ptc_notebook as ptc
 from tests.engine.test_conversations import by_function, paying
 from tests.support.shop import payer
@@ -22,7 +22,7 @@ from tests.support.shop import payer
 def user(messages):
     return by_function(messages) if len(messages) < 4 else os.kill(os.getpid(), signal.SIGKILL)
 
-ptc.run("Pay.", tools=[payer(writes=True)[0]], model=paying("local"), user=user, keep=True)
+asyncio.run(ptc.arun("Pay.", tools=[payer(writes=True)[0]], model=paying("local"), user=user, keep=True))
 """
 
 
@@ -31,6 +31,7 @@ def test_a_process_killed_while_the_user_thinks_is_resumed_from_the_history():
     died = subprocess.run([sys.executable, "-c", DIES], cwd=Path(__file__).parents[2], check=False)
     (run,) = ptc.history(everywhere=True)
     assert (died.returncode, run.status) == (-signal.SIGKILL, "interrupted")
+    assert said(run) == SAID[:4], "the reply that the user was reading is lost"
     pay, paid = payer(writes=True)
     done = run.resume(tools=[pay], model=paying("local"), user=lambda m: LINES[1] if len(m) == 4 else None)
     assert (done.status, said(done), paid) == ("completed", SAID, ["A"])
