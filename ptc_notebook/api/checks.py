@@ -16,7 +16,7 @@ from ptc_notebook.record.items import PROGRAM_TOOL
 from ptc_notebook.record.limits import Limits
 from ptc_notebook.record.searches import SEARCH_TOOL
 from ptc_notebook.record.setup import Route, Setup
-from ptc_notebook.record.text import valid_json, valid_unicode
+from ptc_notebook.record.text import shorten, valid_json, valid_unicode
 from ptc_notebook.tools.encoding import InvalidResult, encode
 
 _OWNED = {
@@ -177,10 +177,15 @@ def check_setup(setup: Setup) -> None:
         "prompt" in setup.settings or any(tool.defer_loading or is_api_search(tool) for tool in setup.tools)
     )
     if route.has_programs and not for_programs(setup.tools) and not api_may_add:
+        names = shorten(", ".join(tool.full_name for tool in setup.tools), 200)
+        fix = (
+            f'Only the model may call {names}. Give one allowed_callers=["programmatic"], '
+            "or --callers programmatic under %%ptc_tool"
+            if names
+            else 'Pass one marked @ptc.tool(allowed_callers=["programmatic"]), or define one under %%ptc_tool'
+        )
         raise ConfigError(
-            "No tool can be called from a program. "
-            'Mark one with @ptc.tool(allowed_callers=["programmatic"]), '
-            'or define it under %%ptc_tool; or use route="direct".',
+            f'No tool can be called from a program. {fix}; or use route="direct".',
             code="no-programmatic-tool",
         )
     _check_tool_choice(setup, route)

@@ -68,3 +68,9 @@ def test_a_stored_prompt_may_bring_the_tools(server):
 def test_a_limit_must_be_a_positive_number(value):
     with refused("bad-limits", "cpu_seconds"):
         ptc.Limits(cpu_seconds=value)
+
+
+def test_a_run_with_only_direct_tools_names_them_and_the_flag():
+    refund = ptc.tool(lambda order: None, name="refund", writes=True)
+    with refused("no-programmatic-tool", "refund", "--callers programmatic"):
+        ptc.run("Refund it.", tools=[refund], model=ptc.ScriptedModel("Done."))
