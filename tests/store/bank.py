@@ -43,7 +43,7 @@ def pay(name: str) -> str:
 
 
 refund = pay.with_options(name="refund", needs_approval=True)
-order = ptc.tool(pay.function, name="order", allowed_callers=["programmatic"])  # It has no mark.
+order = ptc.tool(pay.function, name="place_order", allowed_callers=["programmatic"])  # It has no mark.
 TOOLS = [look, pay, refund, order]
 
 if __name__ == "__main__":

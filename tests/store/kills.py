@@ -29,7 +29,7 @@ from ptc_notebook.views.run_view import run_html
 CELL = """%%ptc_js
 await tools.pay({name: "first"});
 await Promise.all(["a", "b"].map(async (name) => tools.pay({name: await tools.look({name})})));
-await tools.order({name: "ordered"});
+await tools.place_order({name: "ordered"});
 await Promise.all(["x", "y", "z"].map((name) => tools.refund({name})));
 await tools.pay({name: "last"});
 """
@@ -128,14 +128,12 @@ def main():
         (folder := top / str(trial)).mkdir()
         os.chdir(folder)
         bank.rows()
-        # A cell that is run again is guarded only in its marked writes.
         runs_again = trial % 4 == 3
-        cell = CELL.replace("tools.order", "tools.pay") if runs_again else CELL
         delay = seeded.choice([0, 0, seeded.random() * 0.005])
-        os.waitpid(in_a_child(work, cell, seeded.randrange(8, 125), delay), 0)
+        os.waitpid(in_a_child(work, CELL, seeded.randrange(8, 125), delay), 0)
         if trial % 3 == 2:
             damage(seeded)
-        if os.waitpid(in_a_child(recover, cell if runs_again else "%ptc_resume"), 0)[1]:
+        if os.waitpid(in_a_child(recover, CELL if runs_again else "%ptc_resume"), 0)[1]:
             sys.exit(f"Trial {trial} was not recovered.")
 
 

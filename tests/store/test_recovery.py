@@ -62,7 +62,7 @@ def test_a_write_that_was_under_way_waits_for_a_person(again):
 
 @pytest.mark.parametrize("again", [True, False])
 def test_an_unmarked_call_that_was_under_way_waits_too(again):
-    run = killed_at("y", PROGRAM.replace("tools.pay", "tools.order"))
+    run = killed_at("y", PROGRAM.replace("tools.pay", "tools.place_order"))
     paused = ptc.load(run.id).resume(tools=bank.TOOLS)
     assert ([call.reason for call in paused.pending], paid()) == (["unknown"], ["x", "y", "z"])
     assert (paused.resume(again).status, paid()[3:]) == ("completed", ["y"] * again)
@@ -78,5 +78,6 @@ def test_a_hundred_kills_and_the_advice_that_follows_make_each_write_once():
         assert trial["status"] == "completed" and trial["warned"] >= trial["lost"], trial
     # The kills must really have fallen inside calls of each kind, and damage must have cut some journals.
     reasons = {reason for trial in trials for reason in trial["reasons"]}
-    assert reasons >= {"unknown pay", "unknown refund", "unknown order", "repeat pay", "approval refund"}
+    assert reasons >= {"unknown pay", "unknown refund", "repeat pay", "approval refund"}
+    assert reasons >= {"unknown place_order", "repeat place_order"}
     assert any(trial["lost"] for trial in trials)
