@@ -1,7 +1,7 @@
 """Find the writes that other runs of the same cell have made, so that running it again repeats none unasked.
 
 Two runs are *attempts* at the same work if one notebook cell made both, or if they have the same prompt or
-program in the same folder. A run's writes are checked against those of
+program, and inputs, in the same folder. A run's writes are checked against those of
 
 - the attempts before it, back to the last that completed, if they began with one that could be resumed;
 - the attempts that went on after it began, in case it is resumed after its cell was run again.
@@ -33,7 +33,7 @@ current_cell = contextvars.ContextVar[str | None]("ptc_cell", default=None)
 @dataclass(frozen=True, slots=True)
 class _Attempt:
     cell: str
-    title: str
+    work: int
     began: float
     """When it last started or resumed."""
     completed: bool
@@ -42,8 +42,11 @@ class _Attempt:
 
     @classmethod
     def of(cls, record: Record, cell: str, began: float, resumable: bool, tools: Collection[str]) -> _Attempt:
-        title, completed = runs.title_of(record), record.status == "completed"
-        return cls(cell, title, began, completed, resumable, _writes_of(record, tools))
+        completed = record.status == "completed"
+        return cls(cell, _work_of(record), began, completed, resumable, _writes_of(record, tools))
+
+    def is_at(self, work: int, cell: str) -> bool:
+        return self.work == work or self.cell == cell != ""
 
 
 _unkept: dict[str, _Attempt] = {}
@@ -81,23 +84,33 @@ def remember(record: Record, cell: str, tools: Collection[str], is_kept: bool) -
 def other_writes(database: Database, record: Record, cell: str, tools: Collection[str]) -> list[Write]:
     """Return the calls of `tools` by the other attempts that `record` must not repeat without a decision."""
     collect(database, only_dead=True)  # Or a hundred runs at once would each read all the others.
-    title, kept = runs.title_of(record), {}
+    work, is_resumed = _work_of(record), len(record.starts) > 1
     with database.read() as connection:
         cell = cell or runs.cell_of(connection, record.lineage[:-1])
-        for entry in runs.attempts(connection, cell, title, _MOST_ATTEMPTS):
-            if saved := runs.read(connection, entry.id):
-                kept[saved.record.setup.id] = _Attempt.of(
-                    saved.record, cell, entry.created, entry.resumable, tools
-                )
-            if entry.status == "completed" and entry.created < record.setup.created:
-                break
-    here = {key: one for key, one in list(_unkept.items()) if one.title == title or one.cell == cell != ""}
-    others = sorted((a for key, a in (kept | here).items() if key != record.setup.id), key=lambda a: a.began)
+        found = {key: attempt for key, attempt in _unkept.copy().items() if attempt.is_at(work, cell)}
+        entries = runs.attempts(connection, cell, runs.title_of(record), _MOST_ATTEMPTS)
+        if not (is_resumed or any(e.resumable for e in entries) or any(a.resumable for a in found.values())):
+            return []
+        for entry in entries:
+            if (saved := runs.read(connection, entry.id)) is None:
+                continue
+            its_cell = runs.cell_of(connection, [entry.id])
+            attempt = _Attempt.of(saved.record, its_cell, entry.created, entry.resumable, tools)
+            if attempt.is_at(work, cell):  # A title is only the start of a prompt.
+                found.setdefault(saved.record.setup.id, attempt)
+                if attempt.completed and attempt.began < record.setup.created:
+                    break
+    others = sorted((a for key, a in found.items() if key != record.setup.id), key=lambda a: a.began)
     earlier = [attempt for attempt in others if attempt.began < record.setup.created]
     unfinished = list(itertools.takewhile(lambda attempt: not attempt.completed, reversed(earlier)))
     counted = itertools.dropwhile(lambda attempt: not attempt.resumable, reversed(unfinished))
-    later = others[len(earlier) :] if len(record.starts) > 1 else []  # Runs side by side are each new work.
+    later = others[len(earlier) :] if is_resumed else []  # Runs side by side are each new work.
     return [write for attempt in (*counted, *later) for write in attempt.writes]
+
+
+def _work_of(record: Record) -> int:
+    asked = record.setup.prompt or (record.programs[0].code if record.programs else "")
+    return hash((*asked.split(), record.setup.inputs_json))
 
 
 def _writes_of(record: Record, writers: Collection[str]) -> list[Write]:

@@ -86,3 +86,11 @@ def test_a_tool_that_was_marked_as_a_write_only_after_the_first_attempt_is_held(
     ptc.execute(code, tools=[unmarked, pay], keep=True)
     second = ptc.execute(code, tools=[unmarked.with_options(writes=True), pay], keep=True)
     assert (reasons(second), made) == ([("A", "repeat")], ["A"])
+
+
+def test_other_work_that_opens_with_the_same_words_does_not_lift_the_guard(shop):
+    execute, paid = shop
+    opening = f"// {'The same long opening. ' * 20}\n"
+    execute(opening + CODE)
+    assert execute(opening + "text(1)").status == "completed"
+    assert (reasons(execute(opening + CODE)), paid) == ([("A", "repeat")], ["A"])
