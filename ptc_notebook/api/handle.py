@@ -67,13 +67,13 @@ class Run:
     @classmethod
     def _loaded(cls, saved: Saved, path: Path | None = None) -> Run:
         """Wrap a run that was read from the store, or from the file at `path`."""
-        return cls._from_files(Copy(saved, [path] if path else []))
+        return cls._from_files((saved, {path} if path else set()))
 
     @classmethod
-    def _from_files(cls, copy: Copy) -> Run:
-        """Wrap a copy. Stored pickles name this method, so it keeps its name."""
+    def _from_files(cls, read: tuple[Saved, set[Path]]) -> Run:
+        """Wrap a run and the files that hold it. Stored pickles name this method, so it keeps its name."""
         run = cls.__new__(cls)
-        run._copy = copy
+        run._copy = Copy(*read)
         return run
 
     @classmethod

@@ -25,11 +25,9 @@ def read(path: Path) -> Saved:
     return decode(read_bytes(path), path.name)
 
 
-def _unpickle(data: bytes, paths: set[Path]) -> object:
-    """Rebuild a pickled run's `Copy`. Stored pickles name this function, so it stays here."""
-    from ptc_notebook.store.resume_once import Copy
-
-    return Copy(decode(data, "The pickled run"), paths)
+def _unpickle(data: bytes, paths: set[Path]) -> tuple[Saved, set[Path]]:
+    """Read a pickled run and its files. Stored pickles name this function, so it stays here."""
+    return decode(data, "The pickled run"), paths
 
 
 def write(path: StrPath, data: bytes) -> None:

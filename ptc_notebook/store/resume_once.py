@@ -71,6 +71,7 @@ class Copy:
             _waiting[id(self)] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle as what `Run._from_files` takes."""
         return files._unpickle, (self._encoded(), self._paths)
 
     def _encoded(self) -> bytes:
