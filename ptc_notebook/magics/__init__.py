@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
@@ -46,6 +47,18 @@ def register(shell: InteractiveShell) -> None:
             table.update({name: _speaking_magics(magic) for name, magic in table.items()})
         shell.register_magics(group)
     complete_tools(bench)
+    _show_findings_in_a_terminal(shell.display_formatter)
+
+
+def _show_findings_in_a_terminal(formatter: Any) -> None:
+    """Show a run as `print` does where there is no HTML. A notebook's text has no findings, for nbval."""
+    if "text/html" not in formatter.active_types:
+        formatter.formatters["text/plain"].for_type_by_name(
+            "ptc_notebook.api.handle", "Run", lambda run, printer, _: printer.text(str(run))
+        )
+        formatter.ipython_display_formatter.for_type_by_name(
+            "ptc_notebook.views.inspector", "Inspector", print
+        )
 
 
 def _speaking_magics(magic: Callable[..., object]) -> Callable[..., object]:

@@ -102,6 +102,9 @@ class Inspector(Generic[Handle]):
     def __repr__(self) -> str:
         return repr(self._run)
 
+    def __str__(self) -> str:
+        return str(self._run)
+
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, object]:
         static = self._run._repr_mimebundle_()
         return {**self.widget.outputs(static)[1], **static}

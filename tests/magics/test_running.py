@@ -209,12 +209,15 @@ def test_terminal_ipython_shows_the_views_as_text(tmp_path):
         "called = []",
         TOOLS,
         "%%ptc_js\ntext(await tools.get_units({ sku: 'dock' }))",
+        "%%ptc_js --replay -o slip\ntext(tools.get_units({ sku: 'dock' }))",
+        "slip.inspect()",
     ]
     script = f"for cell in {cells!r}: get_ipython().run_cell(cell)"
     command = [sys.executable, "-m", "IPython", f"--ipython-dir={tmp_path}", "-c", script]
     done = subprocess.run(command, capture_output=True, encoding="utf-8")
     assert "get_units(args: { sku: string })" in done.stdout
     assert "Output: 4" in done.stdout
+    assert done.stdout.count("Finding (missing-await") == 2
     assert "<div" not in done.stdout
     assert done.stderr == ""
 
