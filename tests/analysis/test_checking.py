@@ -165,3 +165,12 @@ def test_an_unmarked_tool_that_is_named_like_a_write_is_not_run(mark, runs):
     place_order = tool("place_order", lambda: placed.append(1), **mark)
     assert ptc.execute("await tools.place_order()", tools=[place_order]).check([place_order]).ok
     assert len(placed) == runs
+
+
+def test_a_hosted_program_gets_live_results_with_sorted_keys_too():
+    tools = [tool("rank", lambda top=1: {"z": 3, "a": 1})]
+    code = "text(Object.keys(await tools.rank({}))[0])"
+    model = ptc.ScriptedModel(ptc.ScriptedModel.program(code), "Done.")
+    run = ptc.run("First?", tools=tools, model=model, route="hosted")
+    assert run.output == run.replay(code.replace("{}", "{top: 2}"), live=True).output == "a"
+    assert run.check(tools).changed == []
