@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ptc_notebook.analysis.matching import as_text, contains, seen_by_model
 from ptc_notebook.analysis.shapes import data_of, path_text, values_in
 from ptc_notebook.record.errors import ConfigError
+from ptc_notebook.record.json_bytes import dumps
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import shorten
 from ptc_notebook.studies.cases.case import Case
@@ -18,6 +19,7 @@ from ptc_notebook.studies.grading.diagnosis import Cause, diagnose
 from ptc_notebook.studies.trials.design import Slot
 from ptc_notebook.studies.trials.trial import Trial
 from ptc_notebook.studies.verdict.pairing import Study
+from ptc_notebook.tools.effects import looks_like_write
 
 _MOST_NAMED = 3
 # Each kind has its cause and the edit to try. Words in <brackets> need something for `about`.
@@ -84,6 +86,12 @@ _UNVERIFIED = (
     "As far as can be seen, the model had what it needed: nothing failed, and its answer was wrong.",
     "Give these cases `evidence`, to tell a fact that was never fetched from one that was misread.",
 )
+_BY_FUNCTION = (
+    "As far as can be seen, the model had what it needed: nothing failed, and the grading function said "
+    "no<, after writes by {about}>.",
+    "Have the function return `(False, reason)`, to see what was left undone.",
+)
+_HAS_A_SHAPE = "The shape of {tool} was shown. Say in its description which field holds this."
 
 
 class TrialName(NamedTuple):
@@ -133,10 +141,15 @@ def group_reasons(study: Study, cases_at: Callable[[Iterable[int]], list[Case]])
     for trial in wrong_trials(study):
         cause = _cause_of(study, trial)
         groups.setdefault((cause.kind, cause.tool), {})[trial.slot] = cause
-    reasons = []
-    for (kind, _), causes in groups.items():
+    reasons, stale = [], {slot.case for slot in study.news.stale}
+    for (kind, tool), causes in groups.items():
         if own := {slot: cause for slot, cause in causes.items() if slot.arm == last}:
             sentence, edit = _worded(list(own.values()))
+            shape = study.design.arms[last].tools.get(tool or "", {}).get("output_schema")
+            if kind == "absent-field" and b'"properties"' in dumps(shape):
+                edit = _HAS_A_SHAPE.format(tool=tool)
+            if kind == "answered" and any(slot.case in stale for slot in own):
+                edit = f"Check each `expect` first, since data has changed. {edit}"
             before = len({slot.case for slot in causes if slot.arm == 0}) if last else None
             cases = cases_at(dict.fromkeys(slot.case for slot in own))
             reasons.append(Reason(sentence, cases, before, [name_of(study, s) for s in own], edit, kind))
@@ -167,6 +180,10 @@ def _cause_of(study: Study, trial: Trial) -> Cause:
         return Cause("unreadable", detail=str(error))
     if trial.missing_evidence:
         return Cause("never-fetched", None, ", ".join(summary.tools_called))
+    if case.expect == "function":
+        tools = study.design.arms[trial.slot.arm].tools
+        writes = [t for t in summary.tools_called if tools.get(t, {}).get("writes") or looks_like_write(t)]
+        return Cause("answered", None, ", ".join(writes), "function")
     return Cause("answered", detail="seen" if lacks and not unseen else "")
 
 
@@ -196,8 +213,9 @@ def _returned_by(record: Record, wanted: Sequence[str]) -> Cause | None:
 
 def _worded(causes: Sequence[Cause]) -> tuple[str, str]:
     first = causes[0]
-    if first.kind == "answered" and not all(cause.detail for cause in causes):
-        return _UNVERIFIED
+    wording = _WORDING[first.kind]
+    if first.kind == "answered" and (seen := {cause.detail for cause in causes}) != {"seen"}:
+        wording = _BY_FUNCTION if seen == {"function"} else _UNVERIFIED
     parts = (part for cause in causes if cause.about for part in cause.about.split(", "))
     names = [name for name, _ in Counter(parts).most_common()]
     named = [
@@ -208,6 +226,6 @@ def _worded(causes: Sequence[Cause]) -> tuple[str, str]:
     detail = details.most_common(1)[0][0] + (" (and other errors)" if len(details) > 1 else "")
     sentence, edit = (
         re.sub("<(.*?)>", r"\1" if about else "", text).format(tool=first.tool, about=about, detail=detail)
-        for text in _WORDING[first.kind]
+        for text in wording
     )
     return sentence, edit

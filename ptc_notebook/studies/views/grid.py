@@ -76,6 +76,8 @@ class Row:
     outcome: str
     remarks: list[str]
     """What the checks found out about this case."""
+    flag: str = ""
+    """A word or two on that, for the row when it is closed."""
 
     @property
     def is_changed(self) -> bool:
@@ -120,7 +122,8 @@ def rows(study: Study) -> list[Row]:
             at in world.unchecked and f"Unchecked. {world.unchecked[at]}",
         ]
         cells = [Cell(trials, arm in better) for arm, trials in enumerate(by_arm)]
-        found.append(Row(at + 1, case, cells, outcome, [remark for remark in remarks if remark]))
+        flag = "data changed" if at in stale else "unchecked" if at in world.unchecked else ""
+        found.append(Row(at + 1, case, cells, outcome, [remark for remark in remarks if remark], flag))
     return sorted(found, key=lambda row: _RANKS[row.outcome])
 
 

@@ -217,4 +217,4 @@ def version_rows(versions: Sequence[Version], current: int | None, accepted: str
     ]
 
 
-OTHER_CASES = "* It was last graded on other cases, or against another `expect`."
+OTHER_CASES = "* It was last graded on other cases or older data, or against another `expect`."

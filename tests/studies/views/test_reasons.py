@@ -121,3 +121,20 @@ def test_an_unread_field_costs_what_declaring_it_adds():
         ("lines[].note", len("; note: string")),
         ("id", len("id: number; ")),
     ]
+
+
+def test_a_tool_that_has_a_shape_is_not_told_to_get_one(world):
+    shape = {"type": "object", "properties": {"units": {"type": "integer"}, "shelf": {"type": "string"}}}
+    world.program = "text(`${(await tools.get_stock({item: ITEM})).count}`)"
+    edits = [
+        world.evaluate(cases=world.cases(1), tools=[world.tool(**options)]).reasons[0].edit
+        for options in ({}, {"output_json_schema": shape})
+    ]
+    assert ["return type" in edit for edit in edits] == [True, False]
+
+
+def test_a_functions_refusal_names_the_writes_and_asks_for_its_reason(world):
+    asked = [ptc.Case(world.cases(1)[0].prompt, lambda run: False)]
+    report = world.evaluate(cases=asked, tools=[world.tool(writes=True)], route="direct", allow_writes=True)
+    [reason] = report.reasons
+    assert "after writes by get_stock" in reason.cause and "(False, reason)" in reason.edit

@@ -262,3 +262,19 @@ def test_a_paused_trial_is_explained_and_never_offered_for_resuming():
     )
     assert [(reason.code, "pay" in reason.cause) for reason in report.reasons] == [("paused", True)]
     assert "resume(" not in report.to_html() + report._repr_mimebundle_()["text/html"]
+
+
+def test_a_closed_row_says_that_its_data_changed_or_that_it_is_unchecked(world):
+    def summaries(report):
+        return re.findall(r"<summary.*?</summary>", report._repr_mimebundle_()["text/html"], re.DOTALL)
+
+    options = {"cases": world.cases(2), "route": "direct"}
+    world.evaluate(**options)
+    world.units[2] = 7
+    report = world.evaluate("B", **options)
+    [row] = [row for row in summaries(report) if "(data changed)" in row]
+    assert "case 2" in row and "data has changed" in report.reasons[0].edit
+
+    options |= {"name": "writes", "tools": [world.tool(writes=True)], "allow_writes": True}
+    world.evaluate(**options)
+    assert sum("(unchecked)" in row for row in summaries(world.evaluate("B", **options))) == 2
