@@ -233,8 +233,8 @@ def learned_view(before: Sequence[ToolSpec], after: Sequence[ToolSpec]) -> View:
         )
     if pairs:
         remarks.append(
-            "Running a tool's cell again drops its learned shape. To keep one, copy the tool's "
-            "`output_schema` into `@ptc.tool(returns=...)`."
+            "A learned shape lasts until a result does not fit it, or the kernel restarts. To keep one, "
+            "copy the tool's `output_schema` into `@ptc.tool(returns=...)`."
         )
     elif not left:
         remarks.append("Every tool already declares the shape of its results.")
