@@ -129,11 +129,21 @@ class KeptTrials:
             if kept.notes.unreached_in_check:
                 sheet.annotate(key, kept, notes := dataclasses.replace(kept.notes, unreached_in_check=()))
                 kept = dataclasses.replace(kept, notes=notes)
-            if self.can_take_over and self.is_baseline(key) and found.holds_today:
+            if self.can_take_over and self.is_baseline(key) and found.holds_today and self._is_seen(kept):
                 self._taken_over.append((key._replace(arm=sheet.arm_ids[1]), kept, found))
             # A state that an edited tool built is not the baseline's.
             is_frozen = is_frozen or (self._has_state and bool(found.edited))
             await self._count(key, kept, thread, None if is_frozen else found, is_frozen)
+
+    def _is_seen(self, kept: KeptTrial) -> bool:
+        """Say whether a check sees all that an edit does to a trial. It skips the calls that were held."""
+        arm, notes = self._sheet.arms[0], kept.notes
+        if not (edited := arm.edited.intersection(notes.summary.tools_called)):
+            return True
+        made = {call.id for call in kept.made_calls()} | {*notes.faulted, *notes.unreached}
+        return len(made) >= notes.summary.calls or all(
+            call.id in made for call in kept.record().calls if call.tool in edited and call.reason
+        )
 
     async def _count(
         self, key: TrialKey, kept: KeptTrial, thread: CallerThread, found: Finding | None, is_frozen: bool

@@ -18,6 +18,9 @@ from ptc_notebook.studies.verdict.pairing import Reference, Study, Tally, known
 from ptc_notebook.studies.versions.spec import digest
 from ptc_notebook.studies.versions.version import Version
 
+_OLD_DATA = "data that has changed"
+"""Marks a version whose score is from before the data changed, so that it is not taken for the best."""
+
 
 @dataclass(frozen=True)
 class _Outcome:
@@ -104,6 +107,9 @@ def acceptance(study: Study) -> Accepted:
 def scored_versions(study: Study, versions: Sequence[Version]) -> dict[int, Version]:
     """Return the versions that are arms of the study, with the figures that it found."""
     design, scored = study.design, {}
+    arms = [version for version in versions if any(version.id == spec.key for spec in design.arms)]
+    if study.news.changed and all(version.graded_on != _OLD_DATA for version in arms):
+        scored = {v.number: dataclasses.replace(v, graded_on=_OLD_DATA) for v in versions if v not in arms}
     for arm, spec in enumerate(design.arms):
         graded = {t.slot.case for t in study.of_arm(arm) if t.measures.correct is not None}
         for version in versions:

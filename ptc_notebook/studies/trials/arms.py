@@ -52,8 +52,8 @@ class Arm:
         return {}
 
     def is_recorded(self, name: str) -> bool:
-        """Say whether a tool answers from recorded runs, which cannot change."""
-        return name in self.tools and connector_of(self.tools[name]) == "recorded"
+        """Say whether a tool answers from recorded runs, which are still the same."""
+        return name in self.tools and name not in self.edited and connector_of(self.tools[name]) == "recorded"
 
 
 def arms_from(given: Arms, shared: RunOptions, cases: Sequence[Case], study: StudyOptions) -> list[Arm]:

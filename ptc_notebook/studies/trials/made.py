@@ -29,7 +29,7 @@ class MadeCall(NamedTuple):
     caller: Caller
     digest: str
     ran: bool = True
-    """False if an input guardrail refused it."""
+    """False if an input guardrail or a validator refused it."""
     cut: bool = False
     """A fault of the case cut its result short."""
 
@@ -56,6 +56,7 @@ def made_calls(record: Record, faulted: Collection[str], unreached: Collection[s
     for call in sorted(record.calls, key=lambda call: call.started or 0):
         fault = call.detail.partition("\n")[0] if call.id in faulted else ""
         was_refused = call.status == "rejected" and call.reason is None and call.result_json is not None
+        was_refused |= call.status == "error" and _has_bad_values(call)
         is_skipped = (
             call.tool not in tools
             or (call.started is None and not was_refused)
@@ -74,6 +75,11 @@ def made_calls(record: Record, faulted: Collection[str], unreached: Collection[s
         item.get("type") for span in record.response_spans for item in record.items[span.start : span.stop]
     }
     return [*made, *(MadeCall("", kind, "{}", "direct", "") for kind in sorted(AT_THE_PROVIDER & kinds))]
+
+
+def _has_bad_values(call: Call) -> bool:
+    """Say whether a validator refused a call's arguments. One may look them up, as in a catalogue."""
+    return call.started is None and b"Value error, " in (call.result_json or b"")
 
 
 def not_recovered(record: Record, unreached: Collection[str]) -> list[Call]:

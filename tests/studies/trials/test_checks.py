@@ -13,7 +13,9 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Annotated
 
+import pydantic
 import pytest
 
 import ptc_notebook as ptc
@@ -440,3 +442,37 @@ def test_no_adopt_rests_on_new_trials_that_wrote(world):
     Path("open").touch()
     report = world.evaluate("Answer!", **options)
     assert (report.score, verdict(report).decision) == (1, "inconclusive")
+
+
+def test_a_score_from_before_the_data_changed_is_not_the_best(any_world):
+    options = {"cases": any_world.cases(2), "route": "direct"}
+    any_world.evaluate("A", **options)
+    any_world.evaluate("B", **options)
+    any_world.units[2] = 7
+    assert [any_world.evaluate("C", **options).best.score for _ in range(2)] == [0.5, 0.5]
+
+
+def test_arguments_that_a_validator_no_longer_refuses_are_stale(world):
+    def listed(item):
+        if not Path("catalogue").exists():
+            raise ValueError("unknown item")
+        return item
+
+    def get_stock(item: Annotated[int, pydantic.AfterValidator(listed)]) -> int:
+        return 1000 + item
+
+    options = {"cases": world.cases(2), "route": "direct", "tools": [get_stock]}
+    assert [world.evaluate(**options).paid.requests for _ in range(2)] == [4, 0]
+    Path("catalogue").touch()
+    assert world.evaluate(**options).score == 1
+
+
+def test_a_trial_that_was_held_is_not_taken_over_once_its_gate_is_edited(world):
+    options = {
+        "cases": world.cases(2),
+        "route": "direct",
+        "allow_writes": True,
+        "approver": lambda call: False,
+    }
+    world.evaluate(tools=[world.tool(needs_approval=lambda call: True)], **options)
+    assert world.evaluate(tools=[world.tool(needs_approval=lambda call: False)], **options).score == 1
