@@ -23,7 +23,7 @@ from ptc_notebook.studies.trials.design import Slot
 from ptc_notebook.studies.trials.made import MadeCall
 from ptc_notebook.studies.trials.options import StudyOptions
 from ptc_notebook.studies.trials.reads import Reader
-from ptc_notebook.studies.trials.replays import Replayer
+from ptc_notebook.studies.trials.replays import Replayer, not_allowed
 from ptc_notebook.studies.trials.trial import KeptTrial, TrialKey
 from ptc_notebook.studies.trials.workers import Workers
 from ptc_notebook.studies.trials.world import Difference, News, World
@@ -78,6 +78,8 @@ class KeptTrials:
         for key, trials in found.items():
             for kept in trials:
                 self._sheet.verdicts |= kept.notes.verdicts
+                if kept.notes.used_state and isinstance(self._checker, Replayer):
+                    self._checker.is_state_used = True
             if self.is_baseline(key):
                 self._of_baseline[key.case] += trials
                 self._owed.add(key)
@@ -189,10 +191,11 @@ class KeptTrials:
 
     def note_new(self, key: TrialKey, kept: KeptTrial) -> None:
         """Note a new trial that no check could confirm, so that its verdict is the same when run again."""
-        if self._options.reuse == "checked" and not self._has_state:
-            arm = self._sheet.arms[self._sheet.arm_of(key)]
+        if self._options.reuse == "checked" and not (self._has_state and self._options.allow_writes):
+            arm, used_state = self._sheet.arms[self._sheet.arm_of(key)], kept.notes.used_state
             for call in (call for call in kept.made_calls() if call.ran and not arm.is_recorded(call.tool)):
-                if why := why_unchecked(arm, call):
+                if (why := why_unchecked(arm, call)) and (used_state is None or call.id in used_state):
+                    why = why if used_state is None else not_allowed(call)
                     self._unchecked_new |= {slot.case: why for slot in self._sheet.slots[key]}
                     return
 

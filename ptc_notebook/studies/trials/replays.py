@@ -58,13 +58,17 @@ async def _replay(
             )
 
 
-def _is_as_it_ended(job: Job, kept: KeptTrial, grades: Sequence[Grade]) -> bool:
+def _is_as_it_ended(job: Job, kept: KeptTrial, grades: Sequence[Grade], is_used: bool) -> bool:
     """Say whether a state is whole without the skipped writes, which may have reached it by a global."""
     firsts = (kept.notes.by_function.get(digest_of(function)) for function in job.functions)
     return all(
-        first.correct == now.correct if first and not first.error else bool(kept.notes.used_state)
+        first.correct == now.correct if first and not first.error else is_used
         for first, now in zip(firsts, grades, strict=True)
     )
+
+
+def not_allowed(call: MadeCall) -> str:
+    return f"{call.tool} may change the state. With `allow_writes=True`, a check replays it."
 
 
 def _compare(
@@ -79,12 +83,14 @@ class Replayer:
 
     Attributes:
         volatile: The names of the fields on which two replays disagreed.
+        is_state_used: Whether any kept call used its trial's state, as a sign that none goes by a global.
     """
 
     workers: Workers
     reader: Reader
     allow_writes: bool
     volatile: set[str] = field(default_factory=set)
+    is_state_used: bool = False
 
     async def check(self, job: Job, kept: KeptTrial, thread: CallerThread) -> Finding:
         arm, used_state = self.workers.bench.arms[job.arm], kept.notes.used_state
@@ -101,8 +107,7 @@ class Replayer:
             ):
                 calls.append(call)
             elif call.id in (used_state or ()):
-                fix = f"{call.tool} may change the state. With `allow_writes=True`, a check replays it."
-                return Finding("unchecked", fix if call.tool in arm.tools else why)
+                return Finding("unchecked", not_allowed(call) if call.tool in arm.tools else why)
             elif call.tool not in arm.tools or arm.effect_of(call.tool) == "unknown":
                 doubt = f"{call.tool} is outside the state. If it only reads, name it in `reads=`. {TRUST}"
                 doubt = doubt if call.tool in arm.tools else why
@@ -112,7 +117,7 @@ class Replayer:
             found = await self._replayed(job, kept, calls, thread)
         except SetUpFailed as error:
             return Finding("outage", str(error))
-        if skipped and found.grades and not _is_as_it_ended(job, kept, found.grades):
+        if skipped and found.grades and not _is_as_it_ended(job, kept, found.grades, self.is_state_used):
             why = (
                 f"{skipped[0]} may change the state, but a check replays it only if it reaches the state "
                 "through `ptc.current_trial().state`."

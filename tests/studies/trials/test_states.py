@@ -286,16 +286,31 @@ def test_a_write_outside_the_state_is_never_made_by_a_check(evaluate, server):
         assert sent == [1, 2]
 
 
+def test_a_trial_whose_only_write_is_outside_the_state_is_regraded(evaluate, server):
+    sent = []
+    mail = ptc.tool(lambda order: sent.append(order), name="send_mail", writes=True)
+    server.fallback = lambda body: agent(
+        body, ("send_mail" if "order 1" in json.dumps(body) else "cancel_order",)
+    )
+    assert evaluate(cases(2), tools=[cancel_order, mail]).score == 0.5
+    report = evaluate(cases(2, lambda run: status(1) == "open"), tools=[cancel_order, mail])
+    assert (report.to_dataframe().correct.tolist(), report.paid.requests, sent) == ([True, True], 0, [1])
+
+
 def test_a_write_is_replayed_only_if_that_is_allowed_now(evaluate):
     options = {
         "tools": [get_order, cancel_order.with_options(needs_approval=True)],
         "approver": lambda call: True,
     }
     evaluate(cases(8), instructions="Rest.", **options)
-    evaluate(cases(8), **options)
-    report = evaluate(cases(8), allow_writes=False, **options)
-    assert (report.score, report.paid.tool_calls, verdict(report).decision) == (1, 0, "inconclusive")
-    assert "allow_writes=True" in head(report)
+    for tool_calls in 24, 0:
+        report = evaluate(cases(8), allow_writes=False, **options)
+        assert (report.score, report.paid.tool_calls, verdict(report).decision) == (
+            1,
+            tool_calls,
+            "inconclusive",
+        )
+        assert "allow_writes=True" in head(report)
 
 
 def test_a_state_that_replays_otherwise_is_stale_and_never_graded(evaluate):
