@@ -87,6 +87,7 @@ def run_of_spans(spans: list[Span], left_out: LeftOut) -> Record:
 class _Builder:
     def __init__(self, steps: list[_Step], left_out: LeftOut) -> None:
         self._steps = steps
+        self._asked = 0
         self._origin = min(step.span.start for step in steps)
         self._exchanges = {id(step): exchange_of(step.span) for step in steps if step.kind in ("run", "turn")}
         self._runs = [step for step in steps if step.kind == "run"]
@@ -134,8 +135,11 @@ class _Builder:
 
     def _take_turn(self, step: _Step) -> None:
         record, exchange = self._record, self._exchanges[id(step)]
+        # A hosted program leaves no item, so a request that resumes it ends as the one before did.
+        fresh = exchange.items[self._asked :] if record.setup.route == "hosted" else exchange.items
+        self._asked = len(exchange.items)
         if record.unanswered:
-            answers = itertools.takewhile(lambda item: not by_model(item), reversed(exchange.items))
+            answers = itertools.takewhile(lambda item: not by_model(item), reversed(fresh))
             take_client_items(record, [*answers][::-1], self._at(step.span.start))
         response = exchange.response
         record.apply(ev.TurnStarted(at=self._at(step.span.start)))

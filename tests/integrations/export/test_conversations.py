@@ -45,3 +45,10 @@ def test_its_notebook_can_ask_again_and_its_test_passes(tmp_path):
     assert "user, whose turns" in noted(run)[1]
     export(run, path=tmp_path / "test_paying.py")
     assert "2 passed" in pytest_on(tmp_path)
+
+
+@pytest.mark.parametrize("route", ["local", "hosted", "direct"])
+def test_its_trace_is_imported_with_each_turn_once(route):
+    on_event = trace_to(tracing := Tracing(), content=True)
+    run = ptc.run("Pay.", tools=[payer()[0]], model=paying(route), route=route, user=LINES, on_event=on_event)
+    assert ptc.interop.import_run(tracing.spans()).messages == run.messages
