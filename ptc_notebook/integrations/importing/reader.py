@@ -44,6 +44,7 @@ _ENVELOPES = (
     "result",
     "trace",
 )
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _CONVERSATION_IDS = ("conversation_id", "conversationId", "session_id", "sessionId", "thread_id", "threadId")
 _REQUEST_IDS = ("request_id", "requestId", "custom_id", "correlation_id")
 
@@ -118,6 +119,8 @@ class Reader:
         elif (kind or "role" in value) and kind not in ("request", "response"):
             self._take_item(value, exchange, container)
         elif "input" in value or "output" in value:
+            if "output" not in value:  # A request has no id, so this one is the logger's.
+                value = {name: each for name, each in value.items() if name != "id"}
             self._read(responses.read_body, value, exchange, "the Responses API")
         elif value.get("error"):
             self._take_error(value["error"], exchange)
@@ -230,7 +233,7 @@ def _is_list_of_objects(value: object) -> bool:
 
 def _messages_under_a_key(document: Json, place: str) -> list[Json]:
     """Return the conversation in an object such as `{"task_id": 3, "traj": [...]}`, if it has one."""
-    if not document.keys().isdisjoint(("role", "call_id", "request", "body")):
+    if not document.keys().isdisjoint(("call_id", "request", "body")) or document.get("role") in _ROLES:
         return []
     keys = [
         key
@@ -239,6 +242,13 @@ def _messages_under_a_key(document: Json, place: str) -> list[Json]:
         and any("role" in each for each in value)
         and all("role" in each or "type" in each for each in value)
     ]
+    if set(keys) == document.keys() & {"input", "output"}:
+        # The Responses API has these keys too, but no `tool_calls`, and its output has no user.
+        given, output = (document[key] if key in keys else [] for key in ("input", "output"))
+        if any(each.get("tool_calls") for each in given + output) or any(
+            each.get("role") == "user" for each in output
+        ):
+            return [*given, *output]
     if not keys or not set(keys).isdisjoint((*_ENVELOPES, "input", "output")):
         return []
     if len(keys) > 1:

@@ -50,6 +50,17 @@ class Recordings:
     def _has_written(self, call: Call) -> bool:
         return call.tool in self._writes and call.status == "ok"
 
+    def _written_earlier(self, record: Record) -> set[CallKey]:
+        """Return the logged writes that were made by the runs that `record` continues."""
+        marked = [(write.tool, write.arguments_json) for write in record.setup.earlier_writes]
+        in_history = [
+            (item["name"], item["arguments"].encode())
+            for item in record.setup.history
+            if item.get("type") == "function_call"
+        ]
+        keys = {self.key(tool, given) for tool, given in (*marked, *in_history) if tool in self._writes}
+        return {key for key in keys if any(self._has_written(m.call) for m in self._moments.get(key, ()))}
+
     def of_tool(self, tool: str) -> Iterator[tuple[str, Record, list[Call]]]:
         """Yield each set of arguments with each conversation that passed it, and with its calls there."""
         for (name, arguments), moments in self._moments.items():
@@ -69,6 +80,7 @@ class Recordings:
             return moments[-1].call
         before = list(itertools.takewhile(lambda call: call.id != present.id, asking.calls))
         written = {self.key(c.tool, c.arguments_json) for c in before if self._has_written(c)}
+        written |= self._written_earlier(asking)
         if tool not in self._writes:
             moments = [m for m in moments if not any(_concerns(write, key) for write in m.written ^ written)]
         if not moments:

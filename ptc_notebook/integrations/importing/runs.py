@@ -37,8 +37,8 @@ def import_run(source: object, *, errors: Errors = None) -> Run:
             Anthropic, as dicts or as their packages' objects; or OpenTelemetry spans. It may also be a file
             of those (JSON, JSON Lines or server-sent events), a folder of such files, or a list of any of
             these, oldest first.
-        errors: How a failed call's result begins, such as "Error:"; an `re.Pattern` to search results for;
-            or a list of these.
+        errors: How a failed call's result begins, such as "Error:"; a pattern to search results for, which
+            is an `re.Pattern` or opens with `^`, `(?` or a backslash; or a list of these.
     """
     left_out, patterns = LeftOut(), _error_patterns(errors)
     exchanges, conversations, sessions, traced = _read(source, left_out, skipping=False)
@@ -117,9 +117,15 @@ def _error_patterns(errors: Errors) -> list[re.Pattern[str]]:
             f"of these; not {errors!r:.80}.",
             code="bad-errors",
         )
-    return [
-        re.compile(rf"\A\s*{re.escape(each)}") if isinstance(each, str) else each for each in given if each
-    ]
+    return [_error_pattern(each) if isinstance(each, str) else each for each in given if each]
+
+
+def _error_pattern(text: str) -> re.Pattern[str]:
+    # Only a text that opens as a pattern is one: as a pattern, "[error]" would match almost any result.
+    try:
+        return re.compile(text if text.startswith(("^", "(?", "\\")) else rf"\A\s*{re.escape(text)}")
+    except re.error as error:
+        raise ConfigError(f"errors={text!r} is not a valid pattern: {error}.", code="bad-errors") from None
 
 
 def _with_failures(record: Record, patterns: list[re.Pattern[str]]) -> Record:

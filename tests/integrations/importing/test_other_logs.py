@@ -23,7 +23,7 @@ def result(call_id, content="3", **more):
     return {"type": "tool_result", "tool_use_id": call_id, "content": content, **more}
 
 
-@pytest.mark.parametrize("key", ["traj", "history"])
+@pytest.mark.parametrize("key", ["traj", "history", "output"])
 def test_messages_under_any_one_key_are_a_conversation_however_alike(key):
     cut_off = chat("dock", 22)[:-1]
     entries = [
@@ -32,6 +32,17 @@ def test_messages_under_any_one_key_are_a_conversation_however_alike(key):
     runs = import_runs(entries)
     assert [run.status for run in runs] == ["interrupted", "interrupted", "completed"]
     assert facts(runs[2]) == facts_of("dock", 22)
+
+
+@pytest.mark.parametrize(("key", "beside"), [("input", {"id": 3}), ("traj", {"role": "support"})])
+def test_a_transcripts_own_fields_do_not_hide_its_messages(key, beside):
+    (run,) = import_runs([{key: chat("dock", 22), **beside}])
+    assert facts(run) == facts_of("dock", 22)
+
+
+def test_chat_messages_under_input_and_output_keep_their_calls():
+    *given, reply = chat("dock", 22)
+    assert facts(import_run([{"input": given, "output": [reply]}])) == facts_of("dock", 22)
 
 
 def test_messages_under_two_keys_are_refused():
@@ -59,14 +70,18 @@ def test_a_greeting_before_the_first_line_is_history():
     assert ptc.Case.from_run(run).prompt == [says("Hello!"), user("Docks?")]
 
 
-@pytest.mark.parametrize("errors", ["Error:", re.compile(r"not found$"), ["Oops", "Error"]])
+@pytest.mark.parametrize(
+    "errors", ["Error:", re.compile(r"not found$"), ["Oops", "Error"], "^Err.r", "(?i)^error"]
+)
 def test_errors_marks_failed_calls(errors):
     said = ["Error: user not found", "No Error: all is well"]
     turns = [m for n, each in enumerate(said) for m in (asks(f"c{n}"), answer(f"c{n}", each))]
     (run,) = import_runs([user("Go."), *turns], errors=errors)
     assert [(call.status, call.result) for call in run.calls] == [("error", said[0]), ("ok", said[1])]
-    with refused("bad-errors"):
-        import_runs([user("Go.")], errors="")
+    assert {call.status for call in import_run([user("Go."), *turns], errors="[EN]").calls} == {"ok"}
+    for bad in "", "^(":
+        with refused("bad-errors"):
+            import_runs([user("Go.")], errors=bad)
 
 
 def session(*messages, name="s1", **more):

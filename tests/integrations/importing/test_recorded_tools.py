@@ -164,3 +164,20 @@ def test_a_trial_with_an_unrecorded_call_is_not_measured():
     arms = {sku: {"model": scripted(f"text(await tools.stock({{sku: '{sku}'}}))")} for sku in ("dock", "pen")}
     report = ptc.compare([ptc.Case.from_run(logged, "22")], tools=recorded_tools(logged), arms=arms)
     assert "not measured" in repr(report) and report.broken == []
+
+
+@pytest.mark.parametrize("by_program", [False, True])
+def test_a_continued_run_sees_the_writes_of_the_run_before_it(by_program):
+    log = booking(("get", "A", "open"), ("cancel", "A", "ok"), ("get", "A", "gone"))
+    get, cancel = recorded_tools(import_runs([log]))
+    script, tools = ptc.ScriptedModel, [get, cancel.with_options(writes=by_program)]
+    turn = (
+        script.program("await tools.cancel({id: 'A'})")
+        if by_program
+        else script.calls(("cancel", {"id": "A"}))
+    )
+    first = ptc.run("Cancel.", tools=tools, model=script(turn, "Done."))
+    second = ptc.run(
+        "Is it?", after=first, tools=tools, model=script(script.calls(("get", {"id": "A"})), "Yes.")
+    )
+    assert second.calls[0].result == "gone"
