@@ -41,6 +41,8 @@ from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.source.names import names_used
 from ptc_notebook.tools.source.statements import Cells, function_statement
 
+_IPYTHONS_BUILTINS = {"display": ["from IPython.display import display"]}
+
 
 class Bundle:
     """The source that one export needs.
@@ -253,10 +255,12 @@ class Bundle:
     def _add(self, name: str, scope: Scope) -> None:
         if name not in scope.names or name.startswith("__"):
             # A builtin, a name that the notebook lacks too, or one that an enclosing function imported.
-            self.imports.update(() if name in self.bound else scope.cells.inner_imports.get(name, ()))
+            if name not in self.bound:
+                self.imports.update(scope.cells.inner_imports.get(name) or _IPYTHONS_BUILTINS.get(name, ()))
             return
         value, module = origins.plain_function(scope.names[name]), scope.cells.namespace.get("__name__", "")
-        if self._is_copied(name, value):
+        # IPython gives each notebook its own wrapper of `open`.
+        if self._is_copied(name, value) or (name == "open" and inspect.unwrap(value) is open):
             return
         can_import = name not in scope.enclosed and imports.is_importable(module, name, scope.names[name])
         if name in self.bound:
@@ -355,6 +359,11 @@ class Bundle:
         if scope is not None:
             if self._standalone:
                 text = rewriting.standing_alone(text, scope.names)
+                if rewriting.reads_the_trial(text, scope.names):
+                    self.notes.append(
+                        f"{owner or 'A tool'} calls current_trial(), which works only in a study. "
+                        "Give it your real state in the module."
+                    )
             now, later = names_used(text)
             if "TypedDict" in now:
                 self.imports.add("from typing_extensions import TypedDict")

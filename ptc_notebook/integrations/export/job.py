@@ -83,7 +83,8 @@ class ExportJob:
         if self.setup is None or (model := self.setup.model) is None or model.scripted:
             return None
         # A model behind another address, such as a local one, cannot run programs for the SDK.
-        if model.provider is None and (route_of(self.setup).hosted or not model.own_endpoint):
+        at_openai = self.version.setup.at_openai if self.version else not model.own_endpoint
+        if model.provider is None and (route_of(self.setup).hosted or at_openai):
             return self.secrets.hide(model.name)
         self.notes.append(
             f"The model, {model.name}, is not known to be at OpenAI, so the agent has the "
@@ -134,6 +135,12 @@ class ExportJob:
             yield entry, [(known[identity], member) for identity, member in members if identity in known]
 
     def note_limits_of_sdk(self) -> None:
+        arm = self.version and self.version.setup
+        if arm and arm.route != "hosted" and not arm.scripted and for_programs(self.specs):
+            self.notes.append(
+                f"This version was evaluated on the {arm.route} route, but the agent's "
+                'programs run at OpenAI, with another prompt. Evaluate it with route="hosted" first.'
+            )
         if names := [spec.full_name for spec in self.specs if spec.writes and not spec.needs_approval]:
             self.notes.append(
                 f"The SDK does not stop a write from being repeated. Make these safe to repeat, or give "

@@ -12,6 +12,7 @@ from typing import Any
 
 from ptc_notebook.integrations.export.redaction import Secrets
 from ptc_notebook.record.secrets import names_a_secret
+from ptc_notebook.studies.trials.context import current_trial
 from ptc_notebook.tools.definition import tool
 from ptc_notebook.tools.kinds import custom_tool
 from ptc_notebook.tools.source.names import last_name
@@ -72,6 +73,11 @@ def standing_alone(text: str, scope: Mapping[str, Any]) -> str:
             segment = ast.get_source_segment(text, node) or ""
             edits.append((node, segment.replace("{ptc.current_call(", "{current_call(")))
     return apply(text, edits)
+
+
+def reads_the_trial(text: str, scope: Mapping[str, Any]) -> bool:
+    calls = (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Call))
+    return any(resolve(call.func, scope) is current_trial for call in calls)
 
 
 def secrets_from_environment(text: str, secrets: Secrets, read: Callable[[str], str]) -> str:

@@ -176,3 +176,28 @@ def test_after_a_restore_runs_use_it_and_later_edits_count(notebook, server, two
     assert "def stock" in notebook.run("%ptc_export --version best").printed
     assert "extra" in notebook.run("%ptc_restore 2\n%ptc_tools").text
     assert notebook.attempt("%ptc_restore stock accepted").error.code == "no-such-version"
+
+
+def test_a_version_of_another_server_and_route_is_not_shipped_as_openais(server):
+    server.fallback = "22"
+    case = ptc.Case("Docks?", expect="22")
+    text, notes = noted(ptc.evaluate([case], tools=[TUNED], model=server.model("toy"), route="local").best)
+    assert module_of(text)["agent"].model is None
+    assert "toy, is not known to be at OpenAI" in notes and 'route="hosted"' in notes
+
+
+def test_a_cells_tool_is_exported_with_the_builtins_of_ipython(notebook, tmp_path):
+    (tmp_path / "note.txt").write_text("Hello.")
+    notebook.run(
+        "%%ptc_tool\ndef read(path: str):\n    display(path)\n    with open(path) as f: return f.read()"
+    )
+    assert "To do" not in notebook.run("%ptc_export agent.py").printed
+    names = module_of((tmp_path / "agent.py").read_text())
+    assert (names["read"]("note.txt"), "display" in names) == ("Hello.", True)
+
+
+def test_a_tool_that_needs_a_trial_is_named():
+    def balance() -> int:
+        return ptc.current_trial().state
+
+    assert "balance calls current_trial()" in noted([balance])[1]
