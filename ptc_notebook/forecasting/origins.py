@@ -97,7 +97,11 @@ def trace_origins(conversations: Sequence[Conversation]) -> None:
                 )
             ]
             is_blank = bool(argument.place) and argument.value in (None, "", [], {})
-            if is_blank or (len(keys) == 1 and keys.total() > 1 and argument.place):
+            # An id that a result gave is no setting, even if the whole log has only the one.
+            is_looked_up = _DISTINCTIVE.fullmatch(argument.key) and any(
+                origin.source.kind == "result" for origin in argument.origins
+            )
+            if is_blank or (len(keys) == 1 and keys.total() > 1 and argument.place and not is_looked_up):
                 argument.origins.append(Origin(CONSTANT, share=1))
 
 

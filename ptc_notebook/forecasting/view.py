@@ -122,7 +122,9 @@ def _not_shown(summary: Summary, shown: int) -> str | None:
 
 def text(summary: Summary) -> str:
     chains = [*map(repr, summary.chains[:_CHAINS_IN_TEXT]), _not_shown(summary, _CHAINS_IN_TEXT)]
-    closing = "Each saving is an upper bound. Only a study shows what a model does with programs."
+    closing = (
+        "Each saving is an upper bound, unless programs also trim results. Only a study shows what they do."
+    )
     lines = [
         headline(summary),
         *(f"  {line}" for line in chains if line),

@@ -269,3 +269,13 @@ def test_runs_of_our_own_are_read_and_their_programs_save_nothing_more():
     again = ptc.forecast([run, *logged])
     assert run.programs[0].status == "completed" and "1 request already used programs" in repr(again)
     assert (again.requests, again.requests_saved) == (forecast.requests + 2, forecast.requests_saved)
+
+
+def test_an_id_that_a_result_gave_is_no_input_even_if_it_never_changes():
+    def same_lookup(_):
+        talk = Talk("Where is my order?").call("get_order", {"shipment": "SH-12345"})
+        return talk.call("get_shipment", {"late": False}, id="SH-12345"), 1
+
+    (chain,) = ptc.forecast(log_of(same_lookup)[0]).chains
+    assert (chain.inputs, chain.verified) == ({}, 12)
+    assert "order.shipment" in chain.program
