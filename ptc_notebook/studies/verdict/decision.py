@@ -376,7 +376,9 @@ class _Comparison:
         base, arm = (plain_statistics.fmean(side) for side in zip(*self.costs, strict=True))
         figures = f"{amount(arm, measure)} against {amount(base, measure)} a case"
         if low is not None and high is not None:
-            figures += f"; 90% interval {signed(low, base, measure)} to {signed(high, base, measure)}"
+            figures += (
+                f"; 90% interval {signed(max(low, -base), base, measure)} to {signed(high, base, measure)}"
+            )
         return f"{self.label} {signed(arm - base, base, measure) if arm != base else 'the same'} ({figures})"
 
     def _bound(self) -> float:
