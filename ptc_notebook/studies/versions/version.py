@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +14,7 @@ from typing import Any
 import orjson
 import pydantic
 
+from ptc_notebook.record import secrets
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.store import files
 from ptc_notebook.studies.versions.applying import applied
@@ -92,7 +95,14 @@ class Version:
         setup = fields.pop("setup")
         setup["tools"] = setup.pop("specs", [])
         head = {"format": FORMAT, "format_version": FORMAT_VERSION, "id": self.id}
-        files.write(path, orjson.dumps(head | fields | setup, option=orjson.OPT_INDENT_2) + b"\n")
+        cleaned = secrets.clean_json(setup, functools.partial(secrets.hide, credentials=secrets.known()))
+        files.write(path, orjson.dumps(head | fields | cleaned, option=orjson.OPT_INDENT_2) + b"\n")
+        if cleaned != setup:
+            warnings.warn(
+                f"A credential in this version's text was saved as {secrets.REDACTED}, so the file differs "
+                "from what was evaluated. Keep credentials out of instructions and tool definitions.",
+                stacklevel=2,
+            )
 
     def __repr__(self) -> str:
         score = "" if self.score is None else f", {self.score:.0%} right"

@@ -184,3 +184,12 @@ def test_a_baseline_gets_todays_credentials_and_its_file_gets_none(server, tmp_p
     assert "Canary" not in (tmp_path / "version.json").read_text()
     today = {"model": server.model(), "tools": plain_tools(), "settings": settings(top_k=2)}
     assert restore(version.setup, today)["settings"] == settings(top_k=1)
+
+
+def test_a_key_in_the_instructions_is_not_saved(tmp_path):
+    case, model = ptc.Case("Docks?", expect="4"), ptc.ScriptedModel("4")
+    report = ptc.evaluate([case], model=model, route="direct", instructions=f"Sign with {KEY} now.")
+    with pytest.warns(UserWarning, match="differs"):
+        report.best.save(tmp_path / "version.json")
+    assert KEY not in (tmp_path / "version.json").read_text()
+    assert ptc.load(tmp_path / "version.json").instructions == "Sign with [redacted] now."
