@@ -244,11 +244,10 @@ def _messages_under_a_key(document: Json, place: str) -> list[Json]:
     ]
     if set(keys) == document.keys() & {"input", "output"}:
         # The Responses API has these keys too, but no `tool_calls`, and its output has no user.
-        given, output = (document[key] if key in keys else [] for key in ("input", "output"))
-        if any(each.get("tool_calls") for each in given + output) or any(
-            each.get("role") == "user" for each in output
-        ):
-            return [*given, *output]
+        whole = [each for key in sorted(keys) for each in document[key]]
+        has_user_in_output = any(each.get("role") == "user" for each in document.get("output", ()))
+        if has_user_in_output or any(each.get("tool_calls") for each in whole):
+            return whole
     if not keys or not set(keys).isdisjoint((*_ENVELOPES, "input", "output")):
         return []
     if len(keys) > 1:
