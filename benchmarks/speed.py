@@ -195,7 +195,7 @@ def trials(options):
 
 def reuse(options):
     rows = []
-    for cases in (1000, 10_000):
+    for cases in (1000, 10_000) if options.large else (1000,):
         with studies.instant_server() as url, tempfile.TemporaryDirectory() as folder:
             studies.in_process(studies.fill, url, cases, folder=folder)
             measure = functools.partial(studies.in_process, studies.measure_reuse, url, cases, folder=folder)
@@ -339,6 +339,7 @@ def main():
     parser.add_argument("sections", nargs="*", metavar="section")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--busy", action="store_true", help="run the first four with every core busy too")
+    parser.add_argument("--large", action="store_true", help="reuse 10,000 cases too, which takes minutes")
     parser.add_argument("--inspect", metavar="PYTHON", help="a Python that has inspect-ai and openai")
     options = parser.parse_args()
     if options.rounds < 1 or set(options.sections) - sections.keys():

@@ -1,4 +1,4 @@
-"""Show one button under a static view. Where it cannot work, as in a reopened notebook, it is hidden."""
+"""Show one button above a static view. Where it cannot work, as in a reopened notebook, it is hidden."""
 
 from __future__ import annotations
 
@@ -44,4 +44,4 @@ def show_with_button(static: Mapping[str, str], label: str, on_click: Callable[[
         oldest = _open.popleft()
         for widget in (*oldest.children, oldest):
             widget.close()
-    display(*widget_outputs(static, row.model_id), raw=True)
+    display(*widget_outputs(static, row.model_id, widget_first=True), raw=True)

@@ -80,15 +80,18 @@ def fit(draw: Callable[[float], str], most_bytes: int = MAX_BYTES) -> str:
     return html
 
 
-def widget_outputs(static: Mapping[str, str], widget_id: str) -> list[dict[str, object]]:
-    """Return the bundles of a static view and a widget below it, which is hidden while it cannot work."""
-    html = render("stand_in.html", key=widget_id, html=static["text/html"])
+def widget_outputs(
+    static: Mapping[str, str], widget_id: str, widget_first: bool = False
+) -> list[dict[str, object]]:
+    """Return the bundles of a static view and a widget beside it, which is hidden while it cannot work."""
+    html = render("stand_in.html", key=widget_id, html=static["text/html"], widget_first=widget_first)
     # ipywidgets 7 has no `_repr_mimebundle_`, and notebook tests would compare the text in that of 8.
     widget = {"version_major": 2, "version_minor": 0, "model_id": widget_id}
-    return [
+    bundles: list[dict[str, object]] = [
         {**static, "text/html": html},
         {"application/vnd.jupyter.widget-view+json": widget, "text/html": ""},
     ]
+    return bundles[::-1] if widget_first else bundles
 
 
 def page(title: str, *views: str) -> str:

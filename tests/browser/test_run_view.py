@@ -163,7 +163,7 @@ def test_a_reports_button_accepts_it_and_is_hidden_when_the_notebook_is_reopened
     audit(lab.output(2), "report-accepted")
     lab.run(3)
     expect(lab.output(3)).to_contain_text("True")
-    assert ["text/plain" in output.data for output in lab.save().cells[2].outputs][-2:] == [True, False]
+    assert ["text/plain" in output.data for output in lab.save().cells[2].outputs][-2:] == [False, True]
     lab.reopen(trusted=True)
     expect(lab.output(2).get_by_text("Error displaying widget")).to_have_count(1)
     expect(lab.output(2).get_by_text("Error displaying widget")).to_be_hidden()

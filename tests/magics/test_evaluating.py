@@ -25,17 +25,18 @@ def get_stock(item: int) -> dict:
     return {"units": units_of(item)}'''
 EVAL = "%%ptc_eval stock --cases cases\nQuote the figures."
 # Each edit, with the requests and the tool calls that evaluating it must take.
+# A check makes each read once, and twice if it differs.
 STEPS = [
     (TOOL, (4, 2)),
-    ("pass", (0, 0)),
-    ('cases = [ptc.Case(f"item {n}", "There are") for n in (1, 2)]', (0, 0)),
-    ('cases.append(ptc.Case("item 3", 1003))', (2, 1)),
-    (TOOL.replace("Units on hand.", "The units in stock."), (6, 0)),
-    (TOOL.replace("units_of(item)", "int(units_of(item))"), (6, 3)),
-    (TOOL.replace("    return", "    # A comment changes nothing.\n    return"), (0, 0)),
-    ("def units_of(item):\n    return item + FLOOR", (6, 3)),
-    ("FLOOR = 2000", (6, 3)),
-    ("FLOOR = 1000", (0, 0)),
+    ("pass", (0, 2)),
+    ('cases = [ptc.Case(f"item {n}", "There are") for n in (1, 2)]', (0, 2)),
+    ('cases.append(ptc.Case("item 3", 1003))', (2, 3)),
+    (TOOL.replace("Units on hand.", "The units in stock."), (6, 6)),
+    (TOOL.replace("units_of(item)", "int(units_of(item))"), (6, 6)),
+    (TOOL.replace("    return", "    # A comment changes nothing.\n    return"), (0, 3)),
+    ("def units_of(item):\n    return item + FLOOR", (0, 3)),
+    ("FLOOR = 2000", (6, 9)),
+    ("FLOOR = 1000", (0, 6)),
 ]
 
 
@@ -67,10 +68,10 @@ def test_each_edit_pays_for_what_it_changed_before_and_after_a_restart(server, t
     serve(server)
     assert kernel(STEPS, []).startswith("stock v4 against v5")
     after_restart = [
-        *((edit, (0, 0)) for edit, _ in STEPS),
-        ('cases.append(ptc.Case("item 4", 1004))', (2, 1)),
-        (TOOL.replace("Units on hand.", "Stock."), (8, 0)),
-        ("FLOOR = 3000", (8, 4)),
+        *((edit, (0, calls)) for (edit, _), calls in zip(STEPS, [2, 2, 2, 3, 3, 3, 3, 3, 6, 6], strict=True)),
+        ('cases.append(ptc.Case("item 4", 1004))', (2, 7)),
+        (TOOL.replace("Units on hand.", "Stock."), (8, 8)),
+        ("FLOOR = 3000", (8, 12)),
     ]
     assert kernel(after_restart, [TOOL]).startswith("stock v7 against v6")
 

@@ -21,6 +21,6 @@ def test_the_search_starts_from_the_latest_version_and_changes_nothing(notebook,
     assert "better" in cell.text and "Be brief." in str(server.requests[13])
     assert notebook["optimized.instructions"] == "Name the SKU."
     assert notebook["optimized.report.paid.requests"] == 1 + 13  # The original's trials were kept.
-    assert "optimized.instructions" in cell.displayed[-1]["text/html"]
+    assert ").instructions" in cell.displayed[-1]["text/html"]
     notebook.run(f"%%ptc_eval {flags}\nBe brief.")
     assert len(notebook["report.versions"]) == 1

@@ -63,7 +63,8 @@ def is_users(namespace: Mapping[str, Any]) -> bool:
 
 
 def plain_function(value: Any) -> Any:
-    return value.function if isinstance(value, Tool) else value
+    # `isinstance` asks the value for its class, and a lazy proxy in some other module may raise.
+    return value.function if issubclass(type(value), Tool) else value
 
 
 def _namespace_of(value: Any) -> dict[str, Any] | None:

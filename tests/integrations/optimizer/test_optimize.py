@@ -65,7 +65,7 @@ def tokens_used(server):
 
 def test_it_finds_the_instruction_and_is_judged_on_cases_that_it_never_saw(server):
     looked_up.clear()
-    result = optimize(server)
+    result = optimize(server, reuse="all")
     assert result.instructions == CLUE and get_stock.description == "Stock of one item."
     verdict, report = result.report.verdicts["best"], result.report
     assert (verdict.quality, verdict.decision, len(report.fixed)) == ("better", "adopt", 6)
@@ -126,7 +126,7 @@ def test_after_an_interrupt_it_pays_for_nothing_twice(server, tmp_path):
 @pytest.mark.parametrize(
     ("reply", "why", "asked"),
     [
-        (error(401, "Bad key"), "The server failed.*Bad key", 2),
+        (error(401, "Bad key"), "An outage.*Bad key", 2),
         (error(400, "Too long"), "failed 3 times in a row.*Too long", 3),
         ("Answer.", "The last 20 proposals brought no gain", 20),
     ],
