@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ptc_notebook.studies.grading.expectations import from_saved
-from ptc_notebook.studies.grading.rivals import Rivals
+from ptc_notebook.studies.grading.graders import AnswerGrader
 from ptc_notebook.studies.scoresheet import slots_by_key
 from ptc_notebook.studies.storage import saved
 from ptc_notebook.studies.storage.base import Accepted, AcceptedCase, SavedStudy, Storage
@@ -52,14 +52,14 @@ def study_from(kept_study: SavedStudy, storage: Storage) -> Study:
         else dict(zip(design.slots(), kept_study.trial_ids, strict=False))
     )
     expects = [from_saved(case.expect) for case in design.cases]
-    rivals = Rivals(expects)
+    answers = AnswerGrader(expects)
     for key, history in storage.history(slots).items():
         own = [
             k for k in history if (not k.notes.outage if used is None else k.id == used.get(slots[key][0]))
         ]
         for number, slot in enumerate(slots[key] if own else ()):
             by_code = own[-1].notes.grades.get(str(number))
-            trials[slot] = measure(design, slot, own[-1], expects[slot.case], by_code, rivals)
+            trials[slot] = measure(design, slot, own[-1], expects[slot.case], by_code, answers)
     with saved.reading("The saved report", "Run its study again."):
         outcome, events = saved.read(_Outcome, kept_study.outcome), saved.read(_Events, kept_study.news)
     study = Study(design, criteria, trials, criteria, events.stopped, dict(events.outages))

@@ -27,11 +27,12 @@ from ptc_notebook.studies.verdict.pairing import Paid, Study
 from ptc_notebook.studies.verdict.reasons import Reason, group_reasons
 from ptc_notebook.studies.versions.changes import differences
 from ptc_notebook.studies.versions.version import Version
-from ptc_notebook.studies.views.results import FindingCounts, Reasons, UnusedParts, Versions
 from ptc_notebook.views import hints
 
 if TYPE_CHECKING:
     import pandas
+
+    from ptc_notebook.studies.views.results import Versions
 
 _COLUMNS = (
     "case",
@@ -97,6 +98,8 @@ class Report:
     @property
     def versions(self) -> Versions:
         """All the versions by number, each with its `instructions`, `tools` and `score`."""
+        from ptc_notebook.studies.views.results import Versions
+
         return Versions(self._study.versions, self.version, self._study.accepted)
 
     @property
@@ -130,6 +133,8 @@ class Report:
 
         Each group has its `cause`, its `cases`, and `before`, the baseline's count.
         """
+        from ptc_notebook.studies.views.results import Reasons
+
         return Reasons(group_reasons(self._study, self._cases_at))
 
     @property
@@ -171,6 +176,8 @@ class Report:
 
         Each entry has its `count`, a `message`, and the `trials` that show it, which `run(*trial)` opens.
         """
+        from ptc_notebook.studies.views.results import FindingCounts
+
         return FindingCounts(self._insights.findings(self._study.trials.values()), self._study)
 
     def unused(self) -> list[Unused]:
@@ -178,6 +185,8 @@ class Report:
 
         Each entry has its `tool`, its `field`, and the `characters` that it adds to every prompt.
         """
+        from ptc_notebook.studies.views.results import UnusedParts
+
         return UnusedParts(self._insights.unused())
 
     def accept(self) -> None:

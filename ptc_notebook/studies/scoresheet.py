@@ -11,9 +11,8 @@ from ptc_notebook.record.state import Record
 from ptc_notebook.record.usage import Usage
 from ptc_notebook.studies.budget import Budget
 from ptc_notebook.studies.cases.case import Case
-from ptc_notebook.studies.grading.graders import Grade, grade
+from ptc_notebook.studies.grading.graders import AnswerGrader, Grade, grade
 from ptc_notebook.studies.grading.judge import Verdicts
-from ptc_notebook.studies.grading.rivals import Rivals
 from ptc_notebook.studies.storage.base import Shared, Storage
 from ptc_notebook.studies.trials.arms import Arm
 from ptc_notebook.studies.trials.context import TrialContext
@@ -62,7 +61,7 @@ class Scoresheet:
         self.outages: dict[Slot, str] = {}
         self.paid = Paid()
         self.verdicts: dict[str, str] = {}
-        self._rivals = Rivals(case.expect for case in cases)
+        self._by_answer = AnswerGrader(case.expect for case in cases)
         self._answers: defaultdict[tuple[str, str | None], asyncio.Lock] = defaultdict(asyncio.Lock)
         self._digests: dict[int, str] = {}
         self._unsaved: dict[TrialKey, Shared] = {}
@@ -83,7 +82,7 @@ class Scoresheet:
         return self._digests[id(function)]
 
     def measure(self, slot: Slot, kept: KeptTrial, by_code: Grade | None = None) -> Trial:
-        return measure(self.design, slot, kept, self.cases[slot.case].expect, by_code, self._rivals)
+        return measure(self.design, slot, kept, self.cases[slot.case].expect, by_code, self._by_answer)
 
     def lacks_grades(self, key: TrialKey, kept: KeptTrial, or_failed: bool = False) -> bool:
         """Say whether a grading function needs to see a trial that it has not graded, or failed to."""

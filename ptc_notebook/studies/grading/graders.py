@@ -6,7 +6,7 @@ Grading is apart from running, so a trial can be graded again for nothing. Only 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
@@ -57,6 +57,19 @@ def grade_answer(expect: Expect, answer: str | None, rivals: Rivals | None = Non
     """Grade the answer of a completed run. Return None if a function or a judge must see the run."""
     matched = _match(expect, answer or "", rivals)
     return None if needs_run(expect) and matched.correct is not False else matched
+
+
+class AnswerGrader:
+    """Grades the answers of one study, each different one once, since versions and repeats often agree."""
+
+    def __init__(self, expects: Iterable[Expect | None]) -> None:
+        self._rivals = Rivals(expects)  # It keeps each `expect` alive, so that its id stays its own.
+        self._grades: dict[tuple[int, str | None], Grade | None] = {}
+
+    def grade(self, expect: Expect, answer: str | None) -> Grade | None:
+        if (key := (id(expect), answer)) not in self._grades:
+            self._grades[key] = grade_answer(expect, answer, self._rivals)
+        return self._grades[key]
 
 
 async def grade(

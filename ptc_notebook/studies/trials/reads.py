@@ -114,6 +114,7 @@ class Reader:
             tool.spec for arm in workers.bench.arms.values() for tool in arm.tools.values()
         )
         self._known: dict[Hashable, asyncio.Future[Result | None]] = {}
+        self._keys: dict[tuple[str, str], CallKey] = {}
         self._kinds: dict[tuple[int, str], Hashable] = {}
 
     async def read(
@@ -173,7 +174,9 @@ class Reader:
         return all(call.tool in tools and self.key_of(call) not in self._answered_keys for call in calls)
 
     def key_of(self, call: MadeCall) -> CallKey:
-        return self._call_key(call.tool, call.arguments.encode())
+        if (asked := (call.tool, call.arguments)) not in self._keys:
+            self._keys[asked] = self._call_key(call.tool, call.arguments.encode())
+        return self._keys[asked]
 
     def _key(self, arm: int, call: MadeCall) -> Hashable:
         """Two arms share a read if the same function, guardrails and checks of its result serve it."""

@@ -19,8 +19,7 @@ from ptc_notebook.record.state import Record
 from ptc_notebook.record.usage import Usage
 from ptc_notebook.store.saved import Saved, decode, encode
 from ptc_notebook.studies.grading.expectations import Expect
-from ptc_notebook.studies.grading.graders import Grade, grade_answer
-from ptc_notebook.studies.grading.rivals import Rivals
+from ptc_notebook.studies.grading.graders import AnswerGrader, Grade
 from ptc_notebook.studies.trials.design import Design, Slot
 from ptc_notebook.studies.trials.made import MadeCall, made_calls
 
@@ -245,11 +244,11 @@ def measure(
     kept: KeptTrial,
     expect: Expect | None,
     by_code: Grade | None = None,
-    rivals: Rivals | None = None,
+    answers: AnswerGrader | None = None,
 ) -> Trial:
     """Grade and measure a trial. `by_code` is its grade, if that takes a function or a judge."""
     case, notes, summary = design.cases[slot.case], kept.notes, kept.notes.summary
-    grade, usage = _grade(summary, expect, by_code, rivals), summary.usage
+    grade, usage = _grade(summary, expect, by_code, answers), summary.usage
     missing_evidence: tuple[str, ...] = ()
     if checked := case.evidence if not summary.unrecorded else ():
         seen = seen_by_model(kept.record()) if summary.seen is None else summary.seen
@@ -285,10 +284,12 @@ def measure(
     return Trial(slot, kept, grade, measures, missing_evidence)
 
 
-def _grade(summary: Summary, expect: Expect | None, by_code: Grade | None, rivals: Rivals | None) -> Grade:
+def _grade(
+    summary: Summary, expect: Expect | None, by_code: Grade | None, answers: AnswerGrader | None
+) -> Grade:
     if summary.unrecorded:
         return Grade(None, "It is not measured, because it made a call that the recorded runs cannot answer.")
-    matched = None if expect is None else grade_answer(expect, summary.answer, rivals)
+    matched = None if expect is None else (answers or AnswerGrader([])).grade(expect, summary.answer)
     if summary.status != "completed":
         why = f"The run failed: {summary.error}" if summary.error else f"The run is {summary.status}."
         return Grade(False, why, completeness=matched.completeness if matched else None)
