@@ -89,7 +89,7 @@ _UNVERIFIED = (
 _BY_FUNCTION = (
     "As far as can be seen, the model had what it needed: nothing failed, and the grading function said "
     "no<, after writes by {about}>.",
-    "Have the function return `(False, reason)`, to see what was left undone.",
+    "Read the function's reason beside each case. It gives one by returning `(False, reason)`.",
 )
 _HAS_A_SHAPE = "The shape of {tool} was shown. Say in its description which field holds this."
 

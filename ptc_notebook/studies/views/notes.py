@@ -48,7 +48,7 @@ def _of_trials(study: Study) -> Iterator[str]:
         yield f"The grade of {count(judged, 'trial')} is model-graded: a judge gave it, and a judge can err."
     if study.criteria.measure == "correct" and (bare := sum(not case.expect for case in design.cases)):
         yield f"`expect` is missing from {bare:,} of {count(len(design.cases), 'case')}."
-    if reused := sum(trial.kept.notes.reused for trial in trials):
+    if study.world.trusted and (reused := sum(trial.kept.notes.reused for trial in trials)):
         yield f'With reuse="all", {count(reused, "tool result")} came from earlier trials, unchecked.'
     if unclear := sum(trial.grade.unclear for trial in study.trials.values()):
         yield (
