@@ -53,12 +53,13 @@ def register(shell: InteractiveShell) -> None:
 def _show_findings_in_a_terminal(formatter: Any) -> None:
     """Show a run as `print` does where there is no HTML. A notebook's text has no findings, for nbval."""
     if "text/html" not in formatter.active_types:
-        formatter.formatters["text/plain"].for_type_by_name(
-            "ptc_notebook.api.handle", "Run", lambda run, printer, _: printer.text(str(run))
-        )
-        formatter.ipython_display_formatter.for_type_by_name(
-            "ptc_notebook.views.inspector", "Inspector", print
-        )
+        inspector = "ptc_notebook.views.inspector", "Inspector"
+        for module, name in ("ptc_notebook.api.handle", "Run"), inspector:
+            formatter.formatters["text/plain"].for_type_by_name(
+                module, name, lambda run, printer, _: printer.text(str(run))
+            )
+        # IPython 7 turns this formatter off in a terminal, and later ones ask it first.
+        formatter.ipython_display_formatter.for_type_by_name(*inspector, print)
 
 
 def _speaking_magics(magic: Callable[..., object]) -> Callable[..., object]:
