@@ -61,6 +61,9 @@ class Ledger:
         self._unreadable: set[str] = set()
         """The tools that made a write whose arguments were lost, so that any call may repeat it."""
 
+    def guards(self, tool: Tool) -> bool:
+        return is_guarded(tool)
+
     def hold(self, call: Call, tool: Tool) -> Hold:
         earlier, self._earlier = self._earlier(), tuple
         for write in earlier:
