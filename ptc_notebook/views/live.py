@@ -93,10 +93,11 @@ class LiveView(Watcher):
             frame = frames.next(record, now)
             if self._deciding:
                 frame["deciding"] = {"closed": None}
-            self._explorer.draw(frame)
+            # The stand-in goes first, so a notebook that is saved once the id shows has it too.
             if now >= glimpse_due and len(record.events) > events_glimpsed:
                 glimpse_due, events_glimpsed = now + _SECONDS_PER_GLIMPSE, len(record.events)
                 self._stand_in(glimpse_html(record, _hints(record), now))
+            self._explorer.draw(frame)
             cost = time.thread_time() - began
             # The cheaper of two frames counts, since the first also builds a lexer.
             wait = min(max(_SHORTEST_WAIT, _WAIT_PER_PAINT * min(cost, last_cost)), _LONGEST_WAIT)
