@@ -28,13 +28,17 @@
     return code;
   }
 
-  // A statement that only calls one of the program's async functions is assigned to a setter that tracks it.
-  function trackBareCalls(code) {
-    const declared = /\basync\s+function\s+([\w$]+)|([\w$]+)\s*=\s*async\b/g;
+  // A call of one of the program's async functions is assigned to a setter that tracks it. An assignment
+  // gives its value, so wherever one compiles it changes nothing else. A statement's `void` makes way for it.
+  function trackCalls(code) {
+    const declared = /\basync\s+(?:function\s+)?([\w$]+)\s*\(|([\w$]+)\s*[=:]\s*async\b/g;
     const names = new Set(Array.from(code.matchAll(declared), (found) => found[1] ?? found[2]));
-    const named = /(?:^|[;{})]|\belse\b|[\w\]"'`][ \t\r]*\n)\s*(?=((?:void\s+)?)([\w$]+)\()/g;
+    const voided = /(?:^|[;{})]|\belse\b|[\w\]"'`][ \t\r]*\n)\s*(?=(void\s+)(?:[\w$]+\.)*([\w$]+)\()/g;
+    const named = /(?<![\w$.])(?=()(?:[\w$]+\??\.)*([\w$]+)\()(?<!\b(?:await|async|function)\s+)/g;
     const immediate = /(?:^|[;{])\s*(?=((?:void\s+)?)\(async\b)/g;
-    const calls = [...code.matchAll(named), ...code.matchAll(immediate)]
+    const assigned = /=\s*(?=()\(async\b)/g;
+    const calls = [voided, named, immediate, assigned]
+      .flatMap((pattern) => [...code.matchAll(pattern)])
       .filter((found) => found[2] === undefined || names.has(found[2]))
       .map((found) => [found.index + found[0].length, found[1].length])
       .sort(([one], [other]) => other - one);
@@ -103,7 +107,7 @@
   return {
     __proto__: null,
     track,
-    rewrite: (code) => (tracks ? trackBareCalls(watchLastStatement(code)) : watchLastStatement(code)),
+    rewrite: (code) => (tracks ? trackCalls(watchLastStatement(code)) : watchLastStatement(code)),
     // It runs inside the worker's call, so it touches nothing of the program's.
     unhandled() {
       for (let at = 0; at < rejected; at++) if (!rejections[at].handled) return rejections[at].failure;
