@@ -20,7 +20,7 @@ from ptc_notebook.record.errors import ConfigError, ToolError, did_you_mean
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import count, shorten
 from ptc_notebook.tools.definition import Tool
-from ptc_notebook.tools.effects import looks_like_write
+from ptc_notebook.tools.effects import effect_of
 from ptc_notebook.tools.threads import CallerThread
 from ptc_notebook.tools.toolbox import Toolbox
 from ptc_notebook.tools.tracebacks import summary
@@ -69,11 +69,11 @@ async def check(record: Record, tools: Toolbox, caller_thread: CallerThread) -> 
 
 
 def _may_write(record: Record, tool: Tool) -> bool:
-    if tool.spec.writes or tool.spec.unknown_effect:
-        return True
-    # A tool that has lost its mark is still a write, and a log does not say which tools are.
-    was_write = tool.spec.full_name in record.setup.writers or record.setup.mode == "import"
-    return (was_write or looks_like_write(tool.spec.name)) and "writes" not in tool.options
+    # A log does not say which of its tools are writes.
+    return (
+        effect_of(tool, tool.spec.full_name in record.setup.writers or record.setup.mode == "import")
+        != "read"
+    )
 
 
 class _CheckingTape(Tape):

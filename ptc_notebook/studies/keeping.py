@@ -42,6 +42,7 @@ class KeptTrials:
         history: Every trial that each key had when the study first looked at it, oldest first.
         stale: The keys whose kept trial no longer stands.
         sitting: With `reuse="none"`, the mark of the trials that this study runs.
+        not_before: The time before which a key's kept trials do not count.
     """
 
     def __init__(self, sheet: Scoresheet, workers: Workers, options: StudyOptions) -> None:
@@ -60,6 +61,7 @@ class KeptTrials:
         self.history: dict[TrialKey, list[KeptTrial]] = {}
         self.stale: set[TrialKey] = set()
         self.sitting: str | None = None
+        self.not_before: dict[TrialKey, float] = {}
         self._of_baseline: defaultdict[str, list[KeptTrial]] = defaultdict(list)
         self._findings: dict[TrialKey, Finding] = {}
         self._owed: set[TrialKey] = set()
@@ -107,9 +109,20 @@ class KeptTrials:
         """Return the kept trial that counts if it stands."""
         if key not in self.history:
             return None
-        return self._newest(
-            key, None if self.sitting and self.is_baseline(key) and self._cannot_run(key) else self.sitting
-        )
+        cannot_join = self.sitting and self.is_baseline(key) and self._cannot_run(key)
+        kept = self._newest(key, None if cannot_join else self.sitting)
+        if kept is None or kept.notes.summary.created < self.not_before.get(key, 0):
+            return None
+        return None if self._must_fail_again(key, kept) else kept
+
+    def _must_fail_again(self, key: TrialKey, kept: KeptTrial) -> bool:
+        """Say whether a baseline's trial failed in a way that no check sees, before this version was tried.
+
+        Servers word their own troubles in many ways, and a service that was slow may be quick today.
+        """
+        summary = kept.notes.summary
+        is_for_another = self.is_baseline(key) and kept.notes.run_for != self._sheet.arm_ids[-1]
+        return is_for_another and (summary.outwaited or not summary.responded) and not self._options.trusts
 
     async def vet(self, key: TrialKey, thread: CallerThread) -> None:
         """Check a key's kept trial, and count it unless it is stale or the check meets an outage."""
@@ -260,7 +273,7 @@ class KeptTrials:
         return World(
             trusted=self._options.trusts,
             edited=_summed({key: each.edited for key, each in found.items()}),
-            unchecked=dict(sorted(unchecked.items())) if self._has_baseline else {},
+            unchecked=dict(sorted(unchecked.items())) if sheet.design.evaluation else {},
             not_comparable=dict(sorted(self._not_comparable.items())),
             owed=self._slots_of(self._owed - sheet.kept.keys()),
         )

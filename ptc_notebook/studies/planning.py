@@ -118,7 +118,8 @@ class Plan:
             return False
         study = self._study()
         # No repeat could make up for a baseline that cannot run, or for a doubt about the world.
-        is_hopeless = not self._runner.kept.can_repeat or study.world.edited or study.world.unchecked
+        is_doubted = design.last > 0 and (study.world.edited or study.world.unchecked)
+        is_hopeless = is_doubted or not self._runner.kept.can_repeat
         return not (study.missing or study.stopped or is_hopeless or is_settled(study))
 
     @contextlib.contextmanager
@@ -220,7 +221,9 @@ class Plan:
         for repeat in range(design.repeats, design.repeats + RERUNS):
             for case in (case for case in cases if case not in outside):
                 slot = Slot(case, design.last, repeat)
-                self._runner.add(slot._replace(case=copy) for copy in design.copies_of(case))
+                keys = self._runner.add(slot._replace(case=copy) for copy in design.copies_of(case))
+                # A repeat from before the fall says nothing of whether today's model wavers.
+                self._runner.kept.not_before |= dict.fromkeys(keys, first[case].summary.created)
                 await self._runner.settle(thread, in_state | recorded)
                 if slot not in sheet.trials:
                     return Steadiness(unknown=sheet.outages.get(slot) or self._runner.stopped or "")

@@ -33,6 +33,9 @@ _ABSENT = NotImplemented
 _LONGEST_DEFAULT = 1000
 
 
+BAD_ARGUMENTS = "Bad arguments: "
+
+
 class Arguments(Protocol):
     schema: Schema
 
@@ -110,7 +113,7 @@ def evaluate(annotation: Any, function: Callable[..., Any], fallback: Mapping[st
 
 def bad_arguments(problem: str, name: str, schema: Schema) -> ToolError:
     return ToolError(
-        f"Bad arguments: {problem}. Call it as {name}({{{', '.join(schemas.parameter_names(schema))}}})."
+        f"{BAD_ARGUMENTS}{problem}. Call it as {name}({{{', '.join(schemas.parameter_names(schema))}}})."
     )
 
 

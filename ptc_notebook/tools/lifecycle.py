@@ -44,7 +44,7 @@ from ptc_notebook.record.json_bytes import dumps
 from ptc_notebook.record.recorder import Recorder
 from ptc_notebook.record.setup import Write
 from ptc_notebook.record.text import shorten, valid_unicode
-from ptc_notebook.tools.arguments import Bound
+from ptc_notebook.tools.arguments import BAD_ARGUMENTS, Bound
 from ptc_notebook.tools.capture import Capture
 from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.encoding import InvalidResult
@@ -191,7 +191,7 @@ class CallPath:
         except ToolError as error:
             return Outcome.of_error("error", str(error))
         except Exception as error:  # From a validator of the user's.
-            return Outcome.of_error("error", f"Bad arguments: {summary(error)}", where_raised(error))
+            return Outcome.of_error("error", BAD_ARGUMENTS + summary(error), where_raised(error))
         if call.reason != "unknown" and (lost := self._lost.take(call)):
             if lost.result_json is not None:
                 return self._recovered(call, tool, lost)

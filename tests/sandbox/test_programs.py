@@ -154,7 +154,7 @@ FAILING = "async (n) => {\n  await tools.first({ n });\n  throw new Error('lost'
         f"const work = {FAILING};\nconst jobs = [];\nfor (const n of [1]) jobs.push(work(n));\ntext('done');",
         f"const work = {FAILING};\nif (tools) void work(1);\ntext('done');",
         f"const shop = {{ work: {FAILING} }};\nshop.work(1);\ntext('done');",
-        f"const shop = {{ async work{FAILING[6:].replace(' =>', '')} }};\nconst held = [shop?.work(1)];\ntext('done');",
+        "const shop = { async work() {\n\nthrow new Error('lost') } }, held = [shop?.work()]; text('done');",
         f"const job = ({FAILING})(1);\ntext('done');",
         f"({FAILING})(1);\ntext('done');",
         f"Promise.all([1].map({FAILING}));\ntext('done');",

@@ -13,12 +13,13 @@ from ptc_notebook.api.preparing import describe_run
 from ptc_notebook.engine.routes import PROGRAMMATIC
 from ptc_notebook.record.errors import ConfigError, did_you_mean
 from ptc_notebook.studies.cases.case import Case
-from ptc_notebook.studies.trials.made import Effect, connector_of, effect_of
+from ptc_notebook.studies.trials.made import connector_of
 from ptc_notebook.studies.trials.options import StudyOptions
 from ptc_notebook.studies.versions.changes import edited_tools
 from ptc_notebook.studies.versions.code_digests import with_code
 from ptc_notebook.studies.versions.restoring import restore
 from ptc_notebook.studies.versions.spec import ArmSpec, describe_arm
+from ptc_notebook.tools.effects import Effect, effect_of
 from ptc_notebook.tools.toolbox import Toolbox
 
 Arms = Sequence[str] | Mapping[str, Mapping[str, Any] | str]

@@ -1,10 +1,10 @@
-"""List the calls through which a trial saw the world, and say which of them a check may make again."""
+"""List the calls through which a trial saw the world, for a check to make again."""
 
 from __future__ import annotations
 
 import hashlib
 from collections.abc import Collection
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from ptc_notebook.record.call_key import CallKeys, canonical
 from ptc_notebook.record.calls import Call
@@ -12,11 +12,9 @@ from ptc_notebook.record.json_bytes import dumps
 from ptc_notebook.record.setup import Caller
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.text import shorten
+from ptc_notebook.tools.arguments import BAD_ARGUMENTS
 from ptc_notebook.tools.definition import Tool
-from ptc_notebook.tools.effects import looks_like_write
 
-Effect = Literal["read", "write", "suspect", "unknown"]
-"""A "suspect" tool is the user's own and unmarked, and its name opens with a verb that changes things."""
 AT_THE_PROVIDER = frozenset({"web_search_call", "file_search_call", "mcp_call"})
 
 
@@ -53,13 +51,14 @@ def made_calls(record: Record, faulted: Collection[str], unreached: Collection[s
     """List the calls that depended on the world, in the order in which they ran."""
     lasting, made = {call.id for call in not_recovered(record, unreached)}, []
     tools = {tool.full_name for tool in record.setup.tools}
+    too_late = (
+        {c.id for c in record.calls[record.calls.index(stopper) :]} if (stopper := record.stopped_by) else ()
+    )
     for call in sorted(record.calls, key=lambda call: call.started or 0):
         fault = call.detail.partition("\n")[0] if call.id in faulted else ""
-        was_refused = call.status == "rejected" and call.reason is None and call.result_json is not None
-        was_refused |= call.status == "error" and _has_bad_values(call)
         is_skipped = (
             call.tool not in tools
-            or (call.started is None and not was_refused)
+            or (call.started is None and (call.id in too_late or not _was_refused(call)))
             or (call.id in unreached and call.id not in lasting)
             or fault.endswith("error.")
         )
@@ -77,9 +76,11 @@ def made_calls(record: Record, faulted: Collection[str], unreached: Collection[s
     return [*made, *(MadeCall("", kind, "{}", "direct", "") for kind in sorted(AT_THE_PROVIDER & kinds))]
 
 
-def _has_bad_values(call: Call) -> bool:
-    """Say whether a validator refused a call's arguments. One may look them up, as in a catalogue."""
-    return call.started is None and b"Value error, " in (call.result_json or b"")
+def _was_refused(call: Call) -> bool:
+    """Say whether an input guardrail or a validator refused a call. Either may look its arguments up."""
+    if call.started is not None or call.reason is not None or call.result_json is None:
+        return False
+    return call.status == "rejected" or call.result["error"].startswith(BAD_ARGUMENTS)
 
 
 def not_recovered(record: Record, unreached: Collection[str]) -> list[Call]:
@@ -93,16 +94,6 @@ def not_recovered(record: Record, unreached: Collection[str]) -> list[Call]:
         elif call.status == "ok":
             open_calls.pop(key(call.tool, call.arguments_json), None)
     return list(open_calls.values())
-
-
-def effect_of(tool: Tool, was_a_write: bool = False) -> Effect:
-    if tool.is_read:
-        return "read"
-    if tool.spec.writes or was_a_write:
-        return "write"
-    if tool.spec.unknown_effect:
-        return "unknown"
-    return "suspect" if looks_like_write(tool.spec.full_name) else "read"
 
 
 def connector_of(tool: Tool) -> str | None:

@@ -39,9 +39,7 @@ class Result(NamedTuple):
     caller: str
 
 
-async def make_calls(
-    arm: Arm, calls: Sequence[MadeCall], thread: CallerThread, in_order: bool
-) -> list[Result]:
+async def make_calls(arm: Arm, calls: Sequence[MadeCall], thread: CallerThread) -> list[Result]:
     """Make calls with their guardrails and faults. Each has been approved before, so none is asked about."""
     cut, outages, ran = {call.id for call in calls if call.cut}, dict[str, str | None](), set[str]()
     refused = {call.id for call in calls if not call.ran and arm.effect_of(call.tool) != "read"}
@@ -83,9 +81,7 @@ async def make_calls(
             call.status, json, digest, call.id in ran, bool(call.failure), outages.get(call.id), made.caller
         )
 
-    if in_order or len(calls) == 1:
-        return [await make(call) for call in calls]
-    return await asyncio.gather(*map(make, calls))
+    return [await make(calls[0])] if len(calls) == 1 else await asyncio.gather(*map(make, calls))
 
 
 async def _approve(call: Call) -> bool:
@@ -96,7 +92,7 @@ async def _read(site: Site, job: Job, calls: Sequence[MadeCall]) -> tuple[list[R
     """Make reads, and say whether they asked which trial they serve."""
     trial = site.context_of(job)
     with trial.as_current():
-        return await make_calls(site.bench.arms[job.arm], calls, site.thread, False), bool(trial.asked_by)
+        return await make_calls(site.bench.arms[job.arm], calls, site.thread), bool(trial.asked_by)
 
 
 class Reader:

@@ -6,10 +6,13 @@ trial's state is made again. Any other, such as a real e-mail, is taken to give 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ptc_notebook.analysis.matching import contains
+import orjson
+
+from ptc_notebook.record.json_bytes import dumps
 from ptc_notebook.record.state import Record
 from ptc_notebook.studies.grading.graders import Grade
 from ptc_notebook.studies.trials.arms import Arm
@@ -28,12 +31,27 @@ from ptc_notebook.studies.trials.made import MadeCall
 from ptc_notebook.studies.trials.reads import Reader, Result, make_calls
 from ptc_notebook.studies.trials.states import SetUpFailed
 from ptc_notebook.studies.trials.trial import KeptTrial
+from ptc_notebook.studies.trials.volatile import renamed, renamings
 from ptc_notebook.studies.trials.workers import Job, Site, Workers
 from ptc_notebook.studies.trials.world import Difference, field_name
 from ptc_notebook.studies.versions.tool_source import digest_of
 from ptc_notebook.tools.threads import CallerThread
 
 _SHORTEST_ID = 3
+
+
+async def _make_in_order(
+    arm: Arm, kept: KeptTrial, calls: Sequence[MadeCall], thread: CallerThread
+) -> list[Result]:
+    """Make the calls one by one. Where a result holds a fresh id, the later calls name that one."""
+    results, names, record = list[Result](), dict[str, str](), functools.cache(kept.record)
+    for call in calls:
+        arguments = dumps(renamed(orjson.loads(call.arguments), names)).decode() if names else call.arguments
+        results += await make_calls(arm, [call._replace(arguments=arguments)], thread)
+        if call.digest not in ("", results[-1].digest):
+            found = renamings(record().calls_by_id[call.id].result, orjson.loads(results[-1].json))
+            names |= {str(old): str(new) for old, new in found if len(str(old)) >= _SHORTEST_ID}
+    return results
 
 
 async def _replay(
@@ -43,7 +61,7 @@ async def _replay(
     arm, trial = site.bench.arms[job.arm], site.context_of(job)
     with trial.as_current():
         async with site.states.open(trial, site.thread):
-            results = await make_calls(arm, calls, site.thread, in_order=True)
+            results = await _make_in_order(arm, kept, calls, site.thread)
             positions = differing(kept, calls, results)
             if not (positions or job.functions):
                 return results, []
@@ -144,13 +162,9 @@ class Replayer:
         self.reader.count(calls, again)
         if outage := outage_finding(kept, calls, again):
             return outage
-        record, fresh_values = kept.record(), list[object]()
-        positions = set(differing(kept, calls, results))
-        for position, call in enumerate(calls):
-            if any(contains(call.arguments, value) for value in fresh_values):
-                break  # It names an id that this state never gave out, so the rest says nothing.
-            if position not in positions:
-                continue
+        record = kept.record()
+        for position in differing(kept, calls, results):
+            call = calls[position]
             found = _compare(arm, record, call, results[position], again[position], "")
             if found.comparison.changed and any(
                 c.tool in arm.edited for c in [*writes, call] if c in calls[: position + 1]
@@ -160,6 +174,4 @@ class Replayer:
             if found.comparison.changed:
                 return Finding("stale", changed=found.differences)
             self.volatile.update(field_name(call.tool, path) for path in found.comparison.volatile)
-            values = (value for values in found.comparison.volatile.values() for value in values)
-            fresh_values += [value for value in values if len(str(value)) >= _SHORTEST_ID]
         return Finding("stands", edited=edited)

@@ -15,12 +15,13 @@ from ptc_notebook.record.text import shorten
 from ptc_notebook.studies.cases.faults import Injector
 from ptc_notebook.studies.grading.graders import Grade
 from ptc_notebook.studies.trials.functions import run_functions
-from ptc_notebook.studies.trials.made import effect_of, made_calls, not_recovered
+from ptc_notebook.studies.trials.made import made_calls, not_recovered
 from ptc_notebook.studies.trials.reuse import ResultReuse
 from ptc_notebook.studies.trials.states import SetUpFailed
 from ptc_notebook.studies.trials.trial import Notes, held, saved_form, summarise
 from ptc_notebook.studies.trials.workers import Job, Site
 from ptc_notebook.studies.versions.spec import digest
+from ptc_notebook.tools.effects import effect_of
 from ptc_notebook.tools.lifecycle import Outcome
 from ptc_notebook.tools.tracebacks import summary
 

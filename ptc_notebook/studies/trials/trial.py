@@ -15,11 +15,13 @@ from typing import Any, NamedTuple
 
 from ptc_notebook.analysis.matching import contains, seen_by_model
 from ptc_notebook.record.call_key import CallKeys
+from ptc_notebook.record.calls import Program
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.usage import Usage
 from ptc_notebook.store.saved import Saved, decode, encode
 from ptc_notebook.studies.grading.expectations import Expect
 from ptc_notebook.studies.grading.graders import AnswerGrader, Grade
+from ptc_notebook.studies.trials.answers import answers_in
 from ptc_notebook.studies.trials.design import Design, Slot
 from ptc_notebook.studies.trials.made import MadeCall, made_calls
 
@@ -65,6 +67,11 @@ class Summary:
     """The model names that the server reported."""
     user_usage: Usage | None = None
     """What a model that played the user spent. It is paid for, and is not the arm's."""
+    user_models: tuple[str, ...] = ()
+    outwaited: bool = False
+    """A program reached its time limit after calling tools, which may have been slow."""
+    answers: dict[str, dict[str, str]] = field(default_factory=dict)
+    """What the approver, a user function and each tool that writes were asked and answered, as digests."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -170,7 +177,19 @@ def summarise(record: Record) -> Summary:
         allowed_repeats=sum(call.reason == "repeat" and bool(call.approved) for call in calls),
         models=tuple(sorted({turn.model for turn in record.turns if turn.model})),
         user_usage=record.user_usage if record.user_usage.requests else None,
+        user_models=tuple(sorted({turn.model for turn in record.user_turns if turn.model})),
+        outwaited=any(_was_outwaited(program) for program in record.programs),
+        answers=answers_in(record),
     )
+
+
+def _was_outwaited(program: Program) -> bool:
+    is_late = (
+        program.error is not None
+        and program.error.kind == "limit"
+        and "wall_seconds" in program.error.message
+    )
+    return is_late and any(call.started is not None for call in program.calls)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

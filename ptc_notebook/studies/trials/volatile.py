@@ -10,7 +10,7 @@ import contextlib
 import email.utils
 import re
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import takewhile
@@ -36,7 +36,7 @@ class Comparison:
         called_at: When the kept call was made, and how long it took.
         was_said: Whether the trial's answer holds a value. Such a value is never ignored.
         changed: The path, the kept value and today's, of each difference.
-        volatile: The paths that were ignored, each with the kept values there.
+        volatile: The paths that were ignored.
         disagreed: The paths of whole fields on which today's two calls disagreed.
     """
 
@@ -44,7 +44,7 @@ class Comparison:
     called_at: tuple[float, float]
     was_said: Callable[[Any], bool]
     changed: list[tuple[str, Any, Any]] = field(default_factory=list)
-    volatile: dict[str, list[Any]] = field(default_factory=dict)
+    volatile: set[str] = field(default_factory=set)
     disagreed: set[str] = field(default_factory=set)
 
     def merge(self, kept: Any, now: Any, again: Any = NOT_ASKED, path: str = "") -> Any:
@@ -63,7 +63,7 @@ class Comparison:
         if kinds == {list} and again is not NOT_ASKED and _is_shuffled(now, again):
             if not _is_shuffled(kept, now):
                 return self._change(kept, now, path)
-            self.volatile.setdefault(f"{path} (its order)", [])
+            self.volatile.add(f"{path} (its order)")
             return kept
         if kinds == {list} and _are_as_long(kept, now, again):
             return [self.merge(kept[n], now[n], _at(again, n), f"{path}[]") for n in range(len(now))]
@@ -101,13 +101,13 @@ class Comparison:
         if by_word.changed or not by_word.volatile:
             self._change(kept, now, path)
             return now
-        self.volatile.setdefault(f"{path} (in part)", []).extend(by_word.volatile["[]"])
+        self.volatile.add(f"{path} (in part)")
         return kept
 
     def _ignore(self, kept: Any, now: Any, path: str) -> Any:
         if any(map(self.was_said, _leaves(kept))):
             return self._change(kept, now, path)
-        self.volatile.setdefault(path, []).extend(_leaves(kept))
+        self.volatile.add(path)
         return kept
 
     def _change(self, kept: Any, now: Any, path: str) -> Any:
@@ -117,6 +117,33 @@ class Comparison:
     def _is_the_time(self, kept: Any, now: Any) -> bool:
         began, took = self.called_at
         return _tells(kept, began, _SECONDS + took) and _tells(now, time.time(), _SECONDS + took)
+
+
+def renamings(kept: Any, now: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield each text, number or word of a kept result that has another in its place today."""
+    if isinstance(kept, dict) and isinstance(now, dict):
+        for key in kept.keys() & now.keys():
+            yield from renamings(kept[key], now[key])
+    elif isinstance(kept, list) and isinstance(now, list):
+        for both in zip(kept, now, strict=False):
+            yield from renamings(*both)
+    elif type(kept) in (str, int) and type(now) is type(kept) and kept != now:
+        yield kept, now
+        if isinstance(kept, str) and _are_as_long(*(words := [_WORD.findall(text) for text in (kept, now)])):
+            yield from ((old, new) for old, new in zip(*words, strict=True) if old != new)
+
+
+def renamed(arguments: Any, names: Mapping[str, str]) -> Any:
+    """Put today's ids in place of the kept ones, whether one is a whole value or a word in a text."""
+    if isinstance(arguments, dict):
+        return {key: renamed(value, names) for key, value in arguments.items()}
+    if isinstance(arguments, list):
+        return [renamed(value, names) for value in arguments]
+    if type(arguments) is int and (new := names.get(str(arguments), "")).isdecimal():
+        return int(new)
+    if isinstance(arguments, str):
+        return names.get(arguments) or _WORD.sub(lambda word: names.get(word[0], word[0]), arguments)
+    return arguments
 
 
 def _at(value: Any, key: Any) -> Any:

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from ptc_notebook.record.text import count, shorten
+from ptc_notebook.studies.trials.answers import APPROVER
 from ptc_notebook.studies.trials.trial import Trial
 from ptc_notebook.studies.verdict.pairing import Study
 
@@ -31,7 +32,8 @@ class Doubts:
         self._base, self._name = study.design.arms[0].name, study.design.arms[arm].name
         self._missing = {slot.case for slot in study.missing if slot.arm in (0, arm)}
         is_guarded = study.design.evaluation is not None and not world.trusted
-        self._unchecked = dict(self._timed_apart()) | world.unchecked if is_guarded else {}
+        self._unchecked = dict([*self._timed_apart(), *self._answered_otherwise()]) if is_guarded else {}
+        self._unchecked |= world.unchecked if is_guarded else {}
         self._moved = dict(self._served_by_others()) if is_guarded else {}
         self._ungraded = {
             trial.slot.case
@@ -59,25 +61,39 @@ class Doubts:
     def _timed_apart(self) -> Iterator[tuple[int, str]]:
         """Yield the cases whose latencies were taken at different times, which no check can make alike."""
         for pair in self._study.pairs(self._arm) if self._study.criteria.measure == "latency" else ():
-            sittings = {trial.kept.notes.sitting for both in pair.trials for trial in both}
-            if len(sittings) > 1 or None in sittings:
+            if not _ran_together(*(trial for both in pair.trials for trial in both)):
                 yield pair.position, 'Their latencies were not taken together. Pass reuse="none".'
+
+    def _answered_otherwise(self) -> Iterator[tuple[int, str]]:
+        """Yield the cases in which a party that no check asks has changed its answer since the baseline."""
+        study, base, arm = self._study, self._study.design.arms[0], self._study.design.arms[self._arm]
+        pairs = [both for pair in study.pairs(self._arm) for both in pair.trials]
+        for party in sorted({party for _, own in pairs for party in own.summary.answers}):
+            differing = [both for both in pairs if _disagree(party, *both)]
+            is_the_edit = party == APPROVER and base.digests.get("approver") != arm.digests.get("approver")
+            if not differing or is_the_edit or any(_ran_together(*both) for both in differing):
+                continue
+            cases = {own.slot.case for _, own in pairs}
+            if any(_disagree(party, *study.of_case(case, self._arm)) for case in cases):
+                continue  # It varies by chance, which the sign test allows for.
+            why = f"{party} answered the same question otherwise in {self._base} and {self._name}."
+            yield from ((own.slot.case, f'{why} Run both again with reuse="none".') for _, own in differing)
 
     def _served_by_others(self) -> Iterator[tuple[int, str]]:
         """Yield the cases on which the baseline met a model or a server that the arm never met."""
         arms, own = self._study.design.arms, self._study.of_arm(self._arm)
-        if arms[0].model != arms[self._arm].model:
-            return
         paired = [base for pair in self._study.pairs(self._arm) for base, _ in pair.trials]
-        for facts_of in (_address, _models):
+        is_same_model = arms[0].model == arms[self._arm].model
+        for facts_of in (_address, _models, _user_models) if is_same_model else (_user_models,):
             met = {fact for trial in own for fact in facts_of(trial)}
             for trial in paired if met else ():
                 if facts_of(trial) and met.isdisjoint(facts_of(trial)):
-                    yield trial.slot.case, self._of_other_server(facts_of(trial), met, facts_of is _models)
+                    yield trial.slot.case, self._of_other_server(facts_of(trial), met, facts_of)
 
-    def _of_other_server(self, then: Collection[str], now: Collection[str], by_name: bool) -> str:
+    def _of_other_server(self, then: Collection[str], now: Collection[str], facts_of: object) -> str:
         both = f"{self._base} and {self._name} ask for the same model"
-        if not by_name:
+        both += " to play the user" * (facts_of is _user_models)
+        if facts_of is _address:
             return f"{both}, and ran on servers with different addresses"
         return f"{both}, and the server reported {_listed(sorted(then))}, then {_listed(sorted(now))}"
 
@@ -126,6 +142,17 @@ class Doubts:
             yield f"Left out as not comparable: {count(cases, 'case')}. {cause}"
 
 
+def _ran_together(*trials: Trial) -> bool:
+    sittings = {trial.kept.notes.sitting for trial in trials}
+    return len(sittings) == 1 and None not in sittings
+
+
+def _disagree(party: str, *trials: Trial) -> bool:
+    """Say whether some question got two answers in these trials."""
+    exchanges = {each for trial in trials for each in trial.summary.answers.get(party, {}).items()}
+    return len(exchanges) > len(dict(exchanges))
+
+
 def _by_cause(causes: dict[int, str]) -> dict[str, int]:
     return dict(Counter(causes.values()).most_common(_MOST_NAMED))
 
@@ -137,6 +164,10 @@ def _listed(names: list[str]) -> str:
 
 def _models(trial: Trial) -> Collection[str]:
     return trial.summary.models
+
+
+def _user_models(trial: Trial) -> Collection[str]:
+    return trial.summary.user_models
 
 
 def _address(trial: Trial) -> Collection[str]:

@@ -452,10 +452,11 @@ def test_a_score_from_before_the_data_changed_is_not_the_best(any_world):
     assert [any_world.evaluate("C", **options).best.score for _ in range(2)] == [0.5, 0.5]
 
 
-def test_arguments_that_a_validator_no_longer_refuses_are_stale(world):
+@pytest.mark.parametrize("refusal", [ValueError, AssertionError, KeyError])
+def test_arguments_that_a_validator_no_longer_refuses_are_stale(world, refusal):
     def listed(item):
         if not Path("catalogue").exists():
-            raise ValueError("unknown item")
+            raise refusal("unknown item")
         return item
 
     def get_stock(item: Annotated[int, pydantic.AfterValidator(listed)]) -> int:
@@ -476,3 +477,15 @@ def test_a_trial_that_was_held_is_not_taken_over_once_its_gate_is_edited(world):
     }
     world.evaluate(tools=[world.tool(needs_approval=lambda call: True)], **options)
     assert world.evaluate(tools=[world.tool(needs_approval=lambda call: False)], **options).score == 1
+
+
+@pytest.mark.parametrize("arguments", ["{item: 'lamp'}", "{}", "'lamp'", "{item: 1, other: 2}"])
+def test_a_trial_whose_arguments_were_refused_stands(world, arguments):
+    world.program = f"text(await tools.get_stock({arguments}))"
+    assert [world.evaluate(cases=world.cases(1)).paid.requests for _ in range(2)] == [2, 0]
+
+
+def test_a_call_that_came_after_the_hand_over_is_not_checked(world):
+    world.program = "await tools.get_stock({item: 1}); await tools.get_stock({item: 2})"
+    reports = [world.evaluate(cases=world.cases(1), stop_after=["get_stock"]) for _ in range(2)]
+    assert ([report.paid.requests for report in reports], world.calls) == ([1, 0], [1])

@@ -1,6 +1,9 @@
 """An outage is nobody's answer, and a change of server is no edit's doing."""
 
+import asyncio
+import contextlib
 import urllib.request
+from pathlib import Path
 
 import httpx2
 import pytest
@@ -164,3 +167,56 @@ def test_latencies_that_were_not_taken_together_are_in_doubt(world):
     world.evaluate(**options)
     assert "not taken together" in verdict(world.evaluate("Answer!", **options)).caveats[0]
     assert not verdict(world.evaluate("Answer!", reuse="none", **options)).caveats
+
+
+def test_a_refusal_in_words_that_we_do_not_know_is_not_credited_to_an_edit(world, server):
+    server.fallback = error(400, "The moon is in the wrong phase.")
+    assert [world.evaluate().paid.requests for _ in range(2)] == [12, 0]
+    server.fallback = world.reply
+    report = world.evaluate("Answer!")
+    assert (report.score, report.fixed, world.evaluate("Answer!").paid.requests) == (1, [], 0)
+
+
+def test_an_edit_that_ends_a_refusal_is_adopted(world, server):
+    server.fallback = lambda body: error(400, "No top_p.") if "top_p" in body else world.reply(body)
+    world.evaluate(settings={"top_p": 0.5})
+    assert [verdict(world.evaluate()).decision for _ in range(2)] == ["adopt"] * 2
+    assert not server.requests
+
+
+def test_the_gate_takes_no_repeat_from_before_the_fall_for_a_waver(world):
+    world.evaluate(cases=world.cases(3), repeats=2).accept()
+    world.answer = lambda item, told, units: "None." if item == 2 else units
+    world.evaluate(cases=world.cases(3), reuse="none")
+    with pytest.raises(AssertionError, match="item 2"):
+        world.evaluate(cases=world.cases(3)).raise_for_regression()
+
+
+def test_a_service_that_was_too_slow_is_not_credited_to_an_edit(world):
+    async def get_stock(item: int) -> dict:
+        await asyncio.sleep(0 if Path("quick").exists() else 600)
+        return {"units": 1000 + item}
+
+    tools = [ptc.tool(get_stock, allowed_callers=["programmatic"])]
+    options = {
+        "cases": world.cases(2),
+        "tools": tools,
+        "limits": ptc.Limits(wall_seconds=2),
+        "concurrency": 2,
+    }
+    assert world.evaluate(**options).score == 0
+    Path("quick").touch()
+    assert (world.evaluate("Answer!", **options).fixed, world.ran()["Answer."]) == ([], [1, 2])
+
+
+def test_another_model_behind_the_user_is_not_credited_to_an_edit(world, server):
+    with contextlib.closing(ModelServer()) as people:
+        server.fallback = lambda body: body["input"][-1]["content"]
+        user = ptc.User("Give the word.", model=people.model())
+        cases = [ptc.Case(f"Open door {n}.", "sesame", user=user) for n in EIGHT]
+        for word in ("barley", "sesame"):
+            people.reported_model = word
+            people.fallback = lambda body, word=word: word if len(body["input"]) == 3 else "###STOP###"
+            report = ptc.evaluate(cases, model=server.model(), instructions=f"Answer{'!' * len(set(word))}")
+    assert (report.score, verdict(report).decision) == (1, "inconclusive")
+    assert "to play the user, and the server reported barley, then sesame" in head(report)

@@ -431,3 +431,32 @@ def test_a_state_that_a_write_reached_another_way_is_not_graded_without_that_wri
     assert (report.fixed, verdict(report).decision) == ([], "inconclusive")
     assert "current_trial().state" in head(report)
     assert evaluate(cases(8, lambda run: len(done.get()) == 1), **options).score is None
+
+
+@pytest.mark.parametrize(
+    "new_id",
+    [lambda: uuid.uuid4().hex, lambda: uuid.uuid4().int % 10**12, lambda: f"Cart c-{uuid.uuid4()} is open."],
+)
+def test_data_that_is_read_through_a_fresh_id_is_checked(evaluate, server, new_id):
+    def create_cart() -> str | int:
+        ptc.current_trial().state.append(made := new_id())
+        return made
+
+    def get_quote(cart: str | int) -> str:
+        assert str(cart) in str(ptc.current_trial().state)
+        return "shipped" if Path("in stock").exists() else "sold out"
+
+    def shopper(body):
+        seen = [item["output"] for item in body["input"] if item.get("type") == "function_call_output"]
+        if len(seen) == 1:
+            cart = re.search(r"[\w-]{6,}", seen[0])[0]
+            return call("get_quote", {"cart": int(cart) if cart.isdecimal() else cart})
+        return seen[1] if seen else call("create_cart", {})
+
+    server.fallback = shopper
+    asked = [ptc.Case(f"Buy item {n}.", "shipped") for n in range(8)]
+    options = {"tools": [create_cart, get_quote], "setup": lambda case: []}
+    assert [evaluate(asked, **options).paid.requests for _ in range(2)] == [24, 0]
+    Path("in stock").touch()
+    report = evaluate(asked, instructions="Answer!", **options)
+    assert (report.score, report.fixed, report.paid.requests) == (1, [], 48)
