@@ -66,6 +66,7 @@ def plan_replay(
     setup = Setup.new(
         mode="replay",
         parent_id=source.id,
+        ancestors=source.ancestry,
         inputs_json=source.setup.inputs_json,
         tools=specs,
         limits=source.setup.limits,

@@ -53,12 +53,10 @@ def spec_of(user: UserOption | None) -> UserSpec | None:
     """Return what a saved run keeps of a user."""
     if isinstance(user, ModelUser):
         settings = {name: value for name, value in user.settings.items() if name not in TRANSPORT_SETTINGS}
-        return UserSpec(
-            instructions=user.instructions,
-            model=user.model.info,
-            stop=user.stop,
-            settings=secrets.without_secrets(settings),
-        )
+        saved, info = secrets.without_secrets(settings), user.model.info
+        if saved != {name: value for name, value in user.settings.items() if name != "timeout"}:
+            info = dataclasses.replace(info, own_endpoint=True)  # Rebuilt by name, it would send less.
+        return UserSpec(instructions=user.instructions, model=info, stop=user.stop, settings=saved)
     if callable(user):
         return UserSpec(function=getattr(user, "__name__", type(user).__name__))
     return None if user is None else UserSpec(lines=tuple(user))

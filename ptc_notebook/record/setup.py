@@ -155,6 +155,8 @@ class Setup:
     mode: Literal["run", "execute", "replay", "import"] = field(metadata=_UNKEYED)
     parent_id: str | None = field(default=None, metadata=_UNKEYED)
     """The run that this one replays or continues."""
+    ancestors: tuple[str, ...] = field(default=(), metadata=_UNKEYED)
+    """The ids of all the runs whose content this one holds, so that it is erased with any of them."""
 
     # Keys and cassettes compare these three on their own terms.
     route: Route = field(default="local", metadata=_UNKEYED)
@@ -186,6 +188,8 @@ class Setup:
     earlier_writes: tuple[Write, ...] = field(default=(), metadata=_UNKEYED)
 
     budget: dict[str, float] = field(default_factory=dict, metadata=_UNKEYED)
+    unsaved_settings: tuple[str, ...] = field(default=(), metadata=_UNKEYED)
+    """The settings that were sent and are not whole in `settings`, such as `extra_headers`."""
     cassette: str | None = field(default=None, metadata=_UNKEYED)
     cassette_mode: CassetteMode | None = field(default=None, metadata=_UNKEYED)
     live: bool = field(default=False, metadata=_UNKEYED)

@@ -97,6 +97,11 @@ class Record:
         return self.lineage[-2] if len(self.starts) > 1 else self.setup.parent_id
 
     @property
+    def ancestry(self) -> tuple[str, ...]:
+        """The `ancestors` of a run that replays or continues this one."""
+        return (*self.setup.ancestors, *self.lineage)
+
+    @property
     def chain(self) -> str | None:
         """Claims are filed under this id. A run of format 1 has none, so each copy starts its own chain."""
         return next((start.run_id for start in self.starts if start.run_id), None)

@@ -38,6 +38,7 @@ _ALSO_NOUNS = """
 """
 _READ_VERBS, _WRITE_VERBS = frozenset(_READS.split()), frozenset(_WRITES.split())
 _LATER_WRITE_VERBS = _WRITE_VERBS - frozenset(_ALSO_NOUNS.split())
+_RUNS_A_QUERY = re.compile(r"(run|exec|execute)_?(sql|query|search)", re.IGNORECASE)
 
 
 def effect_of(tool: Tool, was_a_write: bool = False) -> Effect:
@@ -53,12 +54,28 @@ def effect_of(tool: Tool, was_a_write: bool = False) -> Effect:
 
 def looks_like_write(name: str) -> bool:
     """Return whether the first verb in a name changes things, as in `cancel_order` or `createIssue`."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name.rpartition("__")[2])
-    if _VAGUE.fullmatch(" ".join(words).lower()):
+    words = _words(name)
+    if _VAGUE.fullmatch(" ".join(words)):
         return True
-    for position, word in enumerate(map(str.lower, words)):
+    for position, word in enumerate(words):
         if word in _READ_VERBS:
             return False
         if word in (_LATER_WRITE_VERBS if position else _WRITE_VERBS):
             return True
     return False
+
+
+def guess_effect(name: str, description: str) -> Literal["read", "write"] | None:
+    """Guess from a name's verbs, or else from the description's first word. None means that neither tells."""
+    words = _words(name)
+    if looks_like_write(name):
+        return None if _RUNS_A_QUERY.match(name) else "write"
+    if _READ_VERBS.intersection(words):
+        return None if _LATER_WRITE_VERBS.intersection(words) else "read"  # As in `get_or_create`.
+    opening = "".join(_words(description[:20])[:1])
+    verbs = {opening, opening.removesuffix("s"), opening.removesuffix("es")} - {"execute"}
+    return "read" if verbs & _READ_VERBS else "write" if verbs & _LATER_WRITE_VERBS else None
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name.rpartition("__")[2])]

@@ -50,7 +50,7 @@ from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.encoding import InvalidResult
 from ptc_notebook.tools.execution import TimedOut, advice_on_threads, execute
 from ptc_notebook.tools.hosted import approval_gate
-from ptc_notebook.tools.repeats import Hold, Ledger, LostCalls, is_guarded
+from ptc_notebook.tools.repeats import Hold, Ledger, LostCalls
 from ptc_notebook.tools.slots import Slots
 from ptc_notebook.tools.threads import CallerThread, Exited, Interrupted
 from ptc_notebook.tools.toolbox import Toolbox
@@ -201,7 +201,7 @@ class CallPath:
         for guardrail in tool.options.get("tool_input_guardrails") or ():
             if objection := await self._objection(call, "input guardrail", guardrail):
                 return objection
-        if not (is_guarded(tool) or call.reason == "repeat"):
+        if not (self._writes.guards(tool) or call.reason == "repeat"):
             return await self._run(call, tool, bound, capture)
         hold = self._writes.hold(call, tool)
         outcome = await self._seek_approval(call, tool, hold)

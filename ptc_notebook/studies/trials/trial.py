@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 
 from ptc_notebook.analysis.matching import contains, seen_by_model
 from ptc_notebook.record.call_key import CallKeys
-from ptc_notebook.record.calls import Program
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.usage import Usage
 from ptc_notebook.store.saved import Saved, decode, encode
@@ -178,18 +177,11 @@ def summarise(record: Record) -> Summary:
         models=tuple(sorted({turn.model for turn in record.turns if turn.model})),
         user_usage=record.user_usage if record.user_usage.requests else None,
         user_models=tuple(sorted({turn.model for turn in record.user_turns if turn.model})),
-        outwaited=any(_was_outwaited(program) for program in record.programs),
+        outwaited=any(
+            p.calls and p.error == record.setup.limits.breach("wall_seconds") for p in record.programs
+        ),
         answers=answers_in(record),
     )
-
-
-def _was_outwaited(program: Program) -> bool:
-    is_late = (
-        program.error is not None
-        and program.error.kind == "limit"
-        and "wall_seconds" in program.error.message
-    )
-    return is_late and any(call.started is not None for call in program.calls)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
