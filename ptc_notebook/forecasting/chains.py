@@ -63,8 +63,7 @@ async def chains_of(stretches: Iterable[Stretch], key: CallKeys) -> list[Chain]:
 async def _chain(shapes: tuple[Shape, ...], group: dict[Stretch, list[Step]], key: CallKeys) -> Chain:
     program, inputs = write_program(list(group.values()))
     outcomes = [
-        await replay(program, given, [logged.call for logged in stretch.calls], key)
-        for stretch, given in zip(group, inputs, strict=True)
+        await replay(program, given, stretch.calls, key) for stretch, given in zip(group, inputs, strict=True)
     ]
     stretches = list(group)
     # The example is one that the program replays, and long enough to show its loop.

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import json
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
+
+import orjson
 
 from ptc_notebook.forecasting.paths import Path, Place, key_of, values_in_arguments
 from ptc_notebook.record import events as ev
@@ -12,8 +16,10 @@ from ptc_notebook.record.items import PROGRAM_TOOL, reply_text, text_of
 from ptc_notebook.record.setup import Item
 from ptc_notebook.record.state import Record
 from ptc_notebook.record.usage import Tokens
+from ptc_notebook.tools.encoding import INTEGER_LIMIT
 
 CHARACTERS_A_TOKEN = 4
+_MANY_DIGITS = re.compile(rb"\d{16}")
 _FRAMING_CHARACTERS = 16
 """An API wraps each message in about four tokens of its own."""
 
@@ -52,6 +58,8 @@ class LoggedCall:
     call: Call
     request: int
     """The index of its request in the conversation."""
+    given: Any
+    """Its arguments as a program would pass them, as `result` is what one would get."""
     arguments: list[Argument]
     result: Any
 
@@ -102,12 +110,25 @@ def read_conversation(record: Record, number: int) -> Conversation:
         elif isinstance(event, ev.CallStarted) and requests:
             call, request = record.calls_by_id[event.call_id], requests[-1]
             if call.caller == "direct" and call.tool != PROGRAM_TOOL:
-                given = [Argument(at, each, key_of(each)) for at, each in values_in_arguments(call.arguments)]
-                request.calls.append(LoggedCall(call, request.index, given, call.result))
+                given, result = _for_programs(call.arguments_json), _for_programs(call.result_json or b"null")
+                values = [Argument(at, each, key_of(each)) for at, each in values_in_arguments(given)]
+                request.calls.append(LoggedCall(call, request.index, given, values, result))
             else:
                 request.has_program = True
     earlier = "\n".join(_text(item) for item in record.setup.history if "role" not in item)
     return Conversation(number, record, requests, earlier)
+
+
+def _for_programs(data: bytes) -> Any:
+    """Read JSON as a tool with `big_integers="string"` gives it, since JavaScript would round such an id."""
+    if not _MANY_DIGITS.search(data):
+        return orjson.loads(data)
+    return json.loads(data, parse_int=lambda text: int(text) if abs(float(text)) < INTEGER_LIMIT else text)
+
+
+def has_big_integer(call: Call) -> bool:
+    texts = filter(_MANY_DIGITS.search, (call.arguments_json, call.result_json or b""))
+    return any(_for_programs(text) != json.loads(text) for text in texts)
 
 
 def _text(item: Item) -> str:

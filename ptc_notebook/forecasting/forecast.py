@@ -9,7 +9,7 @@ from ptc_notebook.api.handle import Run
 from ptc_notebook.api.learning import learn_schemas
 from ptc_notebook.forecasting import view
 from ptc_notebook.forecasting.chains import Chain, chains_of
-from ptc_notebook.forecasting.conversations import read_conversation
+from ptc_notebook.forecasting.conversations import has_big_integer, read_conversation
 from ptc_notebook.forecasting.effects import Effects
 from ptc_notebook.forecasting.origins import trace_origins
 from ptc_notebook.forecasting.savings import ALLOWED, Callers, Ledger, shapes_needed
@@ -31,7 +31,8 @@ class Forecast:
         requests_saved: The requests to which the model added nothing, so that a program could replace them.
         input_tokens: The input of all the requests. It is estimated where the log has no usage.
         prompt_overhead: The tokens that the prompt for programs would add, over all the requests that remain.
-        tokens_saved: The input of the saved requests, less `prompt_overhead`. It can be negative.
+        tokens_saved: The input of the saved requests, less `prompt_overhead`. It can be negative. Where the
+            log has usage, it also counts that later requests hold one program in place of its calls.
         cost_saved: The same in US dollars, with cached input priced as cached. None if no price is known.
         worthwhile: Whether `tokens_saved` is at least 5% of `input_tokens`.
         chains: The series of calls that recur, best first, each with its program.
@@ -54,7 +55,13 @@ class Forecast:
         trace_origins(conversations)
         stretches = [stretch for each in conversations for stretch in stretches_in(each, effects.writes)]
         logged = {s.full_name: s for run in runs for s in run.record.setup.tools if s.name != PROGRAM_TOOL}
-        given = Toolbox.of(tools)
+        big = {call.tool for stretch in stretches for call in stretch.calls if has_big_integer(call.call)}
+        given = Toolbox.of(
+            [
+                tool.with_options(big_integers="string") if tool.spec.full_name in big else tool
+                for tool in tools
+            ]
+        )
         key = CallKeys([*logged.values(), *given.specs])
         chains = wait_for(lambda _: chains_of(stretches, key))
         # A shape is sent with every request, so it is left out where programs only pass the results on.
@@ -70,7 +77,7 @@ class Forecast:
         self.requests_saved: int = savings.requests["saved"]
         self.input_tokens: int = savings.tokens.total()
         self.prompt_overhead: int = savings.overhead
-        self.tokens_saved: int = savings.gross - savings.overhead
+        self.tokens_saved: int = savings.net
         self.cost_saved: float | None = savings.cost_saved
         self.worthwhile: bool = 0 < self.tokens_saved >= view.WORTHWHILE * self.input_tokens
         self.chains: list[Chain] = chains

@@ -105,7 +105,7 @@ class _Writer:
 
     def _independent(self, steps: list[Step], scope: _Scope) -> str:
         """Write the arguments of calls whose values were all known, as a loop over one of the inputs."""
-        given = [[logged.call.arguments for logged in step.calls] for step in steps]
+        given = [[logged.given for logged in step.calls] for step in steps]
         calls = [each for calls in given for each in calls]
         if all(isinstance(each, dict) and each.keys() == calls[0].keys() for each in calls):
             varying = [key for key in calls[0] if any(a[key] != c[0][key] for c in given for a in c)]

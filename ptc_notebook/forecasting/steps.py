@@ -98,7 +98,7 @@ def steps_of(stretch: Stretch) -> list[Step]:
             if call.request == stretch.requests[0].index:
                 found[None] = 1
             passed[argument.key] = found | passed.get(argument.key, {})
-        fields = dict(_fields(call.call.arguments, (), bindings))
+        fields = dict(_fields(call.given, (), bindings))
         index = latest.get(call.tool)
         if index is None or not (
             _loops(steps[index], index, call, fields) or _joins(steps[index], index, fields)

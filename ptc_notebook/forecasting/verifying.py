@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import orjson
 
+from ptc_notebook.forecasting.conversations import LoggedCall
 from ptc_notebook.record.call_key import CallKey, CallKeys
-from ptc_notebook.record.calls import Call
 from ptc_notebook.record.limits import Limits
 from ptc_notebook.sandbox.session import Determinism, Sandbox
 
@@ -17,13 +17,13 @@ Outcome = Literal["same", "more", "fewer", "failed", "no results"]
 _LIMITS = Limits(cpu_seconds=5, output_bytes=Limits().result_bytes)
 
 
-async def replay(program: str, inputs: dict[str, Any], calls: Sequence[Call], key: CallKeys) -> Outcome:
+async def replay(program: str, inputs: dict[str, Any], calls: Sequence[LoggedCall], key: CallKeys) -> Outcome:
     """Return how the program's calls compare with `calls`, in whatever order it makes them."""
     logged: dict[CallKey, deque[bytes]] = defaultdict(deque)
     for call in calls:
-        if call.result_json is None:
+        if call.call.result_json is None:
             return "no results"
-        logged[key(call.tool, call.arguments_json)].append(call.result_json)
+        logged[key(call.tool, orjson.dumps(call.given))].append(orjson.dumps(call.result))
     with Sandbox(_LIMITS) as sandbox:
         tools, made = {call.tool for call in calls}, 0
         step = await sandbox.start(program, tools, Determinism(0, 0), inputs=orjson.dumps(inputs))

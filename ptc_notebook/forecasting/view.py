@@ -49,11 +49,7 @@ def percent(part: float, whole: float) -> str:
 
 def headline(summary: Summary) -> str:
     savings = summary.savings
-    saved, requests, net = (
-        savings.requests["saved"],
-        savings.requests.total(),
-        savings.gross - savings.overhead,
-    )
+    saved, requests, net = savings.requests["saved"], savings.requests.total(), savings.net
     tokens = f"{percent(net, savings.tokens.total())} {'of' if net >= 0 else 'to'} input tokens"
     scope = f"{count(len(summary.conversations), 'conversation')}, {count(requests, 'request')}."
     scope += " Programs" if summary.worthwhile else " Programs would not pay. They"

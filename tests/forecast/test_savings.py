@@ -148,15 +148,17 @@ def test_a_mistake_is_named():
         ptc.forecast(ptc.execute("text(1)"))
 
 
-def test_the_forecast_is_within_a_tenth_of_what_a_study_then_measures(server):
+@pytest.mark.parametrize("api", ["responses", "chat"])
+@pytest.mark.parametrize("rules", [RULES, "Be brief."], ids=["long prompt", "short prompt"])
+def test_the_forecast_is_within_a_tenth_of_what_a_study_then_measures(server, rules, api):
     """A scripted loopback model counts four bytes of each request as a token."""
     logged = import_runs(log_of(fan_out, 8)[0])
     program = None
 
     def next_item(body):
-        customer = re.search(r"C-\d+", json.dumps(body["input"][0]))[0]
-        seen = [item["output"] for item in body["input"] if item.get("type") == "function_call_output"]
-        if any(tool["name"] == "run_program" for tool in body["tools"]):
+        customer = re.search(r"C-\d+", json.dumps(items := body.get("input") or body["messages"]))[0]
+        seen = [i.get("output") or i["content"] for i in items if "output" in i or "tool_call_id" in i]
+        if "run_program" in json.dumps(body["tools"]):
             code = f"const inputs = {json.dumps({'customer_id': customer})};\n{program}"
             return message("Done.") if seen else run_program(code)
         if not seen:
@@ -165,15 +167,46 @@ def test_the_forecast_is_within_a_tenth_of_what_a_study_then_measures(server):
         return call("get_order", {"order_id": left[0]}) if left else message("Done.")
 
     server.fallback = lambda body: Reply([next_item(body)], (len(json.dumps(body)) // 4, 10))
-    options = {"model": server.model(), "instructions": RULES}
-    for run in logged:
-        ptc.run(run.record.setup.prompt, tools=recorded_tools(logged), route="direct", **options)
-    log = [{"request": a, "response": b} for a, b in zip(server.requests, server.responses, strict=True)]
-    forecast = ptc.forecast(log)
+    options, tools = {"model": server.model(api=api), "instructions": rules}, recorded_tools(logged)
+    forecast = ptc.forecast(
+        [ptc.run(run.record.setup.prompt, tools=tools, route="direct", **options) for run in logged]
+    )
     program = forecast.chains[0].program
     cases = [ptc.Case.from_run(run, "Done") for run in forecast.runs]
     report = ptc.compare(cases, tools=forecast.tools, progress=False, **options)
     direct, local = ([report.run(n, arm).usage for n in range(1, 9)] for arm in ("direct", "local"))
     pairs = list(zip(direct, local, strict=True))
+    print(
+        forecast.tokens_saved,
+        forecast._summary.savings.shortened,
+        sum(a.input_tokens - b.input_tokens for a, b in pairs),
+    )
     assert forecast.requests_saved == sum(a.requests - b.requests for a, b in pairs)
     assert forecast.tokens_saved == pytest.approx(sum(a.input_tokens - b.input_tokens for a, b in pairs), 0.1)
+
+
+@pytest.mark.parametrize("least", [2**53, 2**63])
+@pytest.mark.parametrize("passed_as", [int, str])
+def test_ids_that_javascript_would_round_pass_through_a_program_as_text(least, passed_as):
+    def write(chance):
+        customer, *orders = (least + n for n in chance.sample(range(10**6), 4))
+        talk = Talk(f"What has {customer} ordered?").call("get_customer", {"orders": orders}, id=customer)
+        for order in orders:
+            talk.call("get_order", {"late": False}, id=passed_as(order))
+        known[customer] = orders
+        return talk, 3
+
+    def get_customer(id: int) -> dict:
+        return {"orders": known[id]}
+
+    def get_order(id: passed_as) -> dict:
+        return {"late": not any(int(id) in orders for orders in known.values())}
+
+    known = {}
+    log, planted = log_of(write, 4)
+    for tools in (None, [get_customer, get_order]):
+        forecast = ptc.forecast(log, tools=tools)
+        (chain,) = forecast.chains
+        assert (forecast.requests_saved, chain.verified) == (planted, 4)
+        run = ptc.execute(chain.program, tools=forecast.tools, inputs=chain.inputs)
+        assert json.loads(run.output)["orders"] == [{"late": False}] * 3

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import genson
 
 from ptc_notebook.api.handle import Run
+from ptc_notebook.forecasting.conversations import has_big_integer
 from ptc_notebook.integrations.importing.recordings import Recordings
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.errors import ConfigError, MayHaveActed
@@ -21,13 +21,10 @@ from ptc_notebook.record.text import count
 from ptc_notebook.tools.arguments import Bound
 from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.effects import looks_like_write
-from ptc_notebook.tools.encoding import INTEGER_LIMIT
 from ptc_notebook.tools.imported import ImportedTool
 from ptc_notebook.tools.kinds import custom_tool
 from ptc_notebook.tools.options import CALLERS, ToolOptions
 from ptc_notebook.tools.schema_arguments import SchemaArguments
-
-_LONG_INTEGER = re.compile(rb"[:\[,]\s*-?(\d{16,})\s*[,}\]]")
 
 
 def recorded_tools(runs: Run | Iterable[Run]) -> list[Tool]:
@@ -109,8 +106,7 @@ class _RecordedFunction:
             tool.origin, tool.source_parts = origin, self._source_parts
             return tool
         self.schema = self.schema or _parameters_of(calls)
-        texts = (text for call in calls for text in (call.arguments_json, call.result_json or b""))
-        if any(int(digits) >= INTEGER_LIMIT for text in texts for digits in _LONG_INTEGER.findall(text)):
+        if any(map(has_big_integer, calls)):
             options["big_integers"] = "string"
         self._declared = SchemaArguments(self.schema, spec.full_name)
         options |= {"input_json_schema": self.schema, "returns": spec.output_schema}
