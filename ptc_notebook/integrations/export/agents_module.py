@@ -64,7 +64,7 @@ class _Writer:
         tools, agent = (name + "_" * (name in bundle.bound) for name in ("tools", "agent"))
         made = call(self._sdk("Agent"), name="agent", **settings, tools=Source(tools))
         job.notes[:0] = bundle.notes
-        job.note_limits_of_sdk()
+        job.note_limits_of_sdk(holds_repeats=True)
         head = (
             f'"""Tools for the OpenAI Agents SDK, and an agent with them: `Runner.run({agent}, prompt)`.\n\n'
             f'The schemas in `{tools}` are written out: change them when you change a signature.\n"""'
@@ -155,6 +155,8 @@ class _Writer:
         else:
             function = bundle.function_of(tool)
             options = self._behaviour(tool)
+        if spec.writes:
+            options["writes"] = True
         definition = self._job.for_sdk(spec, definition)
         fields: dict[str, Any] = {
             key: definition[key]

@@ -62,7 +62,7 @@ def javascript_module(job: ExportJob) -> str:
     made = _call("Agent", agent | {"tools": Source("tools")}, used)
     if job.setup and (unported := [name for name in job.setup.options if name not in _CARRIED]):
         job.notes.append(f"Port these options to the agent: {', '.join(unported)}.")
-    job.note_limits_of_sdk()
+    job.note_limits_of_sdk(holds_repeats=False)
     return (
         "// Tools for the OpenAI Agents SDK. Replace each notWritten(...) with an async function.\n\n"
         f'import {{ {", ".join(sorted(used))} }} from "@openai/agents";\n\n{_NOT_WRITTEN}\n\n'

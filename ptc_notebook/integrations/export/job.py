@@ -134,7 +134,7 @@ class ExportJob:
             members = ((_identity(entry, member), member) for member in entry.get("tools", [entry]))
             yield entry, [(known[identity], member) for identity, member in members if identity in known]
 
-    def note_limits_of_sdk(self) -> None:
+    def note_limits_of_sdk(self, *, holds_repeats: bool) -> None:
         arm = self.version and self.version.setup
         if arm and arm.route != "hosted" and not arm.scripted and for_programs(self.specs):
             self.notes.append(
@@ -142,10 +142,13 @@ class ExportJob:
                 'programs run at OpenAI, with another prompt. Evaluate it with route="hosted" first.'
             )
         if names := [spec.full_name for spec in self.specs if spec.writes and not spec.needs_approval]:
-            self.notes.append(
-                f"The SDK does not stop a write from being repeated. Make these safe to repeat, or give "
-                f"them needs_approval: {', '.join(names)}."
-            )
+            fix = ". Make these safe to repeat, or give them needs_approval"
+            if holds_repeats:
+                fix = (
+                    " in another run, or after a RunState was loaded from JSON. Within a run, a repeat waits "
+                    "for approval, so handle result.interruptions for these"
+                )
+            self.notes.append(f"The SDK does not stop a write from being repeated{fix}: {', '.join(names)}.")
 
 
 def _identity(*definitions: Definition) -> tuple[Any, ...]:

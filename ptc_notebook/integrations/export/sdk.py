@@ -7,6 +7,7 @@ through copies of the very files that the notebook runs.
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import contextvars
 import dataclasses
 import functools
@@ -14,7 +15,7 @@ import inspect
 import itertools
 import json
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import agents
@@ -40,6 +41,17 @@ class SdkCall:
     tool: str
     arguments: Any
     caller: str | None = None
+
+
+class _TimedOut(ToolError):
+    """The call was given up, and may still make its write."""
+
+
+def _writes_of(context: Any) -> dict[str, set[str]]:
+    """Return the ids of a run's calls for each write. Its tools share `usage`, and `to_state` copies that."""
+    shared = vars(context.usage) if hasattr(context, "usage") else {}  # A test may pass a stand-in.
+    writes: dict[str, set[str]] = shared.setdefault("_ptc_writes", {})
+    return writes
 
 
 _running: contextvars.ContextVar[SdkCall | None] = contextvars.ContextVar("call", default=None)
@@ -76,6 +88,7 @@ class _Gates:
     full_name: str
     allowed_callers: Any
     needs_approval: Any = False
+    writes: bool = False
     timeout: float | None = None
     concurrency: int | None = None
     tool_input_guardrails: Any = ()
@@ -89,9 +102,33 @@ class _Gates:
         callers = [call.caller] if call.caller else self.allowed_callers
         return [dataclasses.replace(call, caller=caller) for caller in callers]
 
-    async def ask(self, call_id: str, arguments: Any) -> bool:
+    def approval(self, ask: Callable[..., Any]) -> Any:
+        """Return the SDK's `needs_approval`: `ask`, unless the answer is always the same."""
+        return self.needs_approval is True or (ask if self.needs_approval or self.writes else False)
+
+    async def ask(self, context: Any, call_id: str, arguments: Any, identity: bytes = b"") -> bool:
+        """Say whether a call needs approval, by the tool's own check or as the repeat of a write."""
+        is_repeat = False
+        for form in (arguments, json.loads(identity) if identity else arguments):
+            key = json.dumps([self.full_name, form], sort_keys=True)
+            holders = _writes_of(context).setdefault(key, set()) if self.writes else set()
+            holders.add(call_id)
+            is_repeat |= len(holders) > 1
         calls = self._for_each_caller(SdkCall(call_id, self.full_name, arguments))
-        return any([await _settled(self.needs_approval(call)) for call in calls])
+        return (
+            any([await _settled(self.needs_approval(c)) for c in calls if self.needs_approval]) or is_repeat
+        )
+
+    @contextlib.contextmanager
+    def releasing(self, context: Any, call_id: str) -> Iterator[None]:
+        """Let a write be tried again if the block raises `ToolError`, which says that nothing changed."""
+        try:
+            yield
+        except Exception as error:
+            if self.writes and _is_tool_error(error) and not isinstance(error, _TimedOut):
+                for holders in _writes_of(context).values():
+                    holders.discard(call_id)
+            raise
 
     async def guard(self, guardrails: Any, call: SdkCall, *result: Any) -> None:
         for guardrail, each in itertools.product(guardrails, self._for_each_caller(call)):
@@ -124,7 +161,7 @@ class _Gates:
             finally:
                 task.cancel()
         if not done:
-            raise ToolError(f"{self.full_name} timed out after {self.timeout:g} s. It may still complete.")
+            raise _TimedOut(f"{self.full_name} timed out after {self.timeout:g} s. It may still complete.")
         return task.result()
 
 
@@ -181,13 +218,15 @@ def sdk_tool(
             raise ToolError(_summary(error)) from None
         return functools.partial(function, *by_position, **by_name)
 
-    async def attempt(call: SdkCall) -> bytes:
+    async def attempt(context: Any, call: SdkCall) -> bytes:
         if refusal := refused.pop(repr((call.id, call.arguments)), None):
             raise refusal
-        work = bind(call.arguments, call.caller == "programmatic")
-        await gates.guard(gates.tool_input_guardrails, call)
+        with gates.releasing(context, call.id):
+            work = bind(call.arguments, call.caller == "programmatic")
+            await gates.guard(gates.tool_input_guardrails, call)
         try:
-            result = await gates.run(work, results())
+            with gates.releasing(context, call.id):
+                result = await gates.run(work, results())
         except Exception as error:
             if _is_tool_error(error):
                 raise
@@ -210,7 +249,7 @@ def sdk_tool(
         call = SdkCall(context.tool_call_id, gates.full_name, given, _caller_of(context.tool_call))
         _running.set(call)
         try:
-            result = await attempt(call)
+            result = await attempt(context, call)
         except Exception as error:
             if not _is_tool_error(error):
                 raise
@@ -223,9 +262,10 @@ def sdk_tool(
         except ToolError as error:  # The check never sees bad arguments, and the call is refused.
             refused[repr((call_id, given))] = error
             return False
-        return await gates.ask(call_id, given)
+        identity = arguments().identity(json.dumps(given).encode()) if schema else b""
+        return await gates.ask(context, call_id, given, identity)
 
-    gate = ask if callable(gates.needs_approval) else gates.needs_approval
+    gate = gates.approval(ask)
     return kind(
         on_invoke_tool=invoke, needs_approval=gate, allowed_callers=gates.allowed_callers, **definition
     )
@@ -237,22 +277,21 @@ class _BuiltIn:
     def __init__(self, function: Callable[..., Any], results: Results, options: dict[str, Any]) -> None:
         self._function, self._results = function, results
         self._gates = gates = _Gates(full_name=function.__name__, **options)
-        gate = self._ask if callable(gates.needs_approval) else gates.needs_approval
-        self.options = {"needs_approval": gate, "allowed_callers": gates.allowed_callers}
+        self.options = {"needs_approval": gates.approval(self._ask), "allowed_callers": gates.allowed_callers}
 
     def _arguments(self, request: Any) -> dict[str, Any]:
         return {name: getattr(request, name) for name in inspect.signature(self._function).parameters}
 
     async def _ask(self, context: Any, request: Any, call_id: str) -> bool:
-        return await self._gates.ask(call_id, self._arguments(request))
+        return await self._gates.ask(context, call_id, self._arguments(request))
 
-    async def run(self, call_id: str, request: Any, caller: str | None = None) -> Any:
+    async def run(self, context: Any, call_id: str, request: Any, caller: str | None = None) -> Any:
         gates = self._gates
         _running.set(call := SdkCall(call_id, gates.full_name, self._arguments(request), caller))
-        await gates.guard(gates.tool_input_guardrails, call)
-        result = json.loads(
-            await gates.run(functools.partial(self._function, **call.arguments), self._results)
-        )
+        with gates.releasing(context, call_id):
+            await gates.guard(gates.tool_input_guardrails, call)
+            work = functools.partial(self._function, **call.arguments)
+            result = json.loads(await gates.run(work, self._results))
         await gates.guard(gates.tool_output_guardrails, call, result)
         return result
 
@@ -262,7 +301,8 @@ def sdk_shell(executor: Any, **options: Any) -> agents.ShellTool:
     path = _BuiltIn(shell_function(executor), Results(), options)
 
     async def execute(request: Any) -> agents.ShellResult:
-        result = await path.run(request.data.call_id, request.data.action, _caller_of(request.data.raw))
+        data = request.data
+        result = await path.run(request.ctx_wrapper, data.call_id, data.action, _caller_of(data.raw))
         return agents.ShellResult(
             [
                 agents.ShellCommandOutput(
@@ -280,7 +320,7 @@ def sdk_apply_patch(editor: Any, **options: Any) -> agents.ApplyPatchTool:
     path = _BuiltIn(patch_function(editor), PatchResults(), options)
 
     async def execute(operation: Any) -> agents.ApplyPatchResult:
-        return agents.ApplyPatchResult(**await path.run(operation.call_id, operation))
+        return agents.ApplyPatchResult(**await path.run(operation.ctx_wrapper, operation.call_id, operation))
 
     methods = types.SimpleNamespace(create_file=execute, update_file=execute, delete_file=execute)
     return agents.ApplyPatchTool(editor=methods, **path.options)

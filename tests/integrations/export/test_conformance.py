@@ -350,3 +350,53 @@ def test_other_kinds_of_tool_run_on_both_paths_or_on_neither(server, kind, guard
     assert [ran for _, ran, _ in both(tool, KINDS[kind] | ids, server)] == [
         ["acts"] * (guardrail is says_nothing)
     ] * 2
+
+
+def pay_later(order: str):
+    RAN.append("pay_later")
+    if len(RAN) == 1:
+        raise ptc.ToolError("Not yet.") if order == "refused" else KeyError(order)
+
+
+REPEATS = {
+    "in a row": (pay, [[{"order": "A"}], [{"order": "A"}]], "paused", 1),
+    "at once": (pay, [[{"order": "A"}, {"order": "A"}]], "paused", 1),
+    "default spelt out": (pay, [[{"order": "A"}], [{"cents": 1, "order": "A"}]], "paused", 1),
+    "another order": (pay, [[{"order": "A"}], [{"order": "B"}]], "completed", 2),
+    "after a refusal": (pay_later, [[{"order": "refused"}]] * 2, "completed", 2),
+    "after a crash": (pay_later, [[{"order": "crashed"}]] * 2, "paused", 1),
+}
+
+
+@pytest.mark.parametrize("path", [here, exported])
+@pytest.mark.parametrize("case", REPEATS)
+def test_a_repeated_write_waits_for_approval_on_both_paths(server, case, path):
+    function, turns, status, times = REPEATS[case]
+    tool = ptc.tool(function, writes=True, allowed_callers=["direct", "programmatic"])
+    server.replies = [*([call(tool.name, arguments) for arguments in turn] for turn in turns), "Done."]
+    assert path(tool, server) == (status, [tool.name] * times)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_repeat_of_any_kind_of_write_waits_in_an_exported_module(server, kind):
+    tool = kind(acts, **({"writes": True} if kind is ptc.custom_tool else {}))
+    server.replies = [KINDS[kind] | {"id": n, "call_id": f"c{n}", "status": "completed"} for n in "12"]
+    assert exported(tool, server) == ("paused", ["acts"])
+
+
+def test_an_exported_module_remembers_a_write_across_a_pause_and_not_across_runs(server, monkeypatch):
+    monkeypatch.setitem(sys.modules, "exported", module := types.ModuleType("exported"))
+    with pytest.warns(UserWarning, match="interruptions"):
+        exec(export([ptc.tool(pay, writes=True)], "python"), vars(module))
+    server.replies = [call("pay", {"order": order}) for order in "AAAA"] + ["Done."]
+
+    async def run():
+        async with openai.AsyncOpenAI(base_url=server.url, api_key=KEY) as client:
+            agent = module.agent.clone(model=agents.OpenAIResponsesModel("test-model", client))
+            first = await agents.Runner.run(agent, "Go.")
+            state = first.to_state()
+            state.approve(*first.interruptions)
+            assert (await agents.Runner.run(agent, state)).interruptions and len(module.RAN) == 2
+            assert (await agents.Runner.run(agent, "Go.")).final_output == "Done." and len(module.RAN) == 3
+
+    asyncio.run(run())
