@@ -12,6 +12,7 @@ nav:
   - Make a run:
       - tools.md
       - connectors.md
+      - models.md
       - routes.md
       - approvals.md
   - See what went wrong:
@@ -23,6 +24,7 @@ nav:
       - grading.md
       - reports.md
       - verdicts.md
+      - comparing.md
       - optimizing.md
   - Conversations:
       - conversations.md
@@ -37,6 +39,7 @@ nav:
       - reference.md
       - programs.md
       - tool-kinds.md
+      - kept-trials.md
       - small-models.md
       - security.md
       - saved-format.md
