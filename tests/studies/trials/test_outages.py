@@ -217,6 +217,7 @@ def test_another_model_behind_the_user_is_not_credited_to_an_edit(world, server)
         for word in ("barley", "sesame"):
             people.reported_model = word
             people.fallback = lambda body, word=word: word if len(body["input"]) == 3 else "###STOP###"
-            report = ptc.evaluate(cases, model=server.model(), instructions=f"Answer{'!' * len(set(word))}")
+            told = "Answer." if word == "barley" else "Answer!"
+            report = ptc.evaluate(cases, model=server.model(), route="direct", instructions=told)
     assert (report.score, verdict(report).decision) == (1, "inconclusive")
     assert "to play the user, and the server reported barley, then sesame" in head(report)
