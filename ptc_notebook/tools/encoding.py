@@ -41,7 +41,6 @@ INTEGER_LIMIT = 2**53
 DEEPEST = 200
 SCALARS = {str, int, float, bool, type(None)}
 _FRAMES = (("pandas", "DataFrame"), ("polars", "DataFrame"), ("polars", "LazyFrame"), ("pyarrow", "Table"))
-_FIRST_ROWS = 10
 
 
 class InvalidResult(ValueError):
@@ -240,10 +239,8 @@ def _counts_rows(index: Any) -> bool:
     """Tell row numbers from labels. What is in doubt counts as a label, so that nothing is lost."""
     if any(name is not None for name in index.names) or index.dtype.kind not in "iu":
         return False
-    if index.empty or (_is(index, "pandas", "RangeIndex") and index.min() < _FIRST_ROWS):
-        return True
     # Sorting or joining frames leaves each number from 0 up.
-    return bool(index.min() == 0 and index.max() + 1 == index.nunique())
+    return bool(index.empty or (index.min() == 0 and index.max() + 1 == index.nunique()))
 
 
 def _simplify_pandas_value(value: Any) -> Any:
