@@ -115,6 +115,11 @@ def split_settings(settings: Mapping[str, Any] | None) -> tuple[dict[str, Any], 
     return kept, transport | {name: value for name, value in body.items() if kept.get(name) != value}
 
 
+def unsaved_names(transport: Mapping[str, Any]) -> tuple[str, ...]:
+    """Name the settings, of those that are only sent, without which a request would differ."""
+    return tuple(sorted(name for name, value in transport.items() if value and name != "timeout"))
+
+
 def tool_choice_from(choice: str | Mapping[str, Any] | None) -> str | dict[str, Any] | None:
     """Check `tool_choice`, and reduce a dict that only names the program or a function to that name."""
     if isinstance(choice, str | None):

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ptc_notebook.api import resuming
+from ptc_notebook.api import replaying, resuming
 from ptc_notebook.api.launch import Launch, Launcher
-from ptc_notebook.api.replay_warnings import warn_of_uncalled_tools, warn_of_unused_overrides
 from ptc_notebook.engine.context import Context
 from ptc_notebook.engine.output_type import OutputType
 from ptc_notebook.engine.replaying import plan_replay
@@ -205,6 +202,7 @@ class Run:
         tools: Tools | None = None,
         model: Model | str | None = None,
         user: UserOption | None = None,
+        settings: Mapping[str, Any] | None = None,
         approver: Approver | None = None,
         on_event: Listener | None = None,
         keep: bool | None = None,
@@ -220,11 +218,14 @@ class Run:
             tools: The run's tools, which a loaded run needs.
             model: The run's model, which a loaded run needs unless its name alone will do.
             user: A conversation's user, which a loaded run needs unless it is lines or a model's name.
+            settings: The run's settings, which a loaded run needs if they held headers or a key.
             approver: A function that decides on the calls that `decisions` leaves, and on later ones.
             on_event: A function that gets the events from here on.
             keep: Whether to keep the new run in the store. By default it is kept if this one is.
         """
-        return LAUNCHER.block(self._resumption(decisions, tools, model, user, approver, on_event, keep))
+        plan = resuming.plan(self._copy, self._context, tools, model, user, settings)
+        keep = self._is_kept() if keep is None else keep
+        return LAUNCHER.block(resuming.claim(self._copy, plan, decisions, approver, on_event, keep))
 
     async def aresume(
         self,
@@ -233,45 +234,26 @@ class Run:
         tools: Tools | None = None,
         model: Model | str | None = None,
         user: UserOption | None = None,
+        settings: Mapping[str, Any] | None = None,
         approver: Approver | None = None,
         on_event: Listener | None = None,
         keep: bool | None = None,
     ) -> Run:
         """Do as `resume` does, on the caller's event loop."""
-        return await LAUNCHER.wait(self._resumption(decisions, tools, model, user, approver, on_event, keep))
+        plan = resuming.plan(self._copy, self._context, tools, model, user, settings)
+        keep = self._is_kept() if keep is None else keep
+        return await LAUNCHER.wait(resuming.claim(self._copy, plan, decisions, approver, on_event, keep))
 
     def check_resume(
-        self, *, tools: Tools | None = None, model: Model | str | None = None, user: UserOption | None = None
+        self,
+        *,
+        tools: Tools | None = None,
+        model: Model | str | None = None,
+        user: UserOption | None = None,
+        settings: Mapping[str, Any] | None = None,
     ) -> None:
         """Raise the `ConfigError` that `resume` would raise with these. Nothing runs, or is used up."""
-        resuming.plan(self._copy, self._context, tools, model, user)
-
-    def _resumption(
-        self,
-        decisions: resuming.Decisions,
-        tools: Tools | None,
-        model: Model | str | None,
-        user: UserOption | None,
-        approver: Approver | None,
-        on_event: Listener | None,
-        keep: bool | None,
-    ) -> Launch:
-        plan = resuming.plan(self._copy, self._context, tools, model, user)
-        context = dataclasses.replace(plan.context, approver=approver or plan.context.approver)
-        decided = resuming.decisions_from(decisions, plan.record, context.approver is not None)
-        keep = self._is_kept() if keep is None else keep
-        launch = Launch(plan.record, context, on_event, decisions=decided, keep=keep)
-        if plan.left_out:
-            message = (
-                f"The run goes on without {', '.join(plan.left_out)}: not given, and never called by it."
-            )
-            warnings.warn(message, stacklevel=3)
-        with contextlib.ExitStack() as if_unmarked:
-            with self._copy.marking():  # It is last, so that a wrong argument does not use up the run.
-                launch.keeper.claim_resume(decided)
-                if_unmarked.callback(launch.close)  # The parent is used up, so the history needs this run.
-            if_unmarked.pop_all()
-        return launch
+        resuming.plan(self._copy, self._context, tools, model, user, settings)
 
     def _tools(self) -> Toolbox:
         """Return the tools that the run was started with, or raise if it was loaded without them."""
@@ -301,12 +283,7 @@ class Run:
             on_event: A function that gets the replay's events.
             keep: Whether to keep the replay in the store. By default only a live replay of a kept run is.
         """
-        toolbox = resuming.tools_to_replay_with(self.record, self._context, tools)
-        if live and not toolbox:
-            raise ConfigError(
-                "A live replay runs tools, and a loaded run has none. Pass them in tools=[...].",
-                code="no-tools",
-            )
+        toolbox = replaying.tools_for(self.record, self._context, tools, live)
         specs = toolbox.specs if live else ()
         record, opening, tape = plan_replay(
             self.record, code, program=program, overrides=overrides, live=live, tools=specs
@@ -315,8 +292,8 @@ class Run:
         keep = live and self._is_kept() if keep is None else keep
         replayed = LAUNCHER.block(Launch(record, context, on_event, opening, keep=keep))
         if tools is not None:
-            warn_of_uncalled_tools(replayed.record, self._context.tools, toolbox)
-        warn_of_unused_overrides(self.record, replayed.record, program, overrides or ())
+            replaying.warn_of_uncalled_tools(replayed.record, self._context.tools, toolbox)
+        replaying.warn_of_unused_overrides(self.record, replayed.record, program, overrides or ())
         return replayed
 
     def check(self, tools: Tools) -> Check:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import InitVar, dataclass, field, replace
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from ptc_notebook.api.blocking import WAKE_EVERY, wait_for
 from ptc_notebook.engine.context import Context
@@ -24,7 +25,7 @@ from ptc_notebook.sandbox import pool
 from ptc_notebook.store import files
 from ptc_notebook.store.keeper import Keeper
 from ptc_notebook.store.saved import Saved, encode
-from ptc_notebook.tools.repeats import is_guarded
+from ptc_notebook.tools.repeats import guarded_tools
 from ptc_notebook.tools.threads import CallerThread, Interrupted
 from ptc_notebook.tools.toolbox import Toolbox
 
@@ -32,6 +33,8 @@ Handle = TypeVar("Handle")
 
 # Each run that waits for a tool holds a worker process, so a tool that starts itself must be stopped.
 _DEEPEST = 8
+sent_settings: dict[str, dict[str, Any]] = {}
+"""The unsaved settings of the runs that can go on, by their set-ups' ids, for a copy that is loaded here."""
 
 
 @dataclass
@@ -59,8 +62,7 @@ class Launch:
                 code="nested-too-deep",
             )
         tools, is_nested = self.context.tools, pool.nesting.get() > 0
-        guarded = {name for name, tool in tools.items() if is_guarded(tool)}
-        self.keeper = Keeper(self.record, keep, reads_of(tools), guarded, is_nested)
+        self.keeper = Keeper(self.record, keep, reads_of(tools), guarded_tools(tools), is_nested)
         self._closing = threading.Lock()
 
     async def go(self, caller_thread: CallerThread) -> None:
@@ -87,6 +89,9 @@ class Launch:
         with self._closing:
             if self.record.status == "running" or self.record.id != self.keeper.run_id:
                 self.record = interrupted(self.record, self.keeper.run_id)
+        sent_settings.pop(self.record.setup.id, None)
+        if self.context.transport_settings and self.record.resumable:
+            sent_settings[self.record.setup.id] = self.context.transport_settings
         self.keeper.end(self.record)
 
     def _write_cassette(self) -> None:
@@ -106,6 +111,12 @@ class Launch:
 def reads_of(tools: Toolbox) -> set[str]:
     """Return the full names of the tools that are marked as reads."""
     return {name for name, tool in tools.items() if tool.is_read}
+
+
+def _kernel_request() -> Any:
+    """Return the message that a notebook's kernel is carrying out, or None outside one."""
+    shell = sys.modules["IPython"].get_ipython() if "ipykernel" in sys.modules else None
+    return shell.get_parent() if shell is not None and hasattr(shell, "kernel") else None
 
 
 async def _mistakes(record: Record, program: Program) -> list[str]:
@@ -138,6 +149,7 @@ class Launcher(Generic[Handle]):
     wrap: Callable[[Launch], Handle]
 
     def block(self, launch: Launch) -> Handle:
+        launch.keeper.join_cell(_kernel_request())
         try:
             wait_for(launch.go)
         except (KeyboardInterrupt, Interrupted):
@@ -145,6 +157,7 @@ class Launcher(Generic[Handle]):
         return self.wrap(launch)
 
     async def wait(self, launch: Launch) -> Handle:
+        launch.keeper.join_cell(_kernel_request())
         try:
             with _keeping_awake():
                 await launch.go(CallerThread())

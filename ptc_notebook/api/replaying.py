@@ -1,14 +1,30 @@
-"""Warn when a replay ignored part of what it was given, since it would look like a passed check."""
+"""Choose a replay's tools, and warn if it ignored part of what it was given."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
 
+from ptc_notebook.engine.context import Context
+from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.state import Record
-from ptc_notebook.tools.toolbox import Toolbox
+from ptc_notebook.tools.toolbox import Toolbox, Tools
 
 _USERS_FRAME = 3
+
+
+def tools_for(record: Record, own: Context, given: Tools | None, live: bool) -> Toolbox:
+    """Put the given tools in place of the run's own. One with no mark gets the recorded gates."""
+    tools = Toolbox.of(given, programs_call_plain=True)
+    for spec in record.setup.tools:
+        tool = tools.get(spec.full_name)
+        if spec.writes and tool is not None and not tool.spec.writes and "writes" not in tool.options:
+            tools[spec.full_name] = tool.with_defaults(writes=True, needs_approval=spec.needs_approval)
+    if live and not (own.tools or tools):
+        raise ConfigError(
+            "A live replay runs tools, and a loaded run has none. Pass them in tools=[...].", code="no-tools"
+        )
+    return Toolbox(own.tools | tools)
 
 
 def warn_of_uncalled_tools(replay: Record, own: Toolbox, used: Toolbox) -> None:

@@ -15,16 +15,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 import json
 import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ptc_notebook.api import checks
-from ptc_notebook.api.launch import reads_of
+from ptc_notebook.api.launch import Launch, reads_of, sent_settings
 from ptc_notebook.api.user import user_to_resume_with
 from ptc_notebook.engine.cassette import Cassette
 from ptc_notebook.engine.context import Context
@@ -35,12 +37,14 @@ from ptc_notebook.models.restoring import model_from_info
 from ptc_notebook.record.endings import covered_by_approve_all, waiting
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.events import CallHeld, RunStarted
+from ptc_notebook.record.recorder import Listener
 from ptc_notebook.record.setup import Setup, ToolSpec, identifier, tool_changes
 from ptc_notebook.record.state import Record
 from ptc_notebook.store import files
 from ptc_notebook.store.keeper import Keeper
 from ptc_notebook.store.resume_once import Copy
 from ptc_notebook.tools.format_1 import as_read_now
+from ptc_notebook.tools.lifecycle import Approver
 from ptc_notebook.tools.toolbox import Toolbox, Tools
 
 Decisions = bool | Mapping[str, bool] | None
@@ -60,7 +64,37 @@ class Plan:
     """The run's tools that were not given, and that it does not need."""
 
 
-def plan(copy: Copy, own: Context, tools: Tools | None, model: Model | str | None, user: object) -> Plan:
+def claim(
+    copy: Copy,
+    plan: Plan,
+    decisions: Decisions,
+    approver: Approver | None,
+    on_event: Listener | None,
+    keep: bool,
+) -> Launch:
+    """Use up a run, and return its successor ready to go."""
+    context = dataclasses.replace(plan.context, approver=approver or plan.context.approver)
+    decided = decisions_from(decisions, plan.record, context.approver is not None)
+    launch = Launch(plan.record, context, on_event, decisions=decided, keep=keep)
+    if plan.left_out:
+        message = f"The run goes on without {', '.join(plan.left_out)}: not given, and never called by it."
+        warnings.warn(message, stacklevel=3)
+    with contextlib.ExitStack() as if_unmarked:
+        with copy.marking():  # It is last, so that a wrong argument does not use up the run.
+            launch.keeper.claim_resume(decided)
+            if_unmarked.callback(launch.close)  # The parent is used up, so the history needs this run.
+        if_unmarked.pop_all()
+    return launch
+
+
+def plan(
+    copy: Copy,
+    own: Context,
+    tools: Tools | None,
+    model: Model | str | None,
+    user: object,
+    settings: Mapping[str, Any] | None,
+) -> Plan:
     """Return what a run would go on with, or raise `ConfigError` if it cannot go on."""
     record, setup = copy.record, copy.record.setup
     _check_resumable(record)
@@ -77,6 +111,7 @@ def plan(copy: Copy, own: Context, tools: Tools | None, model: Model | str | Non
         tools=same_tools(setup, given),
         model=_model_to_resume_with(record, own, model),
         user=user_to_resume_with(setup, own.user, user),
+        transport_settings=_settings_to_resume_with(setup, own, settings),
     )
     return Plan(_record_to_resume(record, setup, context), context, left_out)
 
@@ -187,16 +222,6 @@ def same_tools(setup: Setup, given: Toolbox) -> Toolbox:
     return tools
 
 
-def tools_to_replay_with(record: Record, context: Context, given: Tools | None) -> Toolbox:
-    """Put the given tools in place of the run's own. One with no mark gets the recorded gates."""
-    tools = Toolbox.of(given, programs_call_plain=True)
-    for spec in record.setup.tools:
-        tool = tools.get(spec.full_name)
-        if spec.writes and tool is not None and not tool.spec.writes and "writes" not in tool.options:
-            tools[spec.full_name] = tool.with_defaults(writes=True, needs_approval=spec.needs_approval)
-    return Toolbox(context.tools | tools)
-
-
 def model_to_go_on_with(record: Record, context: Context) -> Model | None:
     """Return an earlier run's model. Of a loaded run only the name is known, which may not do."""
     info = record.setup.model
@@ -221,6 +246,27 @@ def _model_to_resume_with(record: Record, context: Context, given: Model | str |
         )
     model.check()
     return model
+
+
+def _settings_to_resume_with(setup: Setup, own: Context, given: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Return the settings that are sent and never saved. A request must not go without them unasked."""
+    if given is None:
+        transport = own.transport_settings or sent_settings.get(setup.id, {})
+        if setup.unsaved_settings and not (transport or setup.played):
+            raise ConfigError(
+                f"The run's requests had {' and '.join(setup.unsaved_settings)}, which may hold a key and so "
+                "cannot be saved. Pass its settings again, in settings= (in a magic, --settings VAR). "
+                "An empty dict goes on with only what was saved.",
+                code="settings-not-saved",
+            )
+        return transport
+    recorded, transport = checks.split_settings(given)
+    if changed := [name for name, value in recorded.items() if setup.settings.get(name) != value]:
+        raise ConfigError(
+            f"A run keeps its settings, and these differ in {', '.join(changed)}. Pass them as they were.",
+            code="settings-changed",
+        )
+    return transport
 
 
 def _restored(record: Record, context: Context) -> Context:

@@ -28,6 +28,7 @@ class ResumeMagics(BenchMagics):
     @argument("--reject", nargs="*", metavar="N", help="Reject the calls with these numbers, or all.")
     @argument("--model", help="For a saved run whose model's name is not enough. By default, PTC.model.")
     @argument("--user", metavar="VAR", help="For a saved conversation whose user is a function or a model.")
+    @argument("--settings", metavar="VAR", help="For a saved run whose settings held headers or a key.")
     @tools_flag
     @keep_flag
     @no_var_expand
@@ -108,6 +109,7 @@ class ResumeMagics(BenchMagics):
             "tools": self.bench.tools(flags.tools) if flags.tools or not held.tools else None,
             "model": self.bench.model(flags.model) if flags.model or is_lost else self._corrected_model(run),
             "user": flags.user and self.bench.value(flags.user, "--user"),
+            "settings": flags.settings and self.bench.value(flags.settings, "--settings"),
         }
 
     def _corrected_model(self, run: ptc.Run) -> Any:

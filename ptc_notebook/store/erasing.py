@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sqlite3
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.state import Record
@@ -18,7 +18,7 @@ def forget(connection: sqlite3.Connection, run_id: str) -> dict[str, str]:
     """Erase a run, its chain of resumes, and the runs that copied from them. Return what each one was."""
     erased: dict[str, str] = {}
     # A replay may be kept though the run that it replays is not.
-    waiting = deque([(run_id, NAMED), *_holding(connection, f'"parent_id":"{run_id}"')])
+    waiting = deque([(run_id, NAMED), *_descendants(connection, run_id)])
     while waiting:
         found, what = waiting.popleft()
         row = connection.execute("SELECT record_id FROM runs WHERE id = ?", (found,)).fetchone()
@@ -26,16 +26,32 @@ def forget(connection: sqlite3.Connection, run_id: str) -> dict[str, str]:
             continue
         chain = [own for (own,) in connection.execute("SELECT id FROM runs WHERE record_id = ?", row)]
         erased |= {found: what} | {own: "in the same chain of resumes" for own in chain if own != found}
-        marks = [f'"parent_id":"{own}"' for own in chain]
+        lineage, marks = chain, []
         with contextlib.suppress(ConfigError):  # A damaged run can be erased too.
             if saved := runs.read(connection, row[0]):
                 waiting += _reusing(connection, saved.record, chain)
-                # A replay keeps the ids of its calls, so it is found even if one between them was not kept.
+                lineage = saved.record.lineage
+                # A replay of format 2 has no `ancestors`, but it keeps the ids of its calls.
                 marks.append(f'"call_{saved.record.setup.id}_')
         connection.execute("DELETE FROM records WHERE id = ?", row)
-        for mark in marks:
-            waiting += _holding(connection, mark)
+        waiting += (copy for mark in marks for copy in _holding(connection, mark))
+        waiting += (copy for own in lineage for copy in _descendants(connection, own))
     return erased
+
+
+def _descendants(connection: sqlite3.Connection, run_id: str) -> Iterator[tuple[str, str]]:
+    """Yield the runs that replay or continue this one, even by way of a run that was not kept."""
+    for found, what in _holding(connection, f'"{run_id}"'):
+        with contextlib.suppress(ConfigError):  # One too damaged to tell is erased.
+            saved = runs.read(connection, found)
+            if saved and not is_copy_of(saved.record, {run_id}):
+                continue  # A prompt or a result merely quotes the id.
+        yield found, what
+
+
+def is_copy_of(record: Record, run_ids: Set[str]) -> bool:
+    """Tell whether a run replays or continues any of these."""
+    return not run_ids.isdisjoint([record.setup.parent_id, *record.setup.ancestors])
 
 
 def _holding(connection: sqlite3.Connection, mark: str) -> list[tuple[str, str]]:

@@ -10,7 +10,8 @@ import contextlib
 import os
 import threading
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.errors import ConfigError
@@ -36,7 +37,7 @@ class Keeper:
         record: Empty for a new run, and for a resumed one a copy of its parent's.
         keep: Whether to journal the run.
         reads: The names of the tools that are marked as reads.
-        guarded: The names of the tools whose calls are checked against other runs of the cell.
+        guarded: The tools whose calls are checked against other runs of the cell.
         is_nested: Whether a tool started the run, so that it is not its cell's own.
     """
 
@@ -45,14 +46,15 @@ class Keeper:
         record: Record,
         keep: bool = False,
         reads: Collection[str] = (),
-        guarded: Collection[str] = (),
+        guarded: reruns.Guarded | None = None,
         is_nested: bool = False,
     ) -> None:
         self.run_id = new_id()
         self.keep = keep
         self.notice: str | None = None
         """Where runs are kept. Only the first run that a store keeps has it."""
-        self._record, self._writers, self._guarded = record, record.setup.writers, guarded
+        self._record, self._writers, self._guarded = record, record.setup.writers, guarded or {}
+        self._is_nested = is_nested
         self._claims = resume_once.Claims(record, self.run_id, reads)
         self._cell = None if is_nested else reruns.cell_of(record, keep)
         self._journal: Journal | None = None
@@ -65,6 +67,11 @@ class Keeper:
     @property
     def _database(self) -> Database:
         return self._claims.database
+
+    def join_cell(self, request: Mapping[str, Any] | None) -> None:
+        """Count a run that the user's own Python starts as an attempt of the cell that is running."""
+        if not (self._is_nested or self._cell):
+            self._cell = reruns.cell_of(self._record, self.keep, request)
 
     def check_resume(self) -> None:
         """Raise `ConfigError` if a copy of the run has gone on, or if the store cannot tell."""
@@ -90,9 +97,9 @@ class Keeper:
 
     def other_writes(self) -> list[Write]:
         """Return the writes that other runs of this run's cell have made."""
-        if self._cell is not None and not self._claims.store_failed:
+        if self._cell is not None and self._guarded and not self._claims.store_failed:
             with contextlib.suppress(StoreError):  # The claim that follows reports it.
-                return reruns.other_writes(self._database, self._record, self._cell, self._guarded)
+                return reruns.other_writes(self._record, self._cell, self._guarded, self.keep)
         return []
 
     def begin(self) -> None:

@@ -53,7 +53,7 @@ def forget(run_id: str) -> dict[str, str]:
     with database.write() as connection:
         erased = erasing.forget(connection, run_id)
         for entry, record in going_on:
-            if (erased.keys() | {run_id}) & {*record.lineage, record.setup.parent_id}:
+            if (gone := erased.keys() | {run_id}) & {*record.lineage} or erasing.is_copy_of(record, gone):
                 raise ConfigError(
                     f"The run {entry.id} holds its content, and is still going on. Nothing was erased. "
                     "Wait for it, or stop its kernel.",

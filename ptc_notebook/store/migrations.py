@@ -45,8 +45,11 @@ def _to_format_3(events: Events) -> Events:
             spoken.append({"role": item["role"], "content": text_of(item.get("content"))})
     tools = setup.get("tools") or []
     is_format_1 = any(t.get("disputed_words") is None and t.get("kind") != "hosted" for t in tools)
+    sent = setup.get("settings") or {}
+    saved = secrets.without_secrets(sent)
     setup |= {
-        "settings": secrets.without_secrets(setup.get("settings") or {}),
+        "settings": saved,
+        "unsaved_settings": sorted(name for name in sent if saved.get(name) != sent[name]),
         "tools": list(map(_keyless, tools)),
     }
     setup |= {"earlier_messages": spoken, "format_1_tools": is_format_1}

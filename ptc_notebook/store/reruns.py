@@ -1,12 +1,17 @@
 """Find the writes that other runs of the same cell have made, so that running it again repeats none unasked.
 
 Two runs are *attempts* at the same work if one notebook cell made both, or if they have the same prompt or
-program, and inputs, in the same folder. A run's writes are checked against those of
+program, and inputs, in the same folder. A run's calls are checked against those of
 
-- the attempts before it, back to the last that completed, if they began with one that could be resumed;
+- the attempts before it, back to the last that completed;
 - the attempts that went on after it began, in case it is resumed after its cell was run again.
 
-The store knows the attempts that were kept, and this process remembers the other runs of the magics.
+Of an attempt that failed for good, only the writes count. Of any other, the calls of unknown effect count
+too. The two differ because a failed attempt cannot be resumed: to fix it and run it again is the only way on.
+
+The store knows the attempts that were kept, and this process remembers the others. A run that Python starts
+and does not keep is an attempt only at its cell, so a script or a test that runs one prompt twice is left
+alone.
 """
 
 from __future__ import annotations
@@ -15,8 +20,11 @@ import contextlib
 import contextvars
 import itertools
 import time
-from collections.abc import Collection, Iterator
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from ptc_notebook.record.endings import lost_calls
 from ptc_notebook.record.setup import Write
@@ -26,6 +34,9 @@ from ptc_notebook.store.database import Database
 from ptc_notebook.store.journal import collect
 
 _MOST_ATTEMPTS = 100
+_PYTHON = "python:"
+Guarded = Mapping[str, bool]
+"""The names of the tools that may write. One has True if it does, and False if its effect is unknown."""
 current_cell = contextvars.ContextVar[str | None]("ptc_cell", default=None)
 """The id of the cell whose magic is running. It is empty if the front end gives none."""
 
@@ -37,20 +48,22 @@ class _Attempt:
     began: float
     """When it last started or resumed."""
     completed: bool
-    resumable: bool
+    failed_for_good: bool
     writes: list[Write]
 
     @classmethod
-    def of(cls, record: Record, cell: str, began: float, resumable: bool, tools: Collection[str]) -> _Attempt:
-        completed = record.status == "completed"
-        return cls(cell, _work_of(record), began, completed, resumable, _writes_of(record, tools))
+    def of(cls, record: Record, cell: str, began: float, tools: Guarded) -> _Attempt:
+        completed, failed = record.status == "completed", record.status == "failed" and not record.resumable
+        return cls(cell, _work_of(record), began, completed, failed, _writes_of(record, tools))
 
-    def is_at(self, work: int, cell: str) -> bool:
+    def is_at(self, work: int | None, cell: str) -> bool:
         return self.work == work or self.cell == cell != ""
 
 
 _unkept: dict[str, _Attempt] = {}
 """By the id of each one's set-up, oldest first."""
+_started = Counter[str]()
+"""How many runs the cell that is running has started from Python, by the id of its request."""
 
 
 @contextlib.contextmanager
@@ -63,49 +76,86 @@ def in_cell(cell_id: str | None) -> Iterator[None]:
         current_cell.reset(token)
 
 
-def cell_of(record: Record, keep: bool) -> str | None:
-    """Return the cell of a run that is about to start or resume, or None if it is no attempt."""
+def cell_of(record: Record, keep: bool, request: Mapping[str, Any] | None = None) -> str | None:
+    """Return the cell of a run that is about to start or resume, or None if it is no attempt.
+
+    `request` is the message that the kernel is carrying out, if the user's own Python starts the run.
+    """
     setup = record.setup
     if setup.played or (setup.mode == "replay" and not setup.live):
         return None
     cell = _unkept[setup.id].cell if setup.id in _unkept else current_cell.get()
+    if cell is None and request and "code" in request["content"] and not record.events:
+        return _place_in(request)
     return "" if cell is None and keep else cell
 
 
-def remember(record: Record, cell: str, tools: Collection[str], is_kept: bool) -> None:
+def _place_in(request: Mapping[str, Any]) -> str:
+    """Name a run by its cell and its turn there, since one cell of Python may start many."""
+    execution, source = request["header"]["msg_id"], request["content"]["code"]
+    if execution not in _started:
+        _started.clear()
+    _started[execution] += 1
+    cell = request["metadata"].get("cellId") or zlib.crc32(source.encode(errors="replace"))
+    return f"{_PYTHON}{cell}:{_started[execution]}"
+
+
+def remember(record: Record, cell: str, tools: Guarded, is_kept: bool) -> None:
     """Note an attempt that has ended."""
     _unkept.pop(record.setup.id, None)
-    if not is_kept:
-        _unkept[record.setup.id] = _Attempt.of(record, cell, time.time(), record.resumable, tools)
+    # A loop of runs that all complete must not push out the one that did not.
+    is_first = cell.startswith(_PYTHON) and not any(known.cell == cell for known in _unkept.copy().values())
+    if not (is_kept or (is_first and record.status == "completed" and len(record.starts) == 1)):
+        _unkept[record.setup.id] = _Attempt.of(record, cell, time.time(), tools)
         for old in list(_unkept)[:-_MOST_ATTEMPTS]:
             _unkept.pop(old, None)
 
 
-def other_writes(database: Database, record: Record, cell: str, tools: Collection[str]) -> list[Write]:
+def other_writes(record: Record, cell: str, tools: Guarded, keep: bool) -> list[Write]:
     """Return the calls of `tools` by the other attempts that `record` must not repeat without a decision."""
+    # One approval covers a tool of unknown effect, or a loop of reads would pause for each.
+    approved = {call.tool for call in record.calls if call.reason == "repeat" and call.approved}
+    tools = {name: writes for name, writes in tools.items() if writes or name not in approved}
+    work = _work_of(record) if keep or not cell.startswith(_PYTHON) else None
+    cell, found = (cell, {}) if work is None else _kept_attempts(record, cell, work, tools)
+    found |= {key: attempt for key, attempt in _unkept.copy().items() if attempt.is_at(work, cell)}
+    others = sorted((a for key, a in found.items() if key != record.setup.id), key=lambda a: a.began)
+    earlier = [attempt for attempt in others if attempt.began < record.setup.created]
+    unfinished = itertools.takewhile(lambda attempt: not attempt.completed, reversed(earlier))
+    later = others[len(earlier) :] if len(record.starts) > 1 else []  # Runs side by side are each new work.
+    return [
+        write
+        for attempt in (*unfinished, *later)
+        for write in attempt.writes
+        if write.tool in tools and (tools[write.tool] or not attempt.failed_for_good)
+    ]
+
+
+def _kept_attempts(record: Record, cell: str, work: int, tools: Guarded) -> tuple[str, dict[str, _Attempt]]:
+    """Return the cell that began the run's chain, and the kept attempts that may count, by their set-ups."""
+    database, found = Database.open(), dict[str, _Attempt]()
     collect(database, only_dead=True)  # Or a hundred runs at once would each read all the others.
-    work, is_resumed = _work_of(record), len(record.starts) > 1
     with database.read() as connection:
         cell = cell or runs.cell_of(connection, record.lineage[:-1])
-        found = {key: attempt for key, attempt in _unkept.copy().items() if attempt.is_at(work, cell)}
-        entries = runs.attempts(connection, cell, runs.title_of(record), _MOST_ATTEMPTS)
-        if not (is_resumed or any(e.resumable for e in entries) or any(a.resumable for a in found.values())):
-            return []
+        entries = [
+            entry
+            for entry in runs.attempts(connection, cell, runs.title_of(record), _MOST_ATTEMPTS)
+            if entry.id not in record.lineage
+            and (entry.resumable or entry.status != "failed" or any(tools.values()))
+        ]
+        statuses = {entry.status for entry in entries}
+        unkept = (not a.completed for a in _unkept.copy().values() if a.is_at(work, cell))
+        if len(record.starts) == 1 and statuses <= {"completed"} and not any(unkept):
+            return cell, found
         for entry in entries:
             if (saved := runs.read(connection, entry.id)) is None:
                 continue
-            its_cell = runs.cell_of(connection, [entry.id])
-            attempt = _Attempt.of(saved.record, its_cell, entry.created, entry.resumable, tools)
+            attempt = _Attempt.of(saved.record, runs.cell_of(connection, [entry.id]), entry.created, tools)
             if attempt.is_at(work, cell):  # A title is only the start of a prompt.
                 found.setdefault(saved.record.setup.id, attempt)
                 if attempt.completed and attempt.began < record.setup.created:
                     break
-    others = sorted((a for key, a in found.items() if key != record.setup.id), key=lambda a: a.began)
-    earlier = [attempt for attempt in others if attempt.began < record.setup.created]
-    unfinished = list(itertools.takewhile(lambda attempt: not attempt.completed, reversed(earlier)))
-    counted = itertools.dropwhile(lambda attempt: not attempt.resumable, reversed(unfinished))
-    later = others[len(earlier) :] if is_resumed else []  # Runs side by side are each new work.
-    return [write for attempt in (*counted, *later) for write in attempt.writes]
+    return cell, found
 
 
 def _work_of(record: Record) -> int:
@@ -113,7 +163,7 @@ def _work_of(record: Record) -> int:
     return hash((*asked.split(), record.setup.inputs_json))
 
 
-def _writes_of(record: Record, writers: Collection[str]) -> list[Write]:
+def _writes_of(record: Record, tools: Guarded) -> list[Write]:
     lost = [call for call in lost_calls(record) if call.took_effect]
-    made = [Write(c.tool, c.arguments_json) for c in record.calls if c.took_effect and c.tool in writers]
-    return made + [Write(tool, c.arguments_json) for c in lost for tool in writers if c.tool in ("", tool)]
+    made = [Write(c.tool, c.arguments_json) for c in record.calls if c.took_effect and c.tool in tools]
+    return made + [Write(tool, c.arguments_json) for c in lost for tool in tools if c.tool in ("", tool)]

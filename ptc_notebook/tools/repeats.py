@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -15,22 +14,22 @@ from ptc_notebook.record.events import UnusedCall
 from ptc_notebook.record.setup import Write
 from ptc_notebook.record.state import Record
 from ptc_notebook.tools.definition import Tool
-from ptc_notebook.tools.effects import looks_like_write
+from ptc_notebook.tools.effects import guess_effect
 from ptc_notebook.tools.toolbox import Toolbox
 
 _EARLIER = ""
 """In place of a call's id, for a write from before a pause or from another run."""
-_RUNS_A_QUERY = re.compile(r"(run|exec|execute)_?(sql|query|search)", re.IGNORECASE)
+_guess_effect = functools.lru_cache(maxsize=4096)(guess_effect)
 
 
-def is_guarded(tool: Tool) -> bool:
-    """Tell whether a cell that is run again holds the tool's calls: it is marked as a write, or named so."""
-    return tool.spec.writes or (not tool.is_read and _is_named_as_write(tool.spec.name))
-
-
-@functools.lru_cache(maxsize=4096)
-def _is_named_as_write(name: str) -> bool:
-    return looks_like_write(name) and not _RUNS_A_QUERY.match(name)
+def guarded_tools(tools: Toolbox) -> dict[str, bool]:
+    """Name the tools that may write: with True if a mark or a verb says so, and False if nothing tells."""
+    effects = {
+        name: "write" if tool.spec.writes else _guess_effect(tool.spec.name, tool.spec.description)
+        for name, tool in tools.items()
+        if not tool.is_read
+    }
+    return {name: effect == "write" for name, effect in effects.items() if effect != "read"}
 
 
 class Hold:
@@ -58,21 +57,26 @@ class Ledger:
     def __init__(self, tools: Toolbox, earlier: Callable[[], Iterable[Write]]) -> None:
         self._tools, self._earlier = tools, earlier
         self._holders: dict[tuple[str, bytes], set[str]] = defaultdict(set)
-        self._unreadable: set[str] = set()
-        """The tools that made a write whose arguments were lost, so that any call may repeat it."""
 
     def guards(self, tool: Tool) -> bool:
-        return is_guarded(tool)
+        """Tell whether a call of the tool could be a repeat."""
+        return tool.spec.writes or (not tool.is_read and tool.spec.full_name in self._called_earlier)
+
+    @functools.cached_property
+    def _called_earlier(self) -> dict[str, bool]:
+        """Reserve the earlier writes. Name their tools, with True for one whose arguments were lost."""
+        called: dict[str, bool] = {}
+        for write in self._earlier():
+            is_lost = write.arguments_json == UNREADABLE
+            called[write.tool] = is_lost or called.get(write.tool, False)
+            if write.tool in self._tools and not is_lost:
+                Hold(_EARLIER, self._holders_of(write)).take()
+        return called
 
     def hold(self, call: Call, tool: Tool) -> Hold:
-        earlier, self._earlier = self._earlier(), tuple
-        for write in earlier:
-            if write.arguments_json == UNREADABLE:
-                self._unreadable.add(write.tool)
-            elif write.tool in self._tools:
-                Hold(_EARLIER, self._holders_of(write)).take()
-        holders = [*self._holders_of(call), *([{_EARLIER}] * (call.tool in self._unreadable))]
-        # A name is only a guess, so an unmarked tool reserves nothing, and may repeat itself within a run.
+        repeats_any = self._called_earlier.get(call.tool, False)
+        holders = [*self._holders_of(call), *([{_EARLIER}] * repeats_any)]
+        # An unmarked tool may well be a read, so it reserves nothing, and may repeat itself within a run.
         return Hold(call.id, holders if tool.spec.writes else [*map(set, holders)])
 
     def _holders_of(self, write: Write | Call) -> list[set[str]]:

@@ -7,6 +7,7 @@ import json
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.endings import covered_by_approve_all, may_have_happened
 from ptc_notebook.record.state import Record
+from ptc_notebook.tools.effects import guess_effect
 from ptc_notebook.views import model, wording
 from ptc_notebook.views.hints import Hints, either
 
@@ -15,12 +16,16 @@ _REASONS = {
     "repeat": "It would repeat a write that was already made, or may have been.",
     "unknown": "It was cut off while running, and may already have happened. Approve runs it again.",
 }
+_MAY_WRITE = (
+    "Another run of this cell made this call, and its tool is not marked as a read. "
+    "Approve also lets the tool's later repeats run."
+)
 
 
 def approvals(record: Record, length: int, hints: Hints) -> list[model.Approval]:
     """List each call that was held. A decided one keeps its place, so no button moves under the pointer."""
     held = [(number, call) for number, call in enumerate(record.calls[:], 1) if call.reason]
-    is_paused = record.status == "paused" and hints.can_resume
+    is_paused, writers = record.status == "paused" and hints.can_resume, record.setup.writers
     covered = {call.id for call in covered_by_approve_all(record)} if is_paused else set()
     return [
         {
@@ -28,7 +33,7 @@ def approvals(record: Record, length: int, hints: Hints) -> list[model.Approval]
             "number": number,
             "tool": call.tool,
             "label": call.label,
-            "reason": _REASONS[call.reason or "approval"],
+            "reason": _reason(call, writers, record),
             "decision": _decision(call, record.status == "running"),
             "in_all": call.id in covered,
             "advice": _own_advice({number: call.id}, hints) if is_paused and is_doubtful(call) else "",
@@ -36,6 +41,14 @@ def approvals(record: Record, length: int, hints: Hints) -> list[model.Approval]
         }
         for number, call in held
     ]
+
+
+def _reason(call: Call, writers: set[str], record: Record) -> str:
+    if call.reason != "repeat" or call.tool in writers:
+        return _REASONS[call.reason or "approval"]
+    spec = next((tool for tool in record.setup.tools if tool.full_name == call.tool), None)
+    is_write = spec is not None and guess_effect(spec.name, spec.description) == "write"
+    return _REASONS["repeat"] if is_write else _MAY_WRITE
 
 
 def advice(record: Record, hints: Hints) -> str:

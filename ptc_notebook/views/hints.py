@@ -70,14 +70,14 @@ class Hints:
         noun: What those words call the subject.
         path: Python that leads from what was loaded to the subject, such as `.run(3, "v2")`.
         in_magic: Whether a hint is a magic, where there is one for it.
-        needs: The arguments that a resume needs after a restart, such as `tools=[pay]`.
+        needs: The code for each argument that a resume needs after a restart, or None where there is none.
     """
 
     address: str | None = None
     noun: str = "run"
     path: str = ""
     in_magic: bool = field(default_factory=_in_magic.get)
-    needs: tuple[str, ...] = ()
+    needs: Mapping[str, str | None] = field(default_factory=dict)
 
     @property
     def can_resume(self) -> bool:
@@ -115,7 +115,15 @@ class Hints:
         return self.action("ptc_inspect", "inspect()")
 
     def resume(self, *decisions: str, flags: str = "") -> Hint:
-        return self.action("ptc_resume", f"resume({', '.join([*decisions, *self.needs])})", flags)
+        given = (f"{name}={code}" for name, code in self.needs.items() if code)
+        return self.action("ptc_resume", f"resume({', '.join([*decisions, *given])})", flags)
+
+    @property
+    def note(self) -> str:
+        """What the hints that resume cannot supply, if anything."""
+        lacking = " and ".join(f"`{name}=`" for name, code in self.needs.items() if not code)
+        is_due = lacking and not self.in_magic
+        return f"To resume this run after a restart, add {lacking} to its hints." if is_due else ""
 
     def decide(self, approve: bool, calls: Mapping[int, str] | None = None) -> Hint:
         """Return the hint that decides on the calls that wait, or only on `calls`: ids by their numbers."""
@@ -142,7 +150,7 @@ def about_run(run: Any) -> Hints:
     if run._kept and run.record.resumable:  # It was made here, so it has the tools that it goes on with.
         _remember(run.id, run)
         _in_store.add(run)
-    return Hints(run.id, needs=needs_of(run.record.setup, run.context) if run.record.resumable else ())
+    return Hints(run.id, needs=needs_of(run.record.setup, run.context) if run.record.resumable else {})
 
 
 def about(subject: object, address: str | None = None, noun: str = "report") -> Hints:

@@ -126,7 +126,7 @@ def notes(record: Record, hints: Hints) -> list[str]:
         )
     if record.status == "failed" and record.resumable and hints.can_resume:
         found.append(f"To try again from here, use {hints.resume()}. That runs no tool a second time.")
-    return found
+    return [*found, hints.note] if hints.note else found
 
 
 def user_label(record: Record) -> str:

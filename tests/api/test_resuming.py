@@ -9,8 +9,9 @@ import pytest
 from IPython.lib.pretty import pretty
 
 import ptc_notebook as ptc
+from ptc_notebook.api import launch
 from tests.support.errors import refused
-from tests.support.server import KEY, call, message, program, program_output
+from tests.support.server import KEY, call, message, program, program_output, run_program
 from tests.support.shop import payer, stock
 
 PAY = "text(await tools.pay({order: 'A'}))"
@@ -145,3 +146,43 @@ def test_a_tool_that_the_paused_program_has_yet_to_call_is_needed():
 def test_a_page_that_is_written_shows_as_one_line_and_is_still_its_text(tmp_path):
     page = ptc.execute("text(1)").to_html(tmp_path / "run.html")
     assert (pretty(page), page) == (f"Wrote {tmp_path / 'run.html'}", (tmp_path / "run.html").read_text())
+
+
+@pytest.mark.parametrize("is_restarted", [False, True])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"extra_body": {"api_key": "k3y-0f-the-gateway", "top_k": 3}},
+        {"extra_headers": {"x-team": "stock-room"}},
+    ],
+)
+def test_a_loaded_run_sends_the_settings_that_were_not_saved_or_nothing(
+    server, tmp_path, settings, is_restarted
+):
+    server.will(run_program(PAY), "Paid.")
+    (pay, paid), path = payer(needs_approval=True), tmp_path / "paused.json"
+    needs = {"tools": [pay], "model": server.model()}
+    ptc.run("Pay.", settings=settings, **needs).save(path)
+    if is_restarted:
+        launch.sent_settings.clear()
+        with refused("settings-not-saved", *settings, "settings="):
+            ptc.load(path).resume(True, **needs)
+        with refused("settings-changed", "temperature"):
+            ptc.load(path).resume(True, settings=settings | {"temperature": 1}, **needs)
+        needs["settings"] = settings
+    assert (ptc.load(path).resume(True, **needs).answer, paid) == ("Paid.", ["A"])
+    first, second = (
+        (body.get("api_key"), body.get("top_k"), headers["x-team"])
+        for body, headers in zip(server.requests, server.headers, strict=True)
+    )
+    assert first == second != (None, None, None)
+
+
+def test_a_user_whose_settings_were_not_saved_is_not_rebuilt_without_them(monkeypatch, server):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    (pay, _), model = payer(needs_approval=True), ptc.ScriptedModel(ptc.ScriptedModel.program(PAY), "Paid.")
+    user = ptc.User("Be brief.", "m", settings={"extra_headers": {"x-team": "stock-room"}})
+    paused = ptc.run("Pay.", tools=[pay], model=model, user=user, keep=True)
+    with refused("user-not-saved"):
+        ptc.load(paused.id).resume(True, tools=[pay], model=model)

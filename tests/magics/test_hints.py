@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from ptc_notebook.api import launch
 from ptc_notebook.views import hints
 from tests.forecast.test_view import saved_log
 from tests.support.server import error, run_program
@@ -67,6 +68,7 @@ def paste(notebook, hint):
 def restart(notebook):
     """Forget all that a kernel holds. The tools are then defined again."""
     hints._shown.clear()
+    launch.sent_settings.clear()
     notebook.shell.meta.pop("ptc_notebook")
     for cell in ("%reload_ext ptc_notebook\nrun = report = None", TOOL, PAY):
         notebook.run(cell)
@@ -222,10 +224,12 @@ def test_a_python_hint_names_what_a_resume_needs_after_a_restart(shop, server, i
 def note(text: str): return text
 def person(messages): return None
 many = [pay, send.with_options(name="post")]
+settings = {{"temperature": 0, "extra_headers": {{"x-team": "stock"}}}}
 model = ptc.OpenAIModel("m", base_url={server.url!r}, api_key="unused")"""
     shop.run(cell)
     shown = shop.run(
-        "display(ptc.run('Pay.', tools=[note, double, *many], model=model, user=person, keep=True))"
+        "display(ptc.run('Pay.', tools=[note, double, *many], model=model, user=person, keep=True, "
+        f"settings={None if is_loaded else 'settings'}))"
     )
     history = hints_in(shop.run("display(ptc.history())"))
     restart(shop)
@@ -240,6 +244,35 @@ def test_a_python_hint_never_puts_a_tool_in_place_of_its_guarded_copy(shop):
     guarded = "pay.with_options(tool_output_guardrails=[print])"
     cell = shop.run(f"display(ptc.execute('await tools.pay({{ cents: 5 }})', tools=[{guarded}], keep=True))")
     assert hints_in(cell)[0].endswith(".resume(True)")
+    assert "after a restart, add" in cell.displayed[0]["text/html"]
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        "ptc.tool(till.take, name='pay', needs_approval=always, allowed_callers=['programmatic'])",
+        "pay.with_options(timeout=5, tool_input_guardrails=[always])",
+        "stall.pay",
+        "*stall.TOOLS, till.count",
+    ],
+)
+def test_a_python_hint_makes_again_the_tools_that_no_variable_holds(shop, tool):
+    cell = """\
+import types
+def always(call): return True
+class Till:
+    def take(self, cents: int): paid.append(cents)
+    def count(self): return 0
+till, stall = Till(), types.ModuleType("stall")
+stall.pay = pay.with_options(needs_approval=lambda call: True)
+stall.TOOLS = [stall.pay.with_options()]"""
+    shop.run(cell)
+    shown = shop.run(f"display(ptc.execute('await tools.pay({{ cents: 5 }})', tools=[{tool}], keep=True))")
+    assert "after a restart" not in shown.displayed[0]["text/html"]
+    restart(shop)
+    shop.run(cell)
+    assert paste(shop, hints_in(shown)[0]).startswith("completed")
+    assert shop["paid"] == [5]
 
 
 def test_the_hint_of_a_finding_names_its_run(shop):

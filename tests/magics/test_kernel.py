@@ -44,3 +44,18 @@ def test_a_paused_cell_shows_a_widget_whose_click_finishes_the_run(client):
     shown = run(client, "%ptc_inspect held\nprint(held.output, paid, end='')")
     assert len(widgets(shown)) == 1
     assert [content["text"] for content in shown if "text" in content] == ["done [5]"]
+
+
+def test_a_cell_of_python_that_is_run_again_holds_the_writes_of_its_unfinished_run(client, ptc_home):
+    set_up = "import ptc_notebook as ptc\npaid = []\ndef order(item: str): paid.append(item)\n"
+    run(
+        client,
+        set_up + "pay = ptc.tool(order, name='pay', needs_approval=True, allowed_callers=['programmatic'])",
+    )
+    cell = """\
+code = "await tools.order({item: 'A'}); await tools.pay({item: 'B'})"
+runs = [ptc.execute(code, tools=[order, pay]) for _ in range(2)] + [ptc.execute("text(1)")]
+print([call.reason for run in runs for call in run.pending], paid, end="")"""
+    printed = ["".join(content.get("text", "") for content in run(client, cell)) for _ in range(2)]
+    assert printed == ["['approval', 'approval'] ['A', 'A']", "['repeat', 'repeat'] ['A', 'A']"]
+    assert list(ptc_home.iterdir()) == []

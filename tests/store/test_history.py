@@ -268,6 +268,20 @@ def test_forgetting_a_run_erases_its_copies_and_names_them(ptc_home):
     assert (ids(), b"PRIVATE" in contents(ptc_home)) == ([other.id], False)
 
 
+@pytest.mark.parametrize("is_first_kept", [True, False])
+def test_forgetting_a_run_reaches_past_the_runs_that_were_not_kept(ptc_home, is_first_kept):
+    pay, _ = payer(needs_approval=True)
+    first = ptc.run("Pay PRIVATE.", tools=[pay], model=scripted(PAY), keep=is_first_kept)
+    between = ptc.run("And?", after=first.resume(True, keep=False), model=ptc.ScriptedModel("Nothing."))
+    last = ptc.run("So?", after=between, keep=True)
+    quoting = ptc.execute("text(1)", inputs={"id": first.id}, keep=True)
+    also = ptc.run(first.id, model=ptc.ScriptedModel("An id."), route="direct", keep=True)
+    assert kept.forget(first.id) == {last.id: "a continuation"} | (
+        {first.id: "the run"} if is_first_kept else {}
+    )
+    assert (ids(), b"PRIVATE" in contents(ptc_home)) == ([also.id, quoting.id], False)
+
+
 @pytest.mark.parametrize("reuse", ["all", "trials"])
 def test_forgetting_a_trial_erases_its_results_wherever_they_were_reused(ptc_home, reuse):
     results = iter(["PRIVATE", "public"])

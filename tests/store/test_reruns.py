@@ -43,7 +43,7 @@ def test_the_second_run_does_not_repeat_what_the_first_went_on_to_do(shop):
     assert (reasons(second.resume(False)), paid) == ([("big", "repeat")], ["A", "big", "C"])
 
 
-def test_other_work_and_runs_that_are_not_kept_are_left_alone(shop):
+def test_other_work_and_a_scripts_runs_that_are_not_kept_are_left_alone(shop):
     execute, paid = shop
     execute()
     execute(f"// Other work.\n{CODE}")
@@ -66,10 +66,12 @@ def test_an_approval_from_before_a_crash_does_not_repeat_what_the_second_run_did
         ("sendMail", {}, True),
         ("place_order", {"writes": False}, False),
         ("get_order", {}, False),
-        ("run_query", {}, False),
+        ("order", {}, True),
+        ("get_or_create_order", {}, True),
+        ("order", {"description": "Looks up an order."}, False),
     ],
 )
-def test_an_unmarked_tool_that_is_named_as_a_write_is_held_in_a_second_attempt(name, mark, is_held):
+def test_an_unmarked_tool_is_held_in_a_second_attempt_unless_it_says_that_it_reads(name, mark, is_held):
     (unmarked, made), (pay, _) = payer(name=name, **mark), payer(needs_approval=True)
     code = f"for (const order of 'AA') await tools.{name}({{order}}); await tools.pay({{order: 'B'}})"
     first, second = (ptc.execute(code, tools=[unmarked, pay], keep=True) for _ in range(2))
@@ -94,3 +96,49 @@ def test_other_work_that_opens_with_the_same_words_does_not_lift_the_guard(shop)
     execute(opening + CODE)
     assert execute(opening + "text(1)").status == "completed"
     assert (reasons(execute(opening + CODE)), paid) == ([("A", "repeat")], ["A"])
+
+
+@pytest.mark.parametrize(("name", "pauses"), [("stock", 1), ("place_order", 3)])
+def test_one_approval_covers_the_later_repeats_of_a_tool_of_unknown_effect(name, pauses):
+    (unmarked, made), (pay, _) = payer(name=name), payer(needs_approval=True)
+    code = f"for (const order of 'XYZ') await tools.{name}({{order}}); await tools.pay({{order: 'B'}})"
+    _, run = (ptc.execute(code, tools=[unmarked, pay], keep=True) for _ in range(2))
+    assert ("later repeats" in repr(run)) is (pauses == 1)
+    for _ in range(pauses):
+        assert run.pending[0].reason == "repeat"
+        run = run.resume(True)
+    assert (reasons(run), made) == ([("B", "approval")], [*"XYZXYZ"])
+
+
+def test_that_approval_leaves_the_calls_that_already_wait():
+    (order, made), (pay, _) = payer(name="order"), payer(needs_approval=True)
+    code = "await Promise.all([...'XY'].map((order) => tools.order({order}))); await tools.pay({order: 'B'})"
+    _, run = (ptc.execute(code, tools=[order, pay], keep=True) for _ in range(2))
+    assert (reasons(run.resume({run.pending[0].id: True})), made) == ([("Y", "repeat")], [*"XYX"])
+
+
+@pytest.mark.parametrize(
+    ("options", "is_held"),
+    [
+        ({"name": "order", "writes": True}, True),
+        ({"name": "place_order"}, True),
+        ({"name": "order", "description": "Places an order."}, True),
+        ({"name": "stock"}, False),
+        ({"name": "run_query"}, False),
+    ],
+)
+def test_the_writes_of_a_run_that_failed_for_good_are_held_and_its_other_calls_are_not(options, is_held):
+    tool, made = payer(**options)
+    code = f"await tools.{tool.name}({{order: 'A'}}); boom()"
+    first, second = (ptc.execute(code, tools=[tool], keep=True) for _ in range(2))
+    assert (first.status, first.record.resumable) == ("failed", False)
+    assert (reasons(second), made) == (([("A", "repeat")], ["A"]) if is_held else ([], ["A", "A"]))
+
+
+def test_a_run_that_completed_holds_nothing():
+    (order, made), (pay, paid) = payer(name="order"), payer(writes=True)
+    for _ in range(2):
+        ptc.execute(
+            "await tools.order({order: 'A'}); await tools.pay({order: 'A'})", tools=[order, pay], keep=True
+        )
+    assert made == paid == ["A", "A"]
