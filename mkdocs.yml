@@ -3,6 +3,7 @@ site_description: A Jupyter workbench for Programmatic Tool Calling
 theme:
   name: readthedocs
   highlightjs: false
+extra_css: [style.css]
 
 nav:
   - Start here: index.md
