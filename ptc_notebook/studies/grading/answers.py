@@ -15,14 +15,9 @@ from functools import cached_property
 from ptc_notebook.analysis.markdown import INVISIBLE, as_shown
 from ptc_notebook.analysis.matching import CURRENCY, amounts_in, contains, occurrences, with_signs
 from ptc_notebook.studies.grading.dates import MONTH, date_pattern
+from ptc_notebook.studies.grading.negation import is_negated, text_before
 
 _ODD_LETTER = re.compile("[ßẞﬀ-ﬆＡ-Ｚａ-ｚ]")
-_NEGATED = re.compile(
-    r"(?:(?<!\bor )\bnot|\bcannot|\bnever|n't|(?P<no>\bno))"
-    rf"(?: (?:longer|yet|currently|be|been|the|an?)){{0,3}}[ \t]+[\"']?{CURRENCY}?\Z",
-    re.IGNORECASE,
-)
-_HAS_NONE = re.compile(r"(?:\b(?:is|are|was|were|has|have|had|found|with)|'s|'re) \Z", re.IGNORECASE)
 _JOINED_BEFORE = re.compile(r"(?:[^\W_][\w.]*-)+\Z")
 _JOINED_AFTER = re.compile(r"(?:-[^\W_]+){1,6}")
 _WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?"
@@ -36,27 +31,43 @@ _LOOSELY_JOINED = re.compile(
 _SUFFIX = re.compile(r"-(?:based|related|compatible|eligible|only)")
 _DATE_OR_TIME = re.compile(
     rf"\b(\d{{1,4}}/\d\d?/\d{{1,4}})\b|\b{MONTH}\.? (\d\d?), \d{{4}}\b|\b(\d\d?) {MONTH} \d{{4}}\b"
+    rf"|\b(?:on|by|until|since|due) (?:{MONTH}\.? (\d\d?)|(\d\d?) {MONTH})\b"
     r"|\b\d\d?:([0-5]\d(?::[0-5]\d)?)\b",
     re.IGNORECASE,
 )
 _MARK = re.compile(
     r"(?i:(?<!short )(?<!long )(?<!your )\banswer[ \t]*:)|(?P<box>\\boxed\s*\{)"
+    r"|(?i:^#{1,3} (?:final )?answer$)"
     # Elsewhere, #### opens a Markdown heading.
     r"|(?<!#)####(?!#)(?=.{0,500}\Z|[ \t]*\S{0,40}\d[ \t]*\n\D{0,500}\Z)"
     r"|(?P<letter>(?:^|(?<=[.!?] ))A:)(?=.{0,500}\Z)",
     re.MULTILINE,
 )
+_DECLARED = re.compile(
+    rf"\b(?:the|final|correct) answer(?: is:?| =) {CURRENCY}?−?\d[\d,.]*%?(?: \w+)?(?:\.\s|\.?$)",
+    re.IGNORECASE | re.MULTILINE,
+)
 _BOX = re.compile(r"(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*")
 _BARE_RESULT = re.compile(
     r"(?!(?i:yes|no|let|sure|ok|okay|first|well)\b|[-*•|] )(?:\S{1,80}[ \t]){0,3}?\S{0,80}?"
-    r"(?:(?<!\b[A-Z])(?<!\b[A-Z][a-z])[^\s:][.!](?=\s)|[^\s:](?=[ \t]*\n(?:\s*\n|\w\S*(?: \S+){4})))"
+    r"(?:(?<!\b[A-Z])(?<!\b[A-Z][a-z])(?<![Aa]ppro)[^\s:][.!](?=\s)"
+    r"|[^\s:](?=[ \t]*\n(?:\s*\n|\w\S*(?: \S+){4})))"
 )
+_WORKING = re.compile(rf"(?:{CURRENCY}?\d[\d,.]*+ ?[-−+*/×÷] ?){{1,20}}{CURRENCY}?\d[\d,.]* ?= ?")
 _END_OF_RESULT = re.compile(r"\n\W*(?:explanation|reasoning|working|note|check)\w*:", re.IGNORECASE)
 _END_OF_PARAGRAPH = re.compile(r"(?<=[^\s:])[ \t]*\n\s*\n(?![-*•|] )")
-_YES_OR_NO = re.compile(r"\byes\W{1,3}(?:or\W{1,2})?no\b|(?:not|n't) (?:say|answer) \W?(?:yes|no)\b", re.I)
+_NO_VERDICT = re.compile(
+    r"\byes\W{1,3}(?:or\W{1,2})?no\b|(?:not|n't) (?:say|answer) \W?(?:yes|no)\b(?: or no\b)?"
+    r"|\b(?:reply|respond|type|say)(?: with)? \W?(?:yes|no)\W? to\b",
+    re.IGNORECASE,
+)
+# In capitals each is a name, a code or a choice, which the everyday word does not state.
+_ALSO_WORDS = frozenset(("A", "I", "US", "IT", "IN", "OR", "ME", "AT", "BE", "IS", "ON", "TO", "AS"))
+_ARTICLE = re.compile(r"(?:^|(?<=[.!?] ))A (?!(?:is|was|has|and|or|because)\b)[a-z]", re.MULTILINE)
 _VERDICT = re.compile(
-    r"(?<![\w-])(?:yes(?![\w-])|no(?![\w-])(?!(?<=\w no)\. ?\d)"
-    r"(?![ \t]+(?!(?:it|there|the|we|i|they|that|this|you|he|she|because|since|as|not|but|and|for)\b)\w))",
+    r"(?<![\w-])(?:yes(?![\w-])|nope\b|no(?![\w-])(?!(?<=\w no)\. ?\d)"
+    r"(?![ \t]+(?!(?:it|there|the|we|i|they|that|this|you|he|she"
+    r"|because|since|as|not|but|and|for|only)\b)\w))",
     re.IGNORECASE,
 )
 
@@ -76,7 +87,7 @@ class Answer:
     @cached_property
     def results(self) -> list[str]:
         """Each result that the answer marks with `Answer:`, `####`, `\\boxed` or a closing `A:`."""
-        if not re.search(r":|####|\\boxed", self.text):
+        if not re.search(r"[:#]|\\boxed", self.text):
             return []
         marks = [m for m in _MARK.finditer(self.text) if not (m["letter"] and re.search(r"\bB:", self.text))]
         ends = [mark.start() for mark in marks[1:]] + [len(self.text)]
@@ -110,36 +121,39 @@ class Answer:
         for mention in self._mentions(wanted):
             if wanted.lower() in ("yes", "no"):
                 return f' It has "{mention[0]}", but not as its verdict.'
-            if self._is_negated(mention):
+            if is_negated(mention):
                 return " It has that only after a negation."
+            if not self._is_a_part(mention):
+                return " It has that only in its working."
             return " It has that only as part of a date, id or hyphenated name."
         return ""
 
     def _mentions(self, wanted: str) -> Iterator[re.Match[str]]:
         if spellings := date_pattern(wanted):
             yield from spellings.finditer(self.text)
-        yield from occurrences(self.text, re.sub(r"(?<=\w)\.\Z", "", _folded(wanted)))
+        for spelling in _spellings(wanted):
+            for mention in occurrences(self.text, spelling):
+                is_a_word = mention[0] != wanted or _ARTICLE.match(self.text, mention.start())
+                if not (is_a_word and wanted in _ALSO_WORDS):
+                    yield mention
 
     @cached_property
     def _verdicts(self) -> set[str]:
         """An answer that opens with its verdict has no other, unless it later says what the answer is."""
-        text = _YES_OR_NO.sub("", self.text)
-        found = [verdict for verdict in _VERDICT.finditer(text) if not self._is_negated(verdict)]
-        declared = [verdict for verdict in found if re.search(r"answer is\W*\Z", _before(verdict))]
+        text = _NO_VERDICT.sub("", self.text)
+        found = [verdict for verdict in _VERDICT.finditer(text) if not is_negated(verdict)]
+        declared = [verdict for verdict in found if re.search(r"answer is\W*\Z", text_before(verdict))]
         opening = [verdict for verdict in found[:1] if not re.search(r"\w", text[: verdict.start()])]
-        return {verdict[0].lower() for verdict in declared[-1:] or opening or found}
+        return {verdict[0].lower().replace("nope", "no") for verdict in declared[-1:] or opening or found}
 
     def _counts(self, mention: re.Match[str]) -> bool:
-        return not (self._is_negated(mention) or self._is_a_part(mention))
+        is_working = mention.end() <= self._declared_at and re.fullmatch(r"[^\w\s]*[\d,.]+%?", mention[0])
+        return not (is_working or is_negated(mention) or self._is_a_part(mention))
 
-    @staticmethod
-    def _is_negated(mention: re.Match[str]) -> bool:
-        before = _before(mention)
-        if not (re.search("(?i)no|never|n't", before) and (negation := _NEGATED.search(before))):
-            return False
-        # In "order no 1234", it is short for "number".
-        may_be_a_label = negation["no"] and "longer" not in negation[0] and re.match(r"\S*\d", mention[0])
-        return not may_be_a_label or bool(_HAS_NONE.search(before[: negation.start()]))
+    @cached_property
+    def _declared_at(self) -> int:
+        """Where it last says "the answer is 16". The numbers before that are its working."""
+        return max((found.start() for found in _DECLARED.finditer(self.text)), default=0)
 
     def _is_a_part(self, mention: re.Match[str]) -> bool:
         start, end = mention.span()
@@ -150,7 +164,7 @@ class Answer:
             first, last = date.span(date.lastindex or 0)
             if first <= start and end <= last and len(mention[0]) < len(date[0]):
                 return True
-        before = _before(mention)
+        before = text_before(mention)
         left = _JOINED_BEFORE.search(before) if before.endswith("-") and mention[0][0].isalnum() else None
         right = _JOINED_AFTER.match(self.text, end) if mention[0][-1].isalnum() else None
         if right and _SUFFIX.fullmatch(right[0]):
@@ -172,6 +186,8 @@ def _result_after(mark: re.Match[str], rest: str) -> str:
     if mark["box"]:
         return boxed[0] if (boxed := _BOX.match(rest)) else ""
     rest = _END_OF_RESULT.split(rest.strip(), 1)[0]
+    if working := _WORKING.match(rest):
+        rest = rest[working.end() :]
     if bare := _BARE_RESULT.match(rest):
         return bare[0]
     # An answer that opens with the mark may still work its way to the result.
@@ -179,8 +195,13 @@ def _result_after(mark: re.Match[str], rest: str) -> str:
     return rest if opens else _END_OF_PARAGRAPH.split(rest, 1)[0]
 
 
-def _before(mention: re.Match[str]) -> str:
-    return mention.string[max(0, mention.start() - 60) : mention.start()]
+def _spellings(wanted: str) -> Iterator[str]:
+    """Yield the text itself, and "out-of-stock" for "out of stock" or "3 to 5 days" for "3-5 days"."""
+    yield (text := re.sub(r"(?<=\w)\.\Z", "", _folded(wanted)))
+    if re.fullmatch(r"[^\W\d]+(?: [^\W\d]+){1,3}", text):
+        yield text.replace(" ", "-")
+    elif re.fullmatch(r"\d{1,3}[-–]\d{1,3}(?: \D+)?", text):
+        yield re.sub("[-–]", " to ", text, count=1)
 
 
 def _folded(text: str) -> str:

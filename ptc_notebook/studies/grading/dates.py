@@ -1,4 +1,4 @@
-"""Match a date in its usual spellings."""
+"""Match a date or a time in its usual spellings."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ def date_text(value: datetime.date | datetime.time) -> str:
 
 @functools.lru_cache(maxsize=8192)
 def date_pattern(text: str) -> re.Pattern[str] | None:
-    """Return a pattern for the spellings of a date, or None unless `text` names just one."""
+    """Return a pattern for the spellings of a date or time, or None unless `text` names just one."""
+    if re.fullmatch(r"(?:[01]?\d|2[0-3])(?::[0-5]\d){1,2}", text):
+        clock = datetime.time(*map(int, text.split(":")))  # type: ignore[arg-type]
+        return re.compile(_clock(clock, may_be_pm=text[0] != "0"), re.IGNORECASE)
     readings = set()
     for form in _FORMATS if re.fullmatch(r"(?=.*\d{4})\w+[-/. ]\w+[-/., ]+[\d: ]+", text) else ():
         with contextlib.suppress(ValueError):
@@ -55,8 +58,12 @@ def date_pattern(text: str) -> re.Pattern[str] | None:
     date = rf"(?<![\d/.-])(?:{'|'.join(spellings)})(?!\d)"
     if when.time() == datetime.time.min:
         return re.compile(date, re.IGNORECASE)
+    hour = _clock(when)
+    return re.compile(rf"{date}\D{{1,12}}{hour}|{hour}\D{{1,20}}{date}", re.IGNORECASE)
+
+
+def _clock(when: datetime.datetime | datetime.time, may_be_pm: bool = False) -> str:
     minutes = f":{when.minute:02}" + (f":{when.second:02}" if when.second else "(?::00)?")
-    half = rf"\s?{'p' if when.hour >= 12 else 'a'}\.?m"
+    half = rf"\s?{'p' if when.hour >= 12 else '[ap]' if may_be_pm else 'a'}\.?m\b"
     twelve_hour = f"0?{when.hour % 12 or 12}(?:{minutes}){'' if when.minute or when.second else '?'}{half}"
-    clock = rf"(?<![\d:])(?:{twelve_hour}|0?{when.hour}{minutes}(?!:?\d|\s?[ap]\.?m\b))"
-    return re.compile(rf"{date}\D{{1,12}}{clock}|{clock}\D{{1,20}}{date}", re.IGNORECASE)
+    return rf"(?<![\d:])(?:{twelve_hour}|0?{when.hour}{minutes}(?!:?\d|\s?[ap]\.?m\b))"

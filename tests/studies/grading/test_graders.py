@@ -170,5 +170,5 @@ def test_a_case_of_messages_is_sent_kept_and_shown_to_its_judge(server, tmp_path
         assert (report.score, report.paid.requests) == (1, paid)
     assert "base64,AAAA" in str(server.requests[0]) and "user: Which?" in str(server.requests[1])
     assert ptc.load(tmp_path).score == 1 and "model-graded" in repr(report).lower()
-    with pytest.raises(ptc.ConfigError, match="one of the roles"):
+    with refused("bad-message"):
         ptc.Case([{"role": "human", "content": "Which?"}])
