@@ -187,7 +187,7 @@ def _data_from(given: object) -> Any:
 def _prompt_from(given: object) -> Prompt:
     if isinstance(given, str) and given.strip():
         return valid_unicode(given)
-    messages: Any = listed(given)  # A frame that was read from Parquet holds an array.
+    messages: Any = listed(given)
     if not messages or not all(isinstance(message, Mapping) for message in messages):
         raise ConfigError(
             "A case needs a prompt: the question that each arm is asked, or a list of messages such as "

@@ -154,7 +154,7 @@ def case_from_row(row: Row, foreign: set[str]) -> Case:
     }
     if fields.get("prompt") is None:
         raise ConfigError("The prompt is missing. Fill it in, or delete the row.", code="no-prompt")
-    if isinstance(fields.get("user"), Iterable):  # A frame holds an array.
+    if isinstance(fields.get("user"), Iterable):
         fields["user"] = [text_from(line, "user") for line in listed(fields["user"])]
     if fields.get("expect") is not None:
         fields["expect"] = _alternatives(

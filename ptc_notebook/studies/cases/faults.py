@@ -27,8 +27,8 @@ class Fault:
     Args:
         tool: The tool, or its name.
         kind: With "error" the tool does not run, and its caller is told to try again. With "incomplete" its
-            result loses the second half of each list or, having no list, its last field. With "delay" it
-            starts late, and times out if `seconds` reaches its timeout.
+            result loses the second half of each list or, having no list, its last field by name. With "delay"
+            it starts late, and times out if `seconds` reaches its timeout.
         times: How many calls are hit.
         seconds: The length of a delay.
         arguments: Hits only calls that have these, so that arms which call in another order meet the same.
@@ -140,7 +140,8 @@ def cut_short(value: Any) -> Any:
     if (halved := _lists_halved(value)) != value:
         return halved
     if isinstance(value, dict):
-        return dict(list(value.items())[:-1])
+        last = max(value, default=None)  # By name, so that reordering a dict makes no kept trial stale.
+        return {key: part for key, part in value.items() if key != last}
     return value[: len(value) // 2] if isinstance(value, str) else None
 
 

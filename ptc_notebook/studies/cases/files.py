@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import importlib.util
 import io
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -44,11 +46,24 @@ def file_rows(path: Path) -> Iterator[Row]:
 
 def frame_rows(frame: Any, place: str) -> Iterator[Row]:
     """Yield the rows of a polars or pandas frame."""
-    is_polars = hasattr(frame, "to_dicts")
-    rows = (
-        frame.to_dicts() if is_polars else frame.astype(object).where(frame.notna(), None).to_dict("records")
-    )
-    return (Row(f"{place} {number}", row, cells_are_text=True) for number, row in enumerate(rows, 1))
+    if hasattr(frame, "to_dicts"):
+        rows = frame.to_dicts()
+    else:
+        is_named = any(name is not None and name not in frame.columns for name in frame.index.names)
+        frame = frame.reset_index(allow_duplicates=True) if is_named else frame
+        rows = frame.astype(object).where(frame.notna(), None).to_dict("records")
+    for number, row in enumerate(rows, 1):
+        yield Row(f"{place} {number}", {title: _as_typed(c) for title, c in row.items()}, cells_are_text=True)
+
+
+def _as_typed(cell: Any) -> Any:
+    """Undo what a frame does to a value: a list becomes an array, 47 is 47.0, and 0.1 is 0.10000000149."""
+    if not isinstance(cell, float):
+        return cell.tolist() if hasattr(cell, "tolist") else cell
+    if math.isnan(cell) or cell.is_integer():
+        return None if math.isnan(cell) else int(cell)
+    short = float(f"{cell:.7g}")
+    return short if len(repr(cell)) > 15 and ctypes.c_float(short).value == cell else cell
 
 
 def _read_parquet(path: Path) -> Any:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import datetime
+import itertools
 import os
 import re
 import warnings
@@ -16,11 +18,14 @@ from ptc_notebook.studies.cases.columns import Row, case_from_row, columns_in, f
 from ptc_notebook.studies.cases.files import file_rows, frame_rows
 from ptc_notebook.studies.grading.dates import date_pattern
 from ptc_notebook.studies.grading.expectations import each_of
+from ptc_notebook.studies.grading.prompts import prompt_text
 
 _LOCAL_DATE = re.compile(
     r"\d\d?/\d\d?/(?:\d\d){1,2}|\d\d?\.\d\d?\.\d{4}|\d{4}/\d\d?/\d\d?"
     r"|\d\d?[- ][A-Z][a-z]{2}[- ](?:\d\d){1,2}|[A-Z][a-z]{2} \d\d?, \d{4}"
 )
+_SERIAL = re.compile(r"(?:3[6-9]|4\d|5[0-4])\d{3}")  # From 1998 to 2050.
+_ASKS_FOR_A_DATE = re.compile(r"\b(?:when|date|(?:what|which) day|deadline|due)\b", re.IGNORECASE)
 
 
 def cases_from(given: Any) -> list[Case]:
@@ -35,7 +40,8 @@ def cases_from(given: Any) -> list[Case]:
             code="no-cases",
         )
     _warn_of_unused_columns(rows, foreign, any(case.expect for case in cases))
-    _warn_of_local_dates(rows, cases)
+    if doubt := next(itertools.chain.from_iterable(map(_misread_dates, rows, cases)), None):
+        warnings.warn(f"{doubt} Write a date like 2024-03-15, or as your tools give it.", stacklevel=2)
     return cases
 
 
@@ -56,24 +62,21 @@ def _warn_of_unused_columns(rows: list[Row], foreign: set[str], are_graded: bool
         )
 
 
-def _warn_of_local_dates(rows: list[Row], cases: list[Case]) -> None:
-    """A spreadsheet rewrites 2024-03-04 as it saves, and 3/4/2024 could be either of two days."""
-    for row, case in zip(rows, cases, strict=True):
-        texts = [each for each in each_of(case.expect) if isinstance(each, str)]
-        for text in (*(t for t in texts if not date_pattern(t)), *case.evidence) if row.delimiter else ():
-            if _LOCAL_DATE.fullmatch(text):
-                warnings.warn(
-                    f"{row.place}: {text} may be a date that a spreadsheet reformatted, and is matched as "
-                    "text. Write it like 2024-03-15, or as your tools give it.",
-                    stacklevel=2,
-                )
-                return
+def _misread_dates(row: Row, case: Case) -> Iterator[str]:
+    """Find dates that a spreadsheet rewrote: 3/4/2024 may be either of two days, and 45366 a count."""
+    texts = [each for each in each_of(case.expect) if isinstance(each, str) and not date_pattern(each)]
+    for text in (*texts, *case.evidence) if row.delimiter else ():
+        if _LOCAL_DATE.fullmatch(text):
+            yield f"{row.place}: {text} may be a date that a spreadsheet reformatted, and is matched as text."
+        elif _SERIAL.fullmatch(text) and _ASKS_FOR_A_DATE.search(prompt_text(case.prompt)):
+            day = datetime.date(1899, 12, 30) + datetime.timedelta(int(text))
+            yield f"{row.place}: {text} may be a spreadsheet's number for {day}, and is matched as a number."
 
 
 def _rows(given: Any) -> Iterator[Row]:
     if isinstance(given, str | os.PathLike):
         return file_rows(Path(given).expanduser())
-    if hasattr(given, "to_dicts") or (hasattr(given, "columns") and hasattr(given, "notna")):
+    if hasattr(given, "to_dicts") or (hasattr(given, "notna") and hasattr(given, "columns")):
         return frame_rows(given, "Case")
     if isinstance(given, Case):
         given = [given]

@@ -12,6 +12,7 @@ import yaml
 
 import ptc_notebook as ptc
 from ptc_notebook.analysis.matching import contains
+from ptc_notebook.studies.cases.faults import cut_short
 from ptc_notebook.studies.cases.tables import cases_from
 from ptc_notebook.studies.grading.graders import grade_answer
 from tests.support.errors import refused
@@ -200,8 +201,9 @@ def test_a_case_that_is_nested_too_deep_is_refused(tmp_path, depth):
         ("c.jsonl", f'\n{{"prompt": "a", "expect": {deep}}}'),
         ("c.csv", f"prompt,expect\na,{deep}"),
     ):
-        with pytest.raises(ptc.ConfigError, match=r"line 2: .*(limit of 1,024 levels|must be text)"):
+        with pytest.raises(ptc.ConfigError) as raised:
             read(tmp_path, name, text)
+        assert raised.value.code in ("too-deep", "bad-expect") and "line 2" in str(raised.value)
 
 
 def test_a_file_of_several_gigabytes_is_refused_unread(tmp_path):
@@ -215,6 +217,21 @@ def test_a_date_that_a_spreadsheet_may_have_reformatted_gets_a_warning(tmp_path)
     with pytest.warns(UserWarning, match="line 3: 3/4/2024 may be a date"):
         cases = read(tmp_path, "c.csv", "```csv\nprompt,expect\na,3/4/2024\nb,3/15/2024\n```\n")
     assert cases == [ptc.Case("a", "3/4/2024"), ptc.Case("b", "3/15/2024")]
+
+
+def test_a_date_that_lost_its_format_gets_a_warning_and_a_count_does_not(tmp_path):
+    with pytest.warns(UserWarning, match="line 3: 45366 .* 2024-03-15"):
+        read(tmp_path, "c.csv", "prompt,expect\nHow many units?,45000\nWhen did it ship?,45366\n")
+
+
+def test_a_frame_gives_its_values_as_they_were_typed():
+    columns = {"prompt": ["a", "b"], "expect": [0.1, float("nan")], "data": [47, None]}
+    indexed = pandas.DataFrame(columns).astype({"expect": "float32"}).set_index("expect")
+    for frame in indexed, polars.DataFrame(columns).cast({"expect": polars.Float32}):
+        assert repr(cases_from(frame)) == repr([ptc.Case("a", "0.1", data=47), ptc.Case("b")])
+    # pandas reads a list in a Parquet file as an array.
+    arrays = pandas.DataFrame({"prompt": ["a"], "faults": [pandas.Series(["get_stock:error"]).to_numpy()]})
+    assert cases_from(arrays) == [ptc.Case("a", faults={"get_stock": "error"})]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
@@ -321,6 +338,10 @@ def test_a_quote_in_a_tsv_is_plain_text_unless_excel_wrote_it(tmp_path, rows):
 def test_the_columns_of_published_sets_are_understood(tmp_path, row, expect):
     for given in (cases_from([row]), read(tmp_path, "c.csv", pandas.DataFrame([row]).to_csv())):
         assert given == [ptc.Case("a", expect)]
+
+
+def test_an_incomplete_result_loses_the_same_field_in_whichever_order_a_tool_gives_them():
+    assert cut_short({"z": 1, "a": 2}) == cut_short({"a": 2, "z": 1}) == {"a": 2}
 
 
 def test_user_and_data_hold_json(tmp_path):
