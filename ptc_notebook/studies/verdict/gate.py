@@ -21,7 +21,10 @@ from ptc_notebook.studies.versions.changes import changes
 
 RERUNS = 8
 _MOST_RERUN = 12
-"""A noisy model is all but sure to waver on so many cases that moved, so more would only cost."""
+"""A noisy model is all but sure to waver on so many cases that moved, so more would only cost.
+
+Only a waver passes the gate, so leaving cases out can never hide a fall.
+"""
 _MOST_NAMED = 50
 
 
@@ -104,8 +107,9 @@ def _of_fall(study: Study, reference: Reference, rerun: Rerun | None) -> Iterato
         )
         if found.wavers:
             return
+        tried = "the cases" if len(moved) <= _MOST_RERUN else f"{_MOST_RERUN} of the {len(moved):,} cases"
         why = (
-            f"The model is steady: no case that moved wavered in {RERUNS} more runs."
+            f"The model is steady: {tried} that moved ran {RERUNS} more times, and none wavered."
             if found.unknown is None
             else f"That may be chance, but the cases could not be run again. {found.unknown}"
         )
@@ -117,8 +121,9 @@ def _of_fall(study: Study, reference: Reference, rerun: Rerun | None) -> Iterato
         )
         yield f"  {spec.name} ({shorten(spec.text, 80)}): {shorten(wrong.grade.reason, 300)}"
     yield why
-    if edits := changes(design.arms[0], design.arms[last]):
-        yield f"Changed since {design.arms[0].name}: {shorten(', '.join(each.label for each in edits), 300)}."
+    base = next((v.setup for v in study.versions if v.id == study.accepted), design.arms[0])
+    if edits := changes(base, design.arms[last]):
+        yield f"Changed since {base.name}: {shorten(', '.join(each.label for each in edits), 300)}."
     if changed := study.news.changed:
         yield f"Data changed: {shorten(', '.join(each.name for each in changed), 300)}."
 

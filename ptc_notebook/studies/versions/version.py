@@ -110,13 +110,18 @@ class Version:
 
 
 def best_of(versions: Sequence[Version]) -> Version | None:
-    """Pick the highest score among the versions that were graded as the last scored one was.
+    """Pick the version with the most cases right, among those that had the last scored one's cases.
 
-    Fewer tokens break a tie, and then the lower number. `versions` has the most recently evaluated last.
+    A case that was not graded is not right, so a version that ran in part cannot win by that. Fewer tokens
+    break a tie, and then the lower number. `versions` has the most recently evaluated last.
     """
     scored = [version for version in versions if version.score is not None]
     alike = (version for version in scored if version.graded_on == scored[-1].graded_on)
-    return min(alike, key=lambda v: (-(v.score or 0), v.tokens or math.inf, v.number), default=None)
+
+    def rank(version: Version) -> tuple[float, float, int]:
+        return -round((version.score or 0) * version.cases, 6), version.tokens or math.inf, version.number
+
+    return min(alike, key=rank, default=None)
 
 
 def version_from(document: dict[str, Any], name: str) -> Version:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ptc_notebook.record.text import count, shorten
 from ptc_notebook.studies.verdict.decision import Verdict
+from ptc_notebook.studies.verdict.doubts import Doubts
 from ptc_notebook.studies.verdict.figures import amount, change, percent, right_of
 from ptc_notebook.studies.verdict.pairing import Study, paired_means, spent
 from ptc_notebook.studies.versions.changes import changes, differences
@@ -50,7 +51,7 @@ def _headline(study: Study, arm: int, verdict: Verdict | None) -> Headline:
     if verdict is None:
         if tokens := study.mean(arm, "total_tokens"):
             facts.append(f"{amount(tokens, 'total_tokens')} tokens a case.")
-        quality, caveats = None, _changed_data(study)
+        quality, caveats = None, list(Doubts(study, arm).caveats)
     else:
         pairs = study.pairs(arm)
         if paired := paired_means(pairs, "correct"):
@@ -78,17 +79,6 @@ def _outages(study: Study, arm: int) -> list[str]:
         return []
     cause = shorten(" ".join(study.outages[min(slots)].split()), 500)
     return [f"Missing, not wrong, and run next time: {count(len(slots), 'trial')}. {cause}"]
-
-
-def _changed_data(study: Study) -> list[str]:
-    if not (changed := study.news.changed):
-        return []
-    first, stale = changed[0], count(len({slot.case for slot in study.news.stale}), "case")
-    return [
-        f"Data changed under {stale}, whose kept trials no longer count: "
-        f"{shorten(', '.join(each.name for each in changed), 200)}. "
-        f"`{first.call}` gave {first.before}, and now gives {first.after}."
-    ]
 
 
 def scope(study: Study) -> list[str]:

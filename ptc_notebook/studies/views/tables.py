@@ -195,10 +195,11 @@ class VersionRow:
 
 
 def version_rows(versions: Sequence[Version], current: int | None, accepted: str | None) -> list[VersionRow]:
-    """Tabulate versions. A score has a * if it was graded on other cases than the current version's."""
+    """Tabulate versions. A score has a * if it was graded in part, or not on the current version's cases."""
     best = best_of(versions) if len(versions) > 1 else None
     most = max((version.tokens or 0 for version in versions), default=0) or 1
     graded_on = next((v.graded_on for v in versions if v.number == current), None)
+    whole = graded_on, max((v.cases for v in versions if v.graded_on == graded_on), default=0)
     return [
         VersionRow(
             name=f"v{v.number}",
@@ -207,7 +208,7 @@ def version_rows(versions: Sequence[Version], current: int | None, accepted: str
             changed=shorten(", ".join(v.changed), 80) or "the first",
             right="not graded"
             if v.score is None
-            else right_of(v.score * v.cases, v.cases) + " *" * (v.graded_on != graded_on),
+            else right_of(v.score * v.cases, v.cases) + " *" * ((v.graded_on, v.cases) != whole),
             score=v.score,
             tokens=amount(v.tokens, "total_tokens"),
             share_of_most_tokens=(v.tokens or 0) / most,
@@ -217,4 +218,4 @@ def version_rows(versions: Sequence[Version], current: int | None, accepted: str
     ]
 
 
-OTHER_CASES = "* It was last graded on other cases or older data, or against another `expect`."
+OTHER_CASES = "* It was last graded on fewer or other cases, on older data, or against another `expect`."
