@@ -31,8 +31,13 @@ def _javascript() -> Language:
     return tree_sitter.Language(tree_sitter_javascript.language())
 
 
+_TRACKING = "__ptc.tracked = "
+_BLANK = "\f" * len(_TRACKING)
+"""The runtime puts the first before a call (promises.js). White space in its place keeps V8's columns."""
+
+
 def text(node: Node | None) -> str:
-    return (node.text or b"").decode() if node else ""
+    return (node.text or b"").decode().replace(_BLANK, "") if node else ""
 
 
 def part(node: Node | None, name: str) -> Node | None:
@@ -96,7 +101,7 @@ class Syntax:
     def __init__(self, source: str) -> None:
         from tree_sitter import Parser
 
-        self._source = source.encode()
+        self._source = source.replace(_TRACKING, _BLANK).encode()
         self._tree = Parser(_javascript()).parse(self._source)
         self.root = self._tree.root_node
         self._line_starts = [0, *(end.end() for end in _LINE_END.finditer(self._source))]

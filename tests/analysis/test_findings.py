@@ -151,3 +151,17 @@ def test_a_result_that_does_not_fit_a_describing_schema_is_a_finding(caller):
     assert finding.line == (None if caller == "direct" else 2)
     assert "result.n: None is not of type 'integer'" in finding.message
     assert findings(1) == []
+
+
+@pytest.mark.parametrize(
+    ("fields", "advice"),
+    [(["sku", "on_hand"], " Did you mean `stock.on_hand`?"), (["sku", "on_hand", "shelf"], "`shelf`.")],
+)
+def test_a_field_is_suggested_only_if_it_could_be_the_one(fields, advice):
+    def look_up(sku: str) -> dict:
+        return dict.fromkeys(fields, sku)
+
+    run = ptc.execute(
+        "const stock = await tools.look_up({ sku: 'lamp' }); text(stock.units);", tools=[look_up]
+    )
+    assert run.findings()[0].message.endswith(advice)

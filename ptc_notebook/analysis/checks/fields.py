@@ -54,8 +54,14 @@ def absent_fields(record: Record, observed: Observation) -> Iterator[Detected]:
         if guard is not None and (nearest := _meant(record, observed, read, guard, objects)) is None:
             continue
         said.add((read.line, read.key))
-        message = _message(read, node, nearest, _unread(observed, read), objects)
+        given = {name for call in record.calls if call.tool == read.tool for name in _names(call.arguments)}
+        unread = [name for name in _unread(observed, read) if name not in given]  # Not an echo of an argument
+        message = _message(read, node, nearest, unread, objects)
         yield Detected(read.line, message, read.tool, path_text((*read.path, read.key)))
+
+
+def _names(arguments: Any) -> list[str]:
+    return list(arguments) if isinstance(arguments, dict) else []
 
 
 def _looks_for_failure(key: str, node: Node) -> bool:
@@ -174,7 +180,7 @@ def _message(read: AbsentRead, node: Node, nearest: str | None, unread: list[str
         )
     if deeper is not None and not nearest:
         return f"{lacks} It lies deeper: `{owner}.{path_text((*deeper, read.key)).replace('[]', '[i]')}`."
-    name = nearest or _nearest(read.key, unread or read.present, least=0)
+    name = nearest or (unread[0] if len(unread) == 1 else _nearest(read.key, unread, least=0.6))
     if name is None:
         return lacks
     fix = _access(owner, name) if part(node, "object") else name
