@@ -117,7 +117,8 @@ def scored_versions(study: Study, versions: Sequence[Version]) -> dict[int, Vers
             is_part = any(slot.arm == arm for slot in study.missing) and len(graded) < version.cases
             says_less = not graded or is_part or (design.only is not None and arm == design.last)
             if version.id == spec.key and not (says_less and version.score is not None):
-                asked = sorted(f"{design.case_keys[case]}{design.cases[case].expect}" for case in graded)
+                given = set(range(len(design.cases))) - set(() if arm == design.last else study.new_cases)
+                asked = sorted(f"{design.case_keys[c]}{e}" for c in given if (e := design.cases[c].expect))
                 scored[version.number] = dataclasses.replace(
                     version,
                     score=study.mean(arm, "correct"),

@@ -68,7 +68,7 @@ class Summary:
     """What a model that played the user spent. It is paid for, and is not the arm's."""
     user_models: tuple[str, ...] = ()
     outwaited: bool = False
-    """A program reached its time limit after calling tools, which may have been slow."""
+    """The run or a program reached its time limit while calling tools, which may have been slow."""
     answers: dict[str, dict[str, str]] = field(default_factory=dict)
     """What the approver, a user function and each tool that writes were asked and answered, as digests."""
 
@@ -152,6 +152,7 @@ def summarise(record: Record) -> Summary:
         seen_by_model(record),
     )
     key = CallKeys(record.setup.tools)
+    endings = [record.error, *(program.error for program in record.programs if program.calls)]
     return Summary(
         created=record.setup.created,
         status=record.status,
@@ -177,9 +178,7 @@ def summarise(record: Record) -> Summary:
         models=tuple(sorted({turn.model for turn in record.turns if turn.model})),
         user_usage=record.user_usage if record.user_usage.requests else None,
         user_models=tuple(sorted({turn.model for turn in record.user_turns if turn.model})),
-        outwaited=any(
-            p.calls and p.error == record.setup.limits.breach("wall_seconds") for p in record.programs
-        ),
+        outwaited=record.setup.limits.breach("wall_seconds") in endings,
         answers=answers_in(record),
     )
 
