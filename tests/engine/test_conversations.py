@@ -202,7 +202,7 @@ def test_a_mistaken_user_is_refused(user):
 def test_a_user_needs_its_own_model_and_that_models_key_before_anything_is_paid(server):
     with refused("no-model"):
         ptc.User("Talk.")
-    with pytest.raises(ptc.ConfigError, match="OPENAI_API_KEY"):
+    with refused("no-key", "OPENAI_API_KEY"):
         ptc.run("Hi.", tools=[stock], model=server.model(), user=ptc.User("Talk.", "gpt-5.6"))
     assert server.requests == []
 

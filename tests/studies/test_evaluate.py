@@ -344,5 +344,5 @@ def test_messages_review_and_output_type_belong_to_the_key(shop):
     assert shop.paid(given, output_type=Stock, review=True) == (1, 0) and "Changed: review." in repr(
         shop.report
     )
-    with pytest.raises(ptc.ConfigError, match="The prompt has no question"):
+    with refused("no-question"):
         ptc.Case([{"role": "system", "content": "Hi."}])

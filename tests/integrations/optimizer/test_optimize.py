@@ -5,6 +5,7 @@ import pytest
 
 import ptc_notebook as ptc
 from ptc_notebook.integrations.optimizer.reflection import proposal_in
+from tests.support.errors import refused
 from tests.support.server import Reply, error, message, run_program
 
 CLUE = "Read the field on_hand."
@@ -139,19 +140,19 @@ def test_a_reflection_model_that_is_no_use_stops_the_search(server, reply, why, 
 
 
 @pytest.mark.parametrize(
-    ("options", "said"),
+    ("options", "refusal"),
     [
-        ({"budget": None}, "needs a budget"),
-        ({"held_out": 40}, "held_out is a share"),
-        ({"tune": ["instruction"]}, "Did you mean instructions"),
-        ({"tune": []}, "nothing to tune"),
-        ({"cases": [*CASES, ptc.Case("Why?")]}, "Case 16 has no `expect`"),
-        ({"cases": [CASES[0], ptc.Case(CASES[0].prompt.upper(), "x")]}, "two different prompts"),
-        ({"reflection_model": "gpt-5.6"}, "OPENAI_API_KEY"),
+        ({"budget": None}, "no-budget"),
+        ({"held_out": 40}, "bad-held-out"),
+        ({"tune": ["instruction"]}, "bad-choice instructions"),
+        ({"tune": []}, "nothing-to-tune"),
+        ({"cases": [*CASES, ptc.Case("Why?")]}, "no-expect 16"),
+        ({"cases": [CASES[0], ptc.Case(CASES[0].prompt.upper(), "x")]}, "too-few-cases"),
+        ({"reflection_model": "gpt-5.6"}, "no-key OPENAI_API_KEY"),
     ],
 )
-def test_a_mistake_is_refused_before_any_request(server, options, said):
-    with pytest.raises(ptc.ConfigError, match=said):
+def test_a_mistake_is_refused_before_any_request(server, options, refusal):
+    with refused(*refusal.split()):
         optimize(server, **options)
     assert not server.requests
 

@@ -9,6 +9,7 @@ import pytest
 
 import ptc_notebook as ptc
 from tests.studies.shop import serve, study
+from tests.support.errors import refused
 
 # Run with -c, so that, as in a notebook, no worker can import what it defines.
 STUDY = """
@@ -103,7 +104,7 @@ def test_a_tool_that_cannot_be_sent_is_named_before_any_request(server):
 
     with (
         ProcessPoolExecutor(1) as pool,
-        pytest.raises(ptc.ConfigError, match="The tool get_stock cannot be sent"),
+        refused("not-picklable", "get_stock"),
     ):
         study(server, 1, tools=[get_stock], executor=pool)
     assert server.requests == []

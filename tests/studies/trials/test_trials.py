@@ -9,6 +9,7 @@ import pytest
 import ptc_notebook as ptc
 from ptc_notebook.studies.cases.faults import cut_short
 from tests.studies.shop import asked, cases, first_requests, get_stock, outputs, prompt, serve, study
+from tests.support.errors import refused
 from tests.support.server import call, error
 
 PRICES = {"input": 1000, "output": 1000}
@@ -19,31 +20,35 @@ def order(item: int) -> None:
 
 
 @pytest.mark.parametrize(
-    ("given", "options", "message"),
+    ("given", "options", "refusal"),
     [
-        ([], {}, "There are no cases"),
-        (1, {"arms": []}, "There are no arms"),
-        (1, {"arms": ["local", "local"]}, "Two arms have one name"),
-        (1, {"arms": ["direct", "locl"]}, "Arm locl: .* Did you mean local"),
-        (1, {"arms": {"a": {}, "b": {"instruction": ""}}}, "Did you mean instructions"),
-        (1, {"arms": {"a": {}, "b": {"cassette": "c.json"}}}, "no option `cassette`"),
-        (1, {"arms": {"a": {}, "b": {"model": "gpt-5.6"}}}, "There is no key"),
-        (cases(1, faults={"get_stok": "error"}), {}, "an unknown tool. Did you mean get_stock"),
-        (cases(1, faults=ptc.Fault("get_stock", arguments={"itm": 1})), {}, "Did you mean item"),
-        (1, {"tools": [get_stock, ptc.tool(order, writes=True)]}, "allow_writes=True"),
-        (1, {"tools": [get_stock, ptc.tool(order, needs_approval=lambda call: False)]}, "allow_writes=True"),
-        (1, {"repeat": 2}, "Did you mean repeats"),
-        (1, {"repeats": 0}, "repeats must be a whole number"),
-        (1, {"concurrency": 1.5}, "concurrency must be a whole number"),
-        (1, {"margin": 5}, "margin is the share"),
-        (1, {"min_correct": 90}, "min_correct is a share"),
-        (1, {"measure": "tokens"}, "measure must be one of"),
-        (1, {"budget": "five"}, "budget must be US dollars"),
-        (1, {"executor": 4}, "executor must be"),
+        ([], {}, "no-cases"),
+        (1, {"arms": []}, "no-arms"),
+        (1, {"arms": ["local", "local"]}, "twin-arms"),
+        (1, {"arms": ["direct", "locl"]}, "unknown-route Arm locl local"),
+        (1, {"arms": {"a": {}, "b": {"instruction": ""}}}, "unknown-option instructions"),
+        (1, {"arms": {"a": {}, "b": {"cassette": "c.json"}}}, "unknown-option cassette"),
+        (1, {"arms": {"a": {}, "b": {"model": "gpt-5.6"}}}, "no-key"),
+        (cases(1, faults={"get_stok": "error"}), {}, "unknown-tool get_stock"),
+        (cases(1, faults=ptc.Fault("get_stock", arguments={"itm": 1})), {}, "bad-fault item"),
+        (1, {"tools": [get_stock, ptc.tool(order, writes=True)]}, "ungated-write allow_writes=True"),
+        (
+            1,
+            {"tools": [get_stock, ptc.tool(order, needs_approval=lambda call: False)]},
+            "ungated-write allow_writes=True",
+        ),
+        (1, {"repeat": 2}, "unknown-option repeats"),
+        (1, {"repeats": 0}, "bad-count repeats"),
+        (1, {"concurrency": 1.5}, "bad-count concurrency"),
+        (1, {"margin": 5}, "bad-margin"),
+        (1, {"min_correct": 90}, "bad-min-correct"),
+        (1, {"measure": "tokens"}, "bad-choice measure"),
+        (1, {"budget": "five"}, "bad-budget"),
+        (1, {"executor": 4}, "bad-executor"),
     ],
 )
-def test_a_mistake_is_refused_before_any_request_or_file(server, tmp_path, given, options, message):
-    with pytest.raises(ptc.ConfigError, match=message):
+def test_a_mistake_is_refused_before_any_request_or_file(server, tmp_path, given, options, refusal):
+    with refused(*refusal.split()):
         study(server, given, folder=tmp_path / "study", **options)
     assert server.requests == [] and not (tmp_path / "study").exists()
 
@@ -189,7 +194,7 @@ def test_a_trial_that_pauses_counts_as_failed_and_cannot_be_resumed_from_its_fil
     tools = [get_stock, ptc.tool(order, needs_approval=True)]
     report = study(server, 1, tools=tools, folder=tmp_path)
     assert report.to_dataframe().correct.tolist() == [False, False]
-    with pytest.raises(ptc.ConfigError, match="already been resumed"):
+    with refused("already-resumed"):
         ptc.load(next(tmp_path.glob("trials/*"))).resume(True, tools=tools, model=server.model())
 
 
