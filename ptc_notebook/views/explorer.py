@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import contextvars
+import functools
 import threading
 import uuid
 from collections.abc import Callable, Mapping
@@ -17,6 +19,7 @@ import anywidget
 import traitlets
 
 from ptc_notebook.record.errors import ConfigError
+from ptc_notebook.tools.threads import stop_request
 from ptc_notebook.views import bundle, model
 from ptc_notebook.views.markup import widget_outputs
 
@@ -38,7 +41,8 @@ class Explorer(anywidget.AnyWidget):
         editor = bundle.read("editor.js") if run and "editing" in run else ""
         key = uuid.uuid4().hex
         super().__init__(model_id=key, key=key, view=bundle.as_json(run), editor=editor)
-        self._handlers = dict(handlers or {})
+        self._stop = threading.Event()
+        self._handlers = {"stop": lambda: self._stop.set(), **(handlers or {})}
         self._thread, self._loop = threading.current_thread(), None
         with contextlib.suppress(RuntimeError):
             self._loop = asyncio.get_running_loop()
@@ -53,6 +57,7 @@ class Explorer(anywidget.AnyWidget):
 
     def close(self) -> None:
         """Free the run, and the layout that ipywidgets would keep for ever."""
+        self._stop.set()
         self._handlers = {}
         if self.comm is not None:
             self.layout.close()
@@ -62,10 +67,21 @@ class Explorer(anywidget.AnyWidget):
         # JupyterLab may send a request to a subshell, whose thread cannot use the notebook's connections.
         if request["kind"] == "decide" and self._loop and threading.current_thread() is not self._thread:
             self._loop.call_soon_threadsafe(self._answer, request)
-        elif request["kind"] == "replay" and self._loop:  # The kernel must stay free to hear "stop".
-            threading.Thread(target=self._answer, args=(request,), name="ptc-replay", daemon=True).start()
+        elif request["kind"] == "replay":
+            self._replay(request)
         else:
             self._answer(request)
+
+    def _replay(self, request: dict[str, Any]) -> None:
+        """Start a replay in place of any that is going on. A "stop" that follows at once must find it."""
+        self._stop.set()
+        self._stop, context = threading.Event(), contextvars.copy_context()
+        context.run(stop_request.set, self._stop)
+        answer = functools.partial(context.run, self._answer, request)
+        if self._loop:  # The kernel must stay free to hear "stop".
+            threading.Thread(target=answer, name="ptc-replay", daemon=True).start()
+        else:
+            answer()
 
     def _answer(self, request: dict[str, Any]) -> None:
         """Answer a request. Bytes are text that travels as it is, which spares the browser two parses."""

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import contextvars
 import dataclasses
 import json
 import re
-import threading
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.text import shorten
-from ptc_notebook.tools.threads import stop_request
 from ptc_notebook.views import bundle, model
 from ptc_notebook.views.cells import replay_cell
 from ptc_notebook.views.completions import completions
@@ -75,7 +72,6 @@ class Inspector(Generic[Handle]):
         self._in_magic = Hints().in_magic  # A click comes when the magic has long returned.
         # Each program's latest replay, with the numbers of the calls whose results were edited.
         self._replays: dict[int, tuple[Handle, list[int]]] = {}
-        self._stop = threading.Event()
         handlers: dict[str, Callable[..., Any]] = {
             "values": self._values,
             "result": lambda number: self._run.record.calls[number - 1].result_json,
@@ -83,7 +79,6 @@ class Inspector(Generic[Handle]):
             "variable": self._variable,
             "search": self._search,
             "replay": self._replay,
-            "stop": lambda: self._stop.set(),
             "check": self._check,
             "cell": self._cell,
         }
@@ -96,7 +91,6 @@ class Inspector(Generic[Handle]):
 
     def close(self) -> None:
         """Free the widget, and with it the run. The static view takes its place."""
-        self._stop.set()
         self.widget.close()
 
     def __repr__(self) -> str:
@@ -175,13 +169,10 @@ class Inspector(Generic[Handle]):
     def _replay(self, program: int, code: str, results: Mapping[str, str]) -> model.Replay:
         record, edited = self._run.record, self._edited(results)
         overrides = {record.calls[index].id: value for index, value in edited.items()}
-        self._stop.set()  # A new replay takes the place of one that is still going on.
-        self._stop = threading.Event()
-        context, index = contextvars.copy_context(), program if record.programs else -1
-        context.run(stop_request.set, self._stop)
+        index = program if record.programs else -1
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The override of")  # The view names each unused edit itself.
-            self.replayed = context.run(self._run.replay, code, program=index, overrides=overrides)
+            self.replayed = self._run.replay(code, program=index, overrides=overrides)
         self._replays[program] = self.replayed, [position + 1 for position in edited]
         return self._outcome(program, run_model(self.replayed.record, choose=lambda _: []))
 

@@ -1,6 +1,8 @@
 """The kernel's side of the explorer. What the browser does with it is tested in tests/browser."""
 
+import asyncio
 import json
+import threading
 from pathlib import Path
 
 import pytest
@@ -110,3 +112,18 @@ def test_a_run_of_any_kind_from_the_first_release_opens_with_every_call(name):
     assert run.to_html(interactive=True).count('"brief"') == len(run.calls)
     assert "changes" in replay(inspector, "text(1)")
     assert inspector.replayed.output == "1"
+
+
+def test_a_stop_that_arrives_before_its_replay_has_begun_still_stops_it(monkeypatch):
+    async def opened():  # As in a kernel, where a replay gets a thread.
+        return ptc.execute("text(1)").inspect().widget
+
+    widget, replies, waiting = asyncio.run(opened()), [], []
+    widget.send = lambda reply, _: replies.append(reply)
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", lambda thread: waiting.append(thread))
+        given = {"program": 0, "code": "while (true) {}", "results": {}}
+        widget._handle_custom_msg({"id": "1", "kind": "replay", "given": given}, [])
+    widget._handle_custom_msg({"id": "2", "kind": "stop", "given": {}}, [])
+    waiting[0].run()
+    assert replies[-1] == {"id": "1", "error": "It was stopped."}
