@@ -20,6 +20,10 @@ import pytest
 PATIENCE_SECONDS = int(os.environ.get("PTC_PATIENCE", 120))
 AXE = Path(__file__).parents[2] / "frontend/node_modules/axe-core/axe.min.js"
 VIEWPORT = {"width": 1200, "height": 2000}
+_SETTINGS = {
+    "apputils-extension/notification": {"fetchNews": "false"},
+    "docmanager-extension/plugin": {"autosave": False},  # It could write a file while a test reads it.
+}
 _numbers = itertools.count(1)
 
 
@@ -47,9 +51,10 @@ def jupyterlab(home):
         "--LabApp.extension_manager=readonly",
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     ]
-    settings = home / "JUPYTER_CONFIG_DIR/lab/user-settings/@jupyterlab/apputils-extension"
-    settings.mkdir(parents=True)
-    (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
+    for name, chosen in _SETTINGS.items():
+        path = home / f"JUPYTER_CONFIG_DIR/lab/user-settings/@jupyterlab/{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True)
+        path.write_text(json.dumps(chosen))
 
     def details():
         return "".join(path.read_text() for path in (home / "JUPYTER_RUNTIME_DIR").glob("jpserver-*.json"))
@@ -70,7 +75,7 @@ def audit(view, name):
     """Fail if axe-core finds a serious fault in `view`, or if the view is wider than its place."""
     if folder := os.environ.get("PTC_SCREENSHOTS"):
         view.screenshot(path=Path(folder, f"{name}.png"))
-    assert view.evaluate("(view) => view.scrollWidth <= view.clientWidth")
+    wait_until(lambda: view.evaluate("(view) => view.scrollWidth <= view.clientWidth"))  # Resizing is late.
     if not AXE.exists():
         pytest.skip("no axe-core: run `npm install` in frontend/")
     if not view.page.evaluate("'axe' in window"):
@@ -99,7 +104,7 @@ class Lab:
         self.path = self.folder / "notebook.ipynb"
 
     def open(self, *cells):
-        """Open a new notebook with these code cells, and waits for its kernel."""
+        """Open a new notebook with these code cells, and wait for its kernel."""
         kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
         code = [nbformat.v4.new_code_cell(cell) for cell in cells]
         nbformat.write(nbformat.v4.new_notebook(cells=code, metadata={"kernelspec": kernel}), self.path)

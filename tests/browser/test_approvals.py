@@ -55,6 +55,7 @@ def test_a_double_click_on_approve_runs_one_call_once_and_the_run_finishes(lab):
     lab.run(3)
     expect(lab.output(3)).to_contain_text("paused ['ok', 'pending'] [('A-1',)]")
 
+    expect(button(lab, "Reject", 2)).to_be_enabled()  # A key, unlike a click, does not wait for that.
     button(lab, "Reject", 2).press("Enter")
     expect(lab.output(2).locator(".ptc-run")).to_contain_text("Both are settled.")
     expect(lab.output(2)).not_to_contain_text("RunError")
@@ -181,9 +182,8 @@ threading.Thread(target=widget._handle_custom_msg, args=(request, [])).start()""
 
 
 def test_approve_all_leaves_out_a_write_that_may_have_happened_and_a_dead_run_is_offered_a_resume(lab):
-    slow = TOOLS.replace(
-        '    return "refunded', '    while order_id == "C-1": time.sleep(0.05)\n    return "refunded'
-    )
+    stall = '    pathlib.Path(order_id).touch()\n    while order_id == "C-1": time.sleep(0.05)\n'
+    slow = TOOLS.replace("    return", f"{stall}    return")
     three = (
         "%%ptc_js\nawait Promise.all([1, 2, 3].map((n) => tools.refund({ order_id: `C-${n}` })));\ntext(1)"
     )
@@ -191,6 +191,7 @@ def test_approve_all_leaves_out_a_write_that_may_have_happened_and_a_dead_run_is
     lab.run_all()
     button(lab, "Approve", 1).click()
     expect(lab.output(2).locator(".ptc-call").first).to_contain_text("running")
+    wait_until((lab.folder / "C-1").exists)  # A call shows as running before its tool has written.
     lab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     gone = lab.output(2).get_by_text("The kernel that held this run is gone")
     expect(gone).not_to_contain_text("cell again")

@@ -41,6 +41,7 @@ def test_programs_are_javascript_prompts_are_plain_and_the_rest_stays_python(lab
     keyword, comment = colour(lab, 0, "def"), colour(lab, 0, "A comment")
     expect(marked(lab, 1).first).to_have_text("// It's a comment here, and none in Python.")
     assert (colour(lab, 1, "const"), colour(lab, 1, "a comment here")) == (keyword, comment)
+    expect(marked(lab, 2).first).to_have_text("def")
     assert colour(lab, 2, "def") == keyword != comment
     for cell in range(3, 7):
         expect(lab.cell(cell)).to_contain_text("Don't list")
