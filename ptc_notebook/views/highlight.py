@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from markdown_it import MarkdownIt
-from markdown_it.tree import SyntaxTreeNode
 from markupsafe import Markup, escape
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Token, _TokenType
 
 from ptc_notebook.views.model import Element
 from ptc_notebook.views.palette import colour, ink
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.tree import SyntaxTreeNode
 
 Tokens = list[tuple[str | None, str]]
 """The pieces of one line, each a colour and a text."""
@@ -68,12 +70,18 @@ def _colour_of(kind: _TokenType) -> str | None:
 
 @cache
 def _parser() -> MarkdownIt:
+    from markdown_it import MarkdownIt
+
     # Raw HTML would be the model's markup, and an image would be fetched from where the model says.
     return MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
 
 
 def markdown_tree(text: str) -> list[Node]:
-    return _nodes(SyntaxTreeNode(_parser().parse(text))) if text else []
+    if not text:
+        return []
+    from markdown_it.tree import SyntaxTreeNode  # Slow to import, and a program alone has no answer.
+
+    return _nodes(SyntaxTreeNode(_parser().parse(text)))
 
 
 def _nodes(parent: SyntaxTreeNode) -> list[Node]:

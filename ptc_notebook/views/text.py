@@ -55,7 +55,9 @@ def account(record: Record, findings: Sequence[wording.Finding] = ()) -> str:
 
 def _worth_listing(calls: list[Call]) -> list[Call]:
     """Pick the worst failures, and then the first calls that printed. A call may come in both."""
-    failed = sorted((c for c in calls if c.failed), key=lambda c: (severity(c), c.tool, c.arguments_json))
+    failed = sorted(
+        (c for c in wording.not_ok(calls) if c.failed), key=lambda c: (severity(c), c.tool, c.arguments_json)
+    )
     printed = sorted((c for c in calls if c.printed), key=lambda c: (c.tool, c.arguments_json, c.status))
     return failed[:_CALLS] + printed[:_CALLS]
 

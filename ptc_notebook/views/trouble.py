@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.endings import failed_writes
@@ -27,9 +27,10 @@ def severity(call: Call) -> int:
     return _WORST_FIRST.index(state) if state in _WORST_FIRST else len(_WORST_FIRST)
 
 
-def worst_first(calls: Iterable[Call]) -> list[Call]:
+def worst_first(calls: list[Call]) -> list[Call]:
     """Put the calls that need attention first. Calls that are alike stay in the order issued."""
-    return sorted(calls, key=severity)
+    notable = {c.id: c for c in wording.not_ok(calls) if severity(c) < len(_WORST_FIRST)}
+    return sorted(notable.values(), key=severity) + [call for call in calls if call.id not in notable]
 
 
 def went_wrong(call: Call) -> bool:
@@ -50,7 +51,8 @@ def trouble(record: Record, numbers: Mapping[str, int]) -> model.Trouble | None:
     def is_news(call: Call) -> bool:
         return not (call.id in cut_off or (call.failure and call.failure.message == told))
 
-    wrong = [c for c in record.calls[: len(numbers)] if went_wrong(c) and (is_write(c) or is_news(c))]
+    suspects = wording.not_ok(record.calls[: len(numbers)])
+    wrong = [call for call in suspects if went_wrong(call) and (is_write(call) or is_news(call))]
     if not wrong:
         return None
     # The order in which calls are issued can vary from run to run, and the text must not.

@@ -22,6 +22,7 @@ from ptc_notebook.views.waterfall import Rows, time_line
 
 # Anything else in `src` could be fetched from the network.
 _INLINE_IMAGE = re.compile(r"data:image/[\w.+-]+[;,]")
+_STEP_EVENTS = {ProgramStarted, CallStarted, UserSpoke}
 _FAILURE_TITLES = {
     "syntax": "Syntax error",
     "exception": "The program threw",
@@ -96,7 +97,7 @@ def run_model(
     rows = Rows(record, limits.value_characters)  # After the steps, so that it knows each of their calls.
     steps: list[model.Step] = []
     for step, calls in zip(chosen, calls_of, strict=True):
-        sites, is_program = rows.sites(calls), isinstance(step, Program)
+        sites, is_program, others = rows.sites(calls), isinstance(step, Program), wording.not_ok(calls)
         steps.append(
             {
                 "title": "Tool calls" if is_program else wording.calls_title(calls[0]),
@@ -107,10 +108,10 @@ def run_model(
                 "calls": [rows.of(call) for call in choose(calls)[: max(1, limits.calls // len(chosen))]],
                 "sites": sites,
                 "total": len(calls),
-                "done": sum(call.finished for call in calls),
-                "failed": sum(call.failed for call in calls),
-                "printed": sum(bool(call.printed) for call in calls),
-                "returned": sum(len(call.result_json or b"") for call in calls),
+                "done": len(calls) - sum(not call.finished for call in others),
+                "failed": sum(call.failed for call in others),
+                "printed": len([call for call in calls if call.printed]),
+                "returned": sum([len(call.result_json or b"") for call in calls]),
                 **time_line(calls, clock),
             }
         )
@@ -184,7 +185,7 @@ def _steps(record: Record) -> list[Program | list[Call]]:
     """List each program and each stretch of direct calls, in order. The user's turn ends a stretch."""
     found: list[Program | list[Call]] = []
     stretch: list[Call] = []
-    for event in record.events[:]:
+    for event in [event for event in record.events[:] if type(event) in _STEP_EVENTS]:
         # A live record holds an event a moment before the program or the call that it starts.
         if isinstance(event, ProgramStarted) and event.program_id in record.programs_by_id:
             found.append(record.programs_by_id[event.program_id])

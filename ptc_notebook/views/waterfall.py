@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter, defaultdict
+
+import orjson
 
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.state import Record
@@ -14,7 +15,6 @@ from ptc_notebook.views.palette import TOOL_COLOURS
 _ARGUMENTS_LENGTH = 120
 _PARSED_BYTES = 1000
 _NOTABLE = {"error": "red", "rejected": "red", "unknown": "amber", "error value": "amber", "pending": "amber"}
-_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def time_line(calls: list[Call], now: float) -> model.TimeLine:
@@ -51,7 +51,7 @@ class Rows:
             "number": self.numbers[call.id],
             "tool": shorten(call.tool, 128),
             "brief": brief_arguments(call),
-            "label": call.label if call.failed or call.printed else "",
+            "label": call.label if call.printed or (state != "ok" and call.failed) else "",
             "line": call.line,
             "state": state,
             "notable": state in _NOTABLE,
@@ -63,8 +63,8 @@ class Rows:
             "approved": call.approved,
             "arguments": wording.clip(call.arguments_json, length),
             "result": None if result is None else wording.clip(result, length),
-            "printed": wording.clip(call.printed, length),
-            "detail": wording.clip(call.detail, 2 * length),
+            "printed": call.printed and wording.clip(call.printed, length),
+            "detail": call.detail and wording.clip(call.detail, 2 * length),
             "whole": longest_value(call) <= length,
         }
 
@@ -79,7 +79,7 @@ class Rows:
                 "tool": shorten(tool, 128),
                 "colour": self._colours.get(tool, "grey"),
                 "calls": len(group),
-                "states": {s: n for s, n in Counter(map(wording.state_of, group)).items() if s != "ok"},
+                "states": dict(Counter(map(wording.state_of, wording.not_ok(group)))),
                 "not_run": sum(map(self._was_skipped, group)) if tool in self._writers else 0,
             }
             for (line, tool), group in sorted(groups.items())
@@ -91,14 +91,14 @@ class Rows:
 
 
 def longest_value(call: Call) -> int:
-    return max(map(len, (call.arguments_json, call.result_json or b"", call.printed, call.detail)))
+    return max(len(call.arguments_json), len(call.result_json or b""), len(call.printed), len(call.detail))
 
 
 def brief_arguments(call: Call) -> str:
     """Write a call's arguments on one line, as `sku="dock" week=3`."""
     arguments = call.arguments if len(call.arguments_json) <= _PARSED_BYTES else None
     if isinstance(arguments, dict):
-        text = " ".join(f"{name}={_compact(value)}" for name, value in arguments.items())
+        text = " ".join([f"{name}={orjson.dumps(value).decode()}" for name, value in arguments.items()])
     else:
         text = call.arguments_json[:_PARSED_BYTES].decode(errors="ignore")
     return shorten(text, _ARGUMENTS_LENGTH)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Protocol
 
 from ptc_notebook.engine.emulator import determinism_of
@@ -63,8 +64,7 @@ def dollars(cost: float) -> str:
 
 def clip(text: str | bytes, length: int) -> str:
     """Return the start of `text`, and say how much is left out. Only that much of it is decoded."""
-    start = text[:length]
-    shown = start.decode(errors="ignore") if isinstance(start, bytes) else start
+    shown = text[:length].decode(errors="ignore") if isinstance(text, bytes) else text[:length]
     if len(text) <= length:
         return shown
     whole = len(text if isinstance(text, bytes) else text.encode(errors="replace"))
@@ -172,6 +172,12 @@ def state_of(call: Call) -> str:
         return call.status
     may_be_error = b'"error"' in result if len(result) <= _PARSED_BYTES else result.startswith(b'{"error"')
     return "error value" if may_be_error and call.result.get("error") else "ok"
+
+
+def not_ok(calls: Iterable[Call]) -> list[Call]:
+    """Pick the calls whose `state_of` is not ok. Of thousands, most are passed over at a glance."""
+    suspects = [c for c in calls if c.status != "ok" or b'"error"' in (c.result_json or b"")[:_PARSED_BYTES]]
+    return [call for call in suspects if state_of(call) != "ok"]
 
 
 def waiting(record: Record, now: float) -> str | None:
