@@ -1,1 +1,1 @@
-"""A request goes in and Responses items come out, whichever API or script is behind it."""
+"""Turn a request into Responses items, whichever API or script answers it."""

@@ -71,7 +71,7 @@ async def ask(
 
 
 def _register_credentials(model: Model, request: Request) -> None:
-    """A server may echo any of these in an error. This runs for each request, so also on an executor."""
+    """Register what a server may echo in an error. Do it for each request, so also on an executor."""
     secrets.register(*model._keys())
     secrets.register_url(model.address or "")
     secrets.register_headers(request.settings.get("extra_headers"))
@@ -108,7 +108,7 @@ def _add_cost(response: Response, model: Model, request: Request) -> None:
 
 
 def _is_paid_search(item: Item) -> bool:
-    """Opening a page, or finding text in it, is not charged."""
+    """Say whether `item` is a web search. Opening a page, or finding text in it, is not charged."""
     action = (
         (item.get("action") or {}).get("type", "search") if item.get("type") == "web_search_call" else None
     )

@@ -38,7 +38,7 @@ class _LoopClients:
         self.lifetime = self._close_with_loop()
 
     async def _close_with_loop(self) -> AsyncIterator[None]:
-        """`asyncio.run` closes a loop's open generators as it ends, and asyncio has no other such hook."""
+        """Close the pools when the loop closes its open generators, which is asyncio's only such hook."""
         try:
             yield
         finally:

@@ -51,7 +51,7 @@ def api_definitions(tools: Iterable[ToolSpec], hosted: bool, *, chat: bool = Fal
 
 
 def _about(namespace: str, tools: list[ToolSpec]) -> str:
-    """Until it searches, this is all that a model knows of the deferred tools in a namespace."""
+    """Describe a namespace. Until it searches, a model knows no more of the deferred tools in it."""
     names = ", ".join(tool.name for tool in tools if tool.namespace == namespace and tool.defer_loading)
     return f"The {namespace} tools: {shorten(names, 300)}" if names else f"The {namespace} tools."
 

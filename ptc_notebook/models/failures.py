@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import email.utils
+import json
 import random
 import time
 from collections.abc import Mapping
@@ -32,7 +33,11 @@ _ADVICE = {
     429: "Check your rate limit and quota, then resume the run.",
 }
 
-Kind = Literal["timeout", "connection", "bad-key", "spent", "unsupported"]
+Kind = Literal["timeout", "connection", "bad-key", "spent", "no-model", "unreadable", "unsupported"]
+
+
+_MEANINGS: dict[Kind | None, int] = {"bad-key": 401, "spent": 402, "no-model": 404}
+"""The status that says what is wrong, where a server sends another, such as a 400."""
 
 
 class ReplyError(Exception):
@@ -53,7 +58,7 @@ class RequestError(Exception):
 
 def is_outside_setup(status: int | None) -> bool:
     """Say whether `status` blames the account, the address or the server, and not what was asked."""
-    return status in (401, 402, 403, 404, 409) or outages.is_outage_status(status)
+    return status not in (None, 400, 413, 422)
 
 
 def server_of(model: Model) -> str:
@@ -76,8 +81,7 @@ class RequestFailure:
         self._status = next(filter(None, map(outages.status_of, chain)), None) or quirks.status_in(self._body)
         self._kind = self._find_kind()
         self.timed_out = self._kind == "timeout"
-        # The Responses API answers a mistyped model with a 400.
-        self._meaning = 404 if self._body.get("code") == "model_not_found" else self._status
+        self._meaning = _MEANINGS.get(self._kind, self._status)
         asked = self._headers.get("x-should-retry")
         self.failure = Failure(
             "model",
@@ -92,13 +96,20 @@ class RequestFailure:
             return "connection"
         if self._reading.kind is not None:
             return self._reading.kind
-        if quirks.is_spent(self._body):
-            return "spent"
+        if refusal := quirks.refusal_in(self._body, self._status):
+            return refusal
         if self._status is not None:
             return None
         if any(map(outages.is_timeout, self._chain)):
             return "timeout"
-        return "connection" if any(map(outages.is_connection_error, self._chain)) else None
+        if any(map(outages.is_connection_error, self._chain)):
+            return "connection"
+        # Something else answered, such as a gateway's page. A model of the user's may parse what it likes.
+        said = str(self._body.get("message"))
+        is_no_reply = (
+            isinstance(self.cause, json.JSONDecodeError | KeyError) or quirks.page_title_or(said) != said
+        )
+        return "unreadable" if is_no_reply and self._model._advice(None) else None
 
     def wait_before_retry(self, retries: int) -> float | None:
         """Return the seconds to wait, or None if another attempt would not help."""
@@ -146,7 +157,7 @@ class RequestFailure:
                 "Check that the server is running, and the model's base_url."
             )
         if self._status is not None:
-            meaning = {"bad-key": 401, "spent": 402}.get(self._kind or "", self._meaning or 0)
+            meaning = self._meaning or self._status
             fix = model._advice(meaning) or _ADVICE.get(meaning, "Resume the run to try again.")
             if wait := self._retry_after():
                 fix = f"It asks for a wait of {wait:.0f} s. {fix}"

@@ -150,7 +150,7 @@ class OpenAIModel(Model):
         return body
 
     def _takes_output_schema(self, request: Request) -> bool:
-        """Another server may hold the whole reply to the schema, leaving no room for a call."""
+        """Say whether to send the schema. Another server may hold calls to it too, so that none fits."""
         is_object = (request.output_schema or {}).get("type") == "object"
         may_write_program = request.drafts.fenced or request.record.setup.route == "hosted"
         return is_object and quirks.is_openai(self.address) and not may_write_program
@@ -174,7 +174,7 @@ class OpenAIModel(Model):
         return self._api_key or os.environ.get("OPENAI_API_KEY") or ("none" if self._base_url else None)
 
     def _arguments(self, request: Request) -> dict[str, Any]:
-        """The body goes in `extra_body`, which the client sends as it is, without walking every item."""
+        """Put the body in `extra_body`, which the client sends as it is, without walking every item."""
         arguments: dict[str, Any] = {} if self.timeout is None else {"timeout": self.timeout}
         arguments |= {name: request.settings[name] for name in TRANSPORT_SETTINGS & request.settings.keys()}
         arguments |= {"model": self.name, "stream": self._stream, "extra_body": self.request_body(request)}

@@ -52,7 +52,7 @@ def status_of(error: BaseException) -> int | None:
     if isinstance(error, (urllib.error.HTTPError, *_imported(["aiohttp"], "ClientResponseError"))):
         return getattr(error, "status", None)
     statuses = (getattr(holder, "status_code", None) for holder in (error, getattr(error, "response", None)))
-    return next((status for status in statuses if isinstance(status, int) and 400 <= status < 600), None)
+    return next((status for status in statuses if isinstance(status, int) and 300 <= status < 600), None)
 
 
 def causes(error: BaseException | None, *, context: bool = False) -> Iterator[BaseException]:

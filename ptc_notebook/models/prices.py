@@ -68,7 +68,7 @@ def _listed_price(model: str, address: str | None, service_tier: str | None, **c
 
 @functools.lru_cache(maxsize=256)
 def _listing(model: str, address: str | None) -> tuple[str, dict[str, Any]] | None:
-    """A search of the price lists is slow beside the rest of a request, so its result is kept."""
+    """Find a model in the price lists. The search is slow, so its result is kept."""
     import genai_prices
 
     for name, seller in _candidates(model, address):
@@ -79,7 +79,7 @@ def _listing(model: str, address: str | None) -> tuple[str, dict[str, Any]] | No
 
 
 def _candidates(model: str, address: str | None) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The server's own list comes first. Elsewhere a model with open weights may well cost nothing."""
+    """Yield the lists to search, the server's own first: elsewhere an open model may cost nothing."""
     if address:
         yield model, {"provider_api_url": address}
     name = model.rpartition("/")[2]  # A gateway puts the maker before the name.

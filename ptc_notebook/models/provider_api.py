@@ -74,7 +74,7 @@ def build(name: str, options: dict[str, str], pool: Any = None) -> models.Model:
 
 @functools.lru_cache(maxsize=16)
 def check_builds(name: str, options: tuple[tuple[str, str], ...], environment: Hashable) -> None:
-    """A missing key or package shows when the model is built, which is too slow to do for every trial."""
+    """Build the model once, to show a missing key or package. That is too slow for every trial."""
     build(name, dict(options))
 
 
@@ -158,7 +158,7 @@ def request_body(name: str, request: Request, *, stream: bool) -> dict[str, Any]
 
 
 def _can_stream(model: models.Model) -> bool:
-    """Some models cannot, such as Cohere's, and neither can one that wraps or falls back on such a model."""
+    """Say whether the model can stream, with all that it wraps or falls back on. Cohere's cannot."""
     inner = [model.wrapped] if isinstance(model, WrapperModel) else getattr(model, "models", ())
     has_method = type(model).request_stream is not models.Model.request_stream
     return has_method and getattr(model, "stream_function", True) is not None and all(map(_can_stream, inner))
@@ -193,7 +193,7 @@ def _parameters(model: models.Model, request: Request) -> models.ModelRequestPar
 
 
 def _takes_output_schema(model: models.Model, request: Request, schema: Schema) -> bool:
-    """Claude and recent Gemini models can still call tools while their answer is held to a schema."""
+    """Say whether the model can still call tools while its answer is held to `schema`."""
     if model.system not in ("anthropic", "google") or request.drafts.fenced or request.tool_choice:
         return False
     beside_tools = model.system == "anthropic" or model.profile.get("google_supports_tool_combination")
@@ -202,7 +202,7 @@ def _takes_output_schema(model: models.Model, request: Request, schema: Schema) 
 
 
 def _is_plain(schema: Schema) -> bool:
-    """Claude closes every object, and limits references, unions and optional fields."""
+    """Say whether Claude takes the schema unchanged: no open object, reference, union or optional field."""
     if schema.get("type") == "array":
         return isinstance(schema.get("items"), dict) and _is_plain(schema["items"])
     if schema.get("type") == "object":

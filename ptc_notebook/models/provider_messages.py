@@ -38,7 +38,7 @@ def items_from(reply: ai.ModelResponse) -> list[Item]:
 
 
 def _is_blank(part: ai.ModelResponsePart) -> bool:
-    """Anthropic refuses to take a blank text back, but Gemini may put a signature on one."""
+    """Say whether a text is blank, which Anthropic refuses to take back. Gemini may sign a blank one."""
     return isinstance(part, ai.TextPart) and not (part.content.strip() or part.provider_details)
 
 

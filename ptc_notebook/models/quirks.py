@@ -20,6 +20,7 @@ No rule for reading a reply depends on which server sent it, since a proxy can s
 | The usage holds the price that was charged | OpenRouter | `chat_tokens` |
 | An error comes inside a 200 or a stream | OpenRouter, vLLM, llama.cpp, LM Studio | `status_in` |
 | An error is a bare string, or is wrapped in a list | LM Studio, Gemini | `error_in` |
+| A bad key, spent credit or an absent model is a 400 | Gemini, Anthropic, LM Studio | `refusal_in` |
 | An error is an HTML page | Proxies | `page_title_or` |
 | A schema for the answer may be refused, or stop tool calls | Assumed of all | `is_openai` |
 | A tool's name may be longer than OpenAI allows | Assumed of all | `check_tool_names` |
@@ -33,7 +34,7 @@ import json
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from ptc_notebook.models.base import CONTENT_FILTER, SERVER_FAULT, SERVER_STOP, TOKEN_LIMIT
@@ -61,6 +62,12 @@ _SPENT_CODES = (
     *("usage_limit_exceeded", "organization_usage_limit_exceeded", "organization_spend_limit_exceeded"),
     *("project_spend_limit_exceeded", "api_key_spend_limit_exceeded"),
 )
+Refusal = Literal["bad-key", "spent", "no-model"]
+_REFUSALS: dict[Refusal, str] = {
+    "bad-key": r"api[ _]key (is )?(not valid|invalid|expired)|(invalid|incorrect)[ _]api[ _]key",
+    "spent": r"credit balance is too low|insufficient (credits|balance)|reached your .{0,30}usage limits",
+    "no-model": r"model_not_found|model is (not loaded|unloaded)|no models? loaded|failed to load model",
+}
 _STATUS_OF_CODE = {
     "rate_limit_exceeded": 429,
     "rate_limit_error": 429,
@@ -88,7 +95,7 @@ def add_piece(whole: dict[str, Any], field: str, piece: Any) -> None:
 
 
 def _add_detail(details: list[dict[str, Any]], piece: dict[str, Any]) -> None:
-    """A signature is valid only for its whole block, so the pieces of one block are joined."""
+    """Join the pieces of one block, since a signature is valid only for the whole."""
     last, text = details[-1] if details else {}, _TEXT_OF_DETAIL.get(piece.get("type", ""))
     if text and not last.get("signature") and all(last.get(k) == piece.get(k) for k in ("type", "index")):
         joined = (last.get(text) or "") + (piece.get(text) or "")
@@ -183,9 +190,12 @@ def page_title_or(text: str) -> str:
     return "an HTML page with no title"
 
 
-def is_spent(error: Mapping[str, Any]) -> bool:
-    """Say whether an error means that credit or a quota is used up, which no wait will mend."""
-    return error.get("code") in _SPENT_CODES or error.get("type") in _SPENT_CODES
+def refusal_in(error: Mapping[str, Any], status: int | None) -> Refusal | None:
+    """Return the fault of the account or the server that an error names, whatever its status says."""
+    if error.get("code") in _SPENT_CODES or error.get("type") in _SPENT_CODES:
+        return "spent"
+    said = f"{error.get('code')} {error.get('message')}" if status in (None, 400, 422) else ""
+    return next((kind for kind, words in _REFUSALS.items() if re.search(words, said, re.IGNORECASE)), None)
 
 
 def is_error_status(status: object) -> bool:

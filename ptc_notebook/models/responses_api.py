@@ -30,7 +30,7 @@ def body_of(request: Request, stream: bool) -> dict[str, Any]:
 
 
 def _without_foreign_data(items: Iterable[Item]) -> list[Item]:
-    """The API refuses what another kind of server left on an item, and that server's thinking."""
+    """Drop what another kind of server left on an item, and its thinking, which the API refuses."""
     return [
         {key: item[key] for key in item if key != "provider_data"} if "provider_data" in item else item
         for item in items

@@ -120,7 +120,7 @@ def test_a_mistake_is_named_before_any_request(model, code):
 
 def test_it_has_no_hosted_route_no_other_name_and_no_request_body():
     model = Replying()
-    with pytest.raises(ptc.ConfigError, match='route="local"'):
+    with refused("needs-responses-api"):
         ptc.run("Hi.", tools=[stock], model=model, route="hosted")
     assert model.renamed("Replying") is model
     with refused("model-not-rebuildable", "other"):

@@ -165,7 +165,7 @@ def test_a_third_provider_needs_no_code_of_its_own():
 def test_a_mistake_is_named_before_any_request(claude, name, code, named):
     with refused(code, named):
         ptc.run("Hi.", tools=[stock], model=ptc.ProviderModel(name))
-    with pytest.raises(ptc.ConfigError, match='route="local"'):
+    with refused("needs-responses-api"):
         ptc.run("Hi.", tools=[stock], model=ptc.ProviderModel(CLAUDE), route="hosted")
     assert claude.requests == []
 

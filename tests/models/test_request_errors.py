@@ -117,3 +117,27 @@ def test_text_settings_leave_the_answers_format_in_place():
     request = ptc.Model.Request(items=[], output_schema={"type": "object"}, settings=settings, record=record)
     text = ptc.OpenAIModel("gpt-5.6").request_body(request)["text"]
     assert (text["verbosity"], text["format"]["schema"]) == ("low", {"type": "object"})
+
+
+@pytest.mark.parametrize("api", ["responses", "chat"])
+@pytest.mark.parametrize(
+    ("reply", "is_outage"),
+    [
+        (Raw(b"<html><title>Sign in</title></html>", headers={"content-type": "text/html"}), True),
+        (Raw(b""), True),
+        (Raw({"hello": "world"}), True),
+        (Raw(b"", 302), True),
+        *((error(status), True) for status in (405, 407, 410, 424, 499)),
+        (error(400, "API key not valid. Please pass a valid API key."), True),
+        (error(400, "Your credit balance is too low to access the API."), True),
+        (error(400, "Model is not loaded"), True),
+        (error(400, code="model_not_found"), True),
+        (error(400, "Invalid schema for function 'stock'."), False),
+        (error(413), False),
+        (error(422), False),
+    ],
+)
+def test_only_a_refusal_of_what_was_asked_counts_against_the_set_up(server, api, reply, is_outage):
+    server.will(reply)
+    run = ptc.run("Hi.", tools=[stock], model=server.model(api=api))
+    assert (run.error.transient, len(server.requests)) == (is_outage, 1)
