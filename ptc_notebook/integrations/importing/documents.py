@@ -68,6 +68,8 @@ class Exchange:
     conversation_id: str | None = None
     request_id: str | int | None = None
     previous_response_id: str | None = None
+    follows_in_trace: bool = False
+    """Its trace has an earlier request, so a reply that it quotes is counted there, or was no request."""
 
     def leave_out(self, what: str) -> None:
         self.left_out.add(what, self.place)

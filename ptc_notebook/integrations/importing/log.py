@@ -17,6 +17,8 @@ from ptc_notebook.record.errors import Failure
 from ptc_notebook.record.items import is_call_output, text_of
 from ptc_notebook.record.setup import Item
 
+ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+
 
 @dataclass(slots=True)
 class Entry:
@@ -29,6 +31,8 @@ class Entry:
 class Log:
     def __init__(self, exchanges: Iterable[Exchange]) -> None:
         self.entries: list[Entry] = []
+        self.quoted = 0
+        """How many of the first entries are history, and not requests of this conversation."""
         self.model: str | None = None
         self.instructions: str | None = None
         self.definitions: list[dict[str, Any]] = []
@@ -47,6 +51,9 @@ class Log:
         self.instructions = exchange.instructions or self.instructions
         if self.definitions[-len(exchange.definitions) :] != exchange.definitions:
             self.definitions += exchange.definitions
+        if exchange.follows_in_trace and not self.entries:
+            asked = (n for n, item in enumerate(exchange.items, 1) if item.get("role") == "user")
+            self.quoted = max(asked, default=0)
         times: Counter[tuple[Any, ...]] = Counter()
         for item in exchange.items:
             times[key := _key(item)] += 1
@@ -80,6 +87,8 @@ class Log:
 
     def _add(self, item: Item, exchange: Exchange) -> Entry:
         call_id = item.get("call_id")
+        if (role := item.get("role")) not in (None, *ROLES):
+            self.left_out.add(f"who spoke in messages of the unknown role {role!r:.40}", exchange.place)
         if not is_call_output(item):
             self._callers[call_id] = item.get("caller")
         elif call_id not in self._callers:

@@ -17,6 +17,7 @@ from ptc_notebook.integrations.importing.documents import (
     LeftOut,
     shaped_as,
 )
+from ptc_notebook.integrations.importing.log import ROLES
 from ptc_notebook.integrations.importing.messages import (
     MESSAGE,
     Json,
@@ -44,7 +45,6 @@ _ENVELOPES = (
     "result",
     "trace",
 )
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _CONVERSATION_IDS = ("conversation_id", "conversationId", "session_id", "sessionId", "thread_id", "threadId")
 _REQUEST_IDS = ("request_id", "requestId", "custom_id", "correlation_id")
 
@@ -233,7 +233,7 @@ def _is_list_of_objects(value: object) -> bool:
 
 def _messages_under_a_key(document: Json, place: str) -> list[Json]:
     """Return the conversation in an object such as `{"task_id": 3, "traj": [...]}`, if it has one."""
-    if not document.keys().isdisjoint(("call_id", "request", "body")) or document.get("role") in _ROLES:
+    if not document.keys().isdisjoint(("call_id", "request", "body")) or document.get("role") in ROLES:
         return []
     keys = [
         key
@@ -283,7 +283,7 @@ def _envelopes(document: Json) -> list[Json]:
 
 
 def _parsed(value: Any) -> Any:
-    """A database or a proxy often logs a body as a string."""
+    """Parse a body that a database or a proxy logged as a string."""
     if isinstance(value, str) and value.startswith("{"):
         with contextlib.suppress(ValueError, RecursionError):
             return json.loads(value)

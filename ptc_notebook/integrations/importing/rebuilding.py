@@ -38,7 +38,7 @@ _NO_RESULT = "The log does not hold its result. Import the requests too, or repl
 
 
 def rebuild(log: Log) -> Record:
-    opening = _opening(log.entries)
+    opening = [entry.item for entry in log.entries[: log.quoted] if entry.item] or _opening(log.entries)
     builder = _Builder(_setup(log, opening))
     rest = _with_responses_whole(log.entries[len(opening) :])
     stretches = itertools.groupby(rest, lambda entry: (_from_client(entry), id(entry.response)))

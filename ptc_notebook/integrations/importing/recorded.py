@@ -156,7 +156,7 @@ def _parameters_of(calls: Iterable[Call]) -> Schema:
     builder = genson.SchemaBuilder(schema_uri=None)
     builder.add_schema({"type": "object"})
     for call in calls:
-        if isinstance(arguments := call.arguments, dict):
+        if isinstance(arguments := json.loads(call.arguments_json), dict):
             builder.add_object(arguments)
     schema: Schema = builder.to_schema()
     return schema

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import os
 import re
@@ -87,7 +88,8 @@ def _read(path: Path) -> Iterator[Document]:
         return
     try:
         data = read_bytes(path)
-        text = data.decode(json.detect_encoding(data))
+        # A log that is still being written may end within a character.
+        text = codecs.getincrementaldecoder(json.detect_encoding(data))().decode(data)
     except UnicodeDecodeError:
         raise ConfigError(
             f"{path.name} is not text in UTF-8. Unpack it, or save it as UTF-8.", code="not-text"

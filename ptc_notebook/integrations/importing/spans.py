@@ -76,6 +76,7 @@ def _exchanges_in(trace: list[Span], left_out: LeftOut) -> list[tuple[float, Exc
             continue
         if exchange := chats.get(span.id):
             if has_content(exchange) or (exchange.error and found):
+                exchange.follows_in_trace = bool(found)
                 found.append((span.start, exchange))
             else:
                 left_out.add(NO_CONTENT, span.place)

@@ -192,7 +192,7 @@ def test_a_failed_response_fails_the_run_which_is_never_resumed():
     failed = response(message("x"), status="failed", error={"message": "overloaded"})
     run = import_run([PROMPT, failed])
     assert run.status == "failed" and "overloaded" in run.error.message
-    with pytest.raises(ptc.ConfigError, match="only where it ran"):
+    with refused("not-resumable"):
         run.resume()
     assert import_run([PROMPT, failed, response(message("Fine."))]).answer == "Fine."
 
@@ -239,7 +239,7 @@ def test_a_file_that_is_no_log_is_refused_with_the_cause(tmp_path, content, code
 def test_other_sources_are_refused():
     with refused("not-a-log"):
         import_run(None)
-    with pytest.raises(ptc.ConfigError, match="absent"):
+    with refused("unreadable-file", "absent"):
         import_run("absent.json")
 
 
@@ -303,5 +303,5 @@ def test_a_log_that_is_nested_too_deep_is_refused_with_the_limit(tmp_path, openi
 def test_a_log_of_several_gigabytes_is_refused_unread(tmp_path):
     with (path := tmp_path / "log.jsonl").open("wb") as file:
         file.truncate(4 * 2**30)
-    with pytest.raises(ptc.ConfigError, match="limit for a file is 1,024 MB"):
+    with refused("file-too-large", "1,024 MB"):
         import_run(path)

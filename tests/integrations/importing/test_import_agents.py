@@ -14,7 +14,6 @@ from agents import (
 )
 from openai import AsyncOpenAI
 
-import ptc_notebook as ptc
 from ptc_notebook.interop import import_run
 from tests.support.errors import refused
 from tests.support.server import KEY, call, message, program, program_output
@@ -73,7 +72,7 @@ def test_a_result_that_waits_for_approval_is_paused_and_its_resumption_is_whole(
 
     paused, finished = asyncio.run(pause_and_resume())
     assert (paused.status, [each.tool for each in paused.pending]) == ("paused", ["stock"])
-    with pytest.raises(ptc.ConfigError, match="only where it ran"):
+    with refused("not-resumable"):
         paused.resume(True)
     check_whole(finished)
 

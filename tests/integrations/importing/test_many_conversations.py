@@ -146,3 +146,10 @@ def test_other_lines_and_an_unfinished_last_line_are_listed(tmp_path):
 def test_import_run_refuses_to_merge_conversations():
     with refused("several-conversations", "4", "import_runs"):
         import_run(map(exchanges, day()))
+
+
+def test_a_log_that_ends_within_a_character_loses_only_its_last_line(tmp_path):
+    path = saved(tmp_path / "day.jsonl", [{"messages": chat("dock", 22)}])
+    path.write_bytes(path.read_bytes() + '{"messages": [{"content": "é'.encode()[:-1])
+    with pytest.warns(UserWarning, match="day.jsonl, line 2"):
+        assert [facts(run) for run in import_runs(path)] == [facts_of("dock", 22)]

@@ -1,5 +1,6 @@
 """Logs in the shapes that other programs write. Each was written by hand for these tests."""
 
+import itertools
 import json
 import re
 
@@ -192,6 +193,29 @@ def test_openinference_is_read_and_a_request_that_two_libraries_traced_counts_on
     run = import_run(trace(chain, *(each | {"parentSpanId": "1"} for each in spans)))
     assert facts(run) == ("Docks?", [("stock", {}, {"units": 22})], None)
     assert (run.usage.requests, run.usage.total_tokens, run.usage.cached_tokens) == (1, 55, 40)
+
+
+def test_an_agent_that_rewrites_its_history_has_one_request_for_each_span():
+    def request(number, *lines):
+        roles = zip(itertools.cycle(["user", "assistant"]), lines)
+        fields = {"gen_ai.completion.0.content": f"Step {number}.", "gen_ai.usage.input_tokens": 100}
+        for n, (role, line) in enumerate(roles):
+            fields |= under(f"gen_ai.prompt.{n}", {"role": role, "content": line})
+        return span(number, fields)
+
+    runs = import_runs(trace(request(1, "Plan it."), request(2, "Do it.", "My plan: step 1.", "Go on.")))
+    assert [(run.usage.requests, run.usage.input_tokens) for run in runs] == [(1, 100)] * 2
+    assert [said["content"] for said in runs[1].messages] == [
+        "Do it.",
+        "My plan: step 1.",
+        "Go on.",
+        "Step 2.",
+    ]
+
+
+def test_a_role_that_is_not_known_is_named():
+    with pytest.warns(UserWarning, match="'ai'"):
+        import_runs([{"history": [user("Hi."), {"role": "ai", "content": "Hello."}]}])
 
 
 @pytest.mark.parametrize(
