@@ -56,6 +56,7 @@ class Forecast:
         stretches = [stretch for each in conversations for stretch in stretches_in(each, effects.writes)]
         logged = {s.full_name: s for run in runs for s in run.record.setup.tools if s.name != PROGRAM_TOOL}
         big = {call.tool for stretch in stretches for call in stretch.calls if has_big_integer(call.call)}
+        big &= {tool.spec.full_name for tool in tools if tool.spec.kind == "function"}
         given = Toolbox.of(
             [
                 tool.with_options(big_integers="string") if tool.spec.full_name in big else tool

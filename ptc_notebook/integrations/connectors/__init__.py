@@ -1,1 +1,1 @@
-"""Connectors bring tools and models in from other libraries and protocols."""
+"""Bring tools and models in from other libraries and protocols."""

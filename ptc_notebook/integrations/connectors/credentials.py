@@ -26,7 +26,7 @@ def pairs_of(given: Any, what: str) -> Pairs:
 
 
 def headers_of(given: Any) -> Pairs:
-    """A value that cannot be sent is refused here, because the HTTP client's own error would quote it."""
+    """Check the headers here, because the HTTP client's own error would quote their values."""
     headers = tuple((name, value.strip()) for name, value in pairs_of(given, "headers"))
     for name, value in headers:
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
@@ -46,7 +46,7 @@ def is_credential(name: str) -> bool:
 
 
 def host_of(url: str) -> str:
-    """The rest of a URL may hold a password or a key, so messages name only this part."""
+    """Return a URL's host. The rest may hold a password or a key, so no message names it."""
     return re.split("[/?#]", url.partition("//")[2])[0].rpartition("@")[2]
 
 
@@ -91,7 +91,7 @@ class Redactor:
 
 
 def _forms(name: str, value: str) -> set[str]:
-    """A server may quote the token without its `Bearer`, or one cookie of several."""
+    """List the ways to quote a value, such as a token without its `Bearer`, or one cookie of several."""
     parts = {value}
     if name.lower() == "cookie":
         parts |= {

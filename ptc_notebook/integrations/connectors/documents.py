@@ -81,7 +81,7 @@ class Node:
     keys: tuple[str, ...] = ()
 
     def __getitem__(self, key: str) -> Node:
-        """A field that is absent gives a node whose value is None."""
+        """Return a field's node, whose value is None if the field is absent."""
         return Node(self.expect(dict, {}).get(key), self.file, (*self.keys, key))
 
     def expect(self, kind: type, default: Any = ...) -> Any:

@@ -39,7 +39,7 @@ def candidates(given: Any, context: Any) -> list[Candidate]:
 
 
 def _marks(tool: BaseTool) -> dict[str, Any]:
-    """A tool that LangChain made from an MCP server's has the server's hints in its metadata."""
+    """Read the hints of an MCP server, which LangChain keeps in a tool's metadata."""
     read_only = (tool.metadata or {}).get("readOnlyHint")
     return {"writes": not read_only} if isinstance(read_only, bool) else {}
 

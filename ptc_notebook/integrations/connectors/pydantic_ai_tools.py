@@ -149,7 +149,7 @@ class PydanticAiFunction:
         self._toolset, self._run = toolset, run
 
     def approval(self) -> bool | Callable[[Call], Any] | None:
-        """A run cannot pause in the middle of a tool, so one that may ask from within always asks first."""
+        """Return `needs_approval`. A run cannot pause inside a tool, so one that may ask there asks first."""
         code = getattr(inspect.unwrap(self.leaf.function), "__code__", None)
         asks_from_within = {"ApprovalRequired", "tool_call_approved"}.intersection(
             code.co_names if code else ()

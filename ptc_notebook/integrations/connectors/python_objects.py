@@ -23,7 +23,7 @@ _METHODS = (staticmethod, classmethod, functools.partialmethod, functools.partia
 
 
 def members_of_module(module: ModuleType, is_tool: Callable[[Any], bool]) -> Iterator[tuple[str, Any]]:
-    """A package's own functions include those that it brings up from its submodules."""
+    """Yield a module's own functions and tools, with those that it brings up from its submodules."""
     for name in getattr(module, "__all__", None) or list(vars(module)):
         value = getattr(module, name, None)
         if name.startswith("_") or not (is_function(value) or is_tool(value)):
@@ -79,7 +79,7 @@ def function_candidate(function: Any, name: str, origin: str, optional: bool) ->
 
 
 def tool_candidate(tool: Tool, **changes: Any) -> Candidate:
-    """A tool that is already made keeps its own options, and its results are checked as they were."""
+    """Offer a tool that is already made, with its own options and checks."""
     options: dict[str, Any] = dict(tool.options)
     if tool.spec.kind == "hosted":
         options["allowed_callers"] = tool.allowed_callers

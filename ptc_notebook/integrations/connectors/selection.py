@@ -107,7 +107,7 @@ class Selection:
         return {*names, *map(identifier, names), *candidate.aliases}
 
     def _check_patterns(self, known: set[str], unseen: tuple[str, ...]) -> None:
-        """A misspelt name would leave a write unmarked, or a tool in that was meant to be out."""
+        """Refuse a name that matches no tool, since it could leave a write unmarked."""
         lists = {
             "include": self._include,
             "exclude": self._exclude,

@@ -180,7 +180,7 @@ def _is_tool(value: Any) -> bool:
 
 
 def _candidates(source: Any, context: Any, listed: bool = False) -> Iterator[Candidate]:
-    """An object in a list is one tool if it can be called. Alone, it is one only if it has no methods."""
+    """List a source's tools. A callable object is one tool if it is in a list, or has no methods."""
     kind, connector = _recognise(source)
     if kind in ("tool", "toolset"):
         yield from connector.candidates(source, context)
@@ -219,7 +219,7 @@ def _one_function(function: Any) -> Candidate:
 
 
 def _is_plain_dict(value: Any) -> TypeGuard[dict[Any, Any]]:
-    """A dict of a class of the user's is an object like any other."""
+    """Say whether `value` is a dict, and not an object of the user's class that extends one."""
     return isinstance(value, dict) and type(value).__module__ in ("builtins", "collections")
 
 
@@ -238,7 +238,7 @@ def _members(
 
 
 def _refuse_unless_plain(source: Any, listed: bool) -> None:
-    """The public methods of these would be tools that nobody meant."""
+    """Refuse an object whose public methods would be tools that nobody meant."""
     kind = _kind(source)
     if kind == "mcp-client":
         raise ConfigError(

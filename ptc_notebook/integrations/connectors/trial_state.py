@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Iterator, Mapping
@@ -15,7 +16,7 @@ from ptc_notebook.integrations.connectors.python_objects import (
 )
 from ptc_notebook.integrations.connectors.selection import Candidate
 from ptc_notebook.record.errors import ConfigError, EndsRun
-from ptc_notebook.studies.trials.context import CURRENT
+from ptc_notebook.studies.trials.context import current_trial
 from ptc_notebook.tools.capture import current_call
 from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.imported import ImportedTool
@@ -62,8 +63,9 @@ class StateMethod:
         return _bound(type(owner), self._name, owner)(*arguments, **keywords)
 
     def _owner(self) -> Any:
-        name, trial = self.kind.__name__, CURRENT.get()
-        state = None if trial is None else trial.state
+        name, state = self.kind.__name__, None
+        with contextlib.suppress(ConfigError):  # There is no trial.
+            state = current_trial().state
         if isinstance(state, self.kind):
             return state
         if state is None:

@@ -37,7 +37,7 @@ class Secrets:
                 self.learn_from({str(number): tool for number, tool in enumerate(value)})
 
     def _learn_headers(self, tool: Tool) -> None:
-        """A connector's headers are never copied, but the user's own code may hold the same values."""
+        """Learn a connector's headers. They are never copied, but the user's code may hold their values."""
         if hasattr(type(tool.function), "connector"):
             for name, value in getattr(getattr(tool.function, "address", tool.function), "headers", ()):
                 if not name.lower().startswith(("accept", "content-")):

@@ -33,7 +33,7 @@ def resolve(node: ast.expr, scope: Mapping[str, Any]) -> Any:
 
 
 def apply(text: str, edits: list[Edit]) -> str:
-    """The edits must not overlap. A node's columns count bytes."""
+    """Apply edits that do not overlap. A node's columns count bytes."""
     lines = text.encode().split(b"\n")
     for node, new in sorted(edits, key=lambda edit: (edit[0].lineno, edit[0].col_offset), reverse=True):
         first, last = node.lineno - 1, node.end_lineno or node.lineno
@@ -62,7 +62,7 @@ def _nodes(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def standing_alone(text: str, scope: Mapping[str, Any]) -> str:
-    """`ptc.ToolError` becomes `ToolError`. pydantic refuses `typing.TypedDict` before Python 3.12."""
+    """Unqualify `ptc.ToolError` and the like, and `typing.TypedDict`, which pydantic refuses on 3.11."""
     edits: list[Edit] = []
     for node in _nodes(ast.parse(text)):
         if isinstance(node, ast.Attribute):
@@ -81,7 +81,7 @@ def reads_the_trial(text: str, scope: Mapping[str, Any]) -> bool:
 
 
 def secrets_from_environment(text: str, secrets: Secrets, read: Callable[[str], str]) -> str:
-    """Each string that is a secret becomes `read(NAME)`."""
+    """Replace each string that is a secret with `read(NAME)`."""
     nodes = list(_nodes(ast.parse(text)))
     names = {value: name for node in nodes for name, value in _named_values(node)}
     fixed = {node.value for node in nodes if isinstance(node, ast.Expr | ast.MatchValue)}

@@ -98,7 +98,7 @@ class _Gates:
         self._slots = functools.lru_cache(8)(lambda loop, size: asyncio.Semaphore(size))
 
     def _for_each_caller(self, call: SdkCall) -> list[SdkCall]:
-        """Where the SDK does not say who is calling, a call must pass for every caller that it may have."""
+        """List the call once for each caller that it may have, where the SDK does not say which."""
         callers = [call.caller] if call.caller else self.allowed_callers
         return [dataclasses.replace(call, caller=caller) for caller in callers]
 

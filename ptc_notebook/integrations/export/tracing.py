@@ -119,7 +119,7 @@ class _RunSpans:
     def _start(
         self, name: str, parent: trace.Span | None, at: float, attributes: Attributes, **options: Any
     ) -> trace.Span:
-        """The run's own span has no `parent` here, so it joins the span that is current in the caller."""
+        """Start a span. One with no `parent` joins the span that is current in the caller."""
         attributes = _known(attributes | {"gen_ai.conversation.id": self._setup.id})
         context = trace.set_span_in_context(parent) if parent else None
         start = self._origin_ns + int(max(at, self._began) * 1e9)
@@ -219,7 +219,7 @@ class _RunSpans:
         self._end(span, at, program.status, program.error)
 
     def _add_call(self, record: Record, call: Call, at: float) -> None:
-        """A call's span is made when it ends, so that it covers the time in the tool and not in a queue."""
+        """Make a call's span at its end, so that it covers the time in the tool and not in a queue."""
         order, asked = self._started["call", call.id]
         attributes = _tool(call.tool, call.id, "call", order) | {
             "ptc.caller": call.caller,

@@ -12,12 +12,9 @@ from mcp.types import ToolAnnotations
 import ptc_notebook as ptc
 from tests.integrations.connectors.support import call, marks, serving
 from tests.support.mcp_servers import BY_HAND
+from tests.support.shop import get_stock
 
 FACTS = {"command": BY_HAND[0], "args": [BY_HAND[1], "facts"]}
-
-
-def get_stock(sku: str) -> dict[str, int]:
-    return {sku: 3}
 
 
 def order(sku: str) -> dict[str, str]:
@@ -49,7 +46,7 @@ def test_a_server_object_runs_in_this_process_under_its_name(kind):
 
     with ptc.tools_from(depot(kind, lifespan=lifespan)) as tools:
         assert marks(tools) == {"depot__get_stock": "programmatic read", "depot__order": "direct write"}
-        assert call(tools, "depot__get_stock", sku="dock").result == {"dock": 3}
+        assert call(tools, "depot__get_stock", sku="dock").result == get_stock("dock")
         assert (tools[0].origin, list(tools[0].source_parts())) == (
             "MCP server depot in this process",
             [get_stock],
@@ -110,7 +107,7 @@ def test_a_url_gets_its_headers(transport, monkeypatch):
     with serving(noting) as url:
         entry = {"url": f"{url}/{'sse' if transport == 'sse' else 'mcp'}", "headers": {"X-Key": "${env:KEY}"}}
         with ptc.tools_from({"mcpServers": {"depot": entry}}, headers={"X-More": "given"}) as tools:
-            assert call(tools, "depot__get_stock", sku="dock").result == {"dock": 3}
+            assert call(tools, "depot__get_stock", sku="dock").result == get_stock("dock")
     assert keys == {b"from-env", b"given"}
 
 

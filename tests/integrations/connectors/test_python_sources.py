@@ -116,7 +116,7 @@ def test_a_method_that_cannot_be_a_tool_costs_no_other():
 
     with pytest.warns(UserWarning, match="attach is left out.*`module` cannot be sent as JSON"):
         assert [tool.name for tool in ptc.tools_from(Files())] == ["size"]
-    with pytest.raises(ptc.ConfigError, match="`module` cannot be sent as JSON"):
+    with refused("parameter-not-json", "`module`"):
         ptc.tools_from(Files(), include=["attach"])
 
 

@@ -127,7 +127,7 @@ def test_a_paused_run_in_a_notebook_cannot_be_resumed_a_second_time():
     book = nbformat.reads(export(ptc.execute("await tools.pay({order: 'A'})", tools=[pay]), "notebook"), 4)
     loading = next(cell.source for cell in book.cells if cell.source.startswith("RECORDING"))
     exec(f"import pathlib, tempfile\n{loading}", names := {"ptc": ptc})
-    with pytest.raises(ptc.ConfigError, match="already been resumed"):
+    with refused("already-resumed"):
         names["recorded"].resume(True, tools=[pay])
 
 

@@ -1,4 +1,4 @@
-"""`LocalV8Model` offers some of an agent's tools to programs, and the rest to the wrapped model."""
+"""Divide an agent's tools between programs and the model that `LocalV8Model` wraps."""
 
 from __future__ import annotations
 

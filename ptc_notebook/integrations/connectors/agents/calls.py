@@ -154,7 +154,7 @@ class AgentsFunction:
                 raise ToolError(message)
 
     async def needs_approval(self, call: Call) -> bool:
-        """The SDK's own rule decides. It also asks if validation would change what the policy saw."""
+        """Ask the SDK's own rule, which also asks if validation would change what the policy saw."""
         arguments = call.arguments_json.decode()
         verdict = await evaluate_function_tool_approval(self.tool, self._scope.run, arguments, call.id)
         return verdict.outcome != "invoke"
@@ -168,7 +168,7 @@ async def _objection(guardrail: Any, data: Any, tripwire: Any) -> str | None:
 
 
 def signature_validator(tool: agents.FunctionTool) -> SignatureArguments | None:
-    """A strict schema calls every argument required, though the SDK lets a call leave out a default."""
+    """Return a check by the function's signature, since a strict schema requires even the defaults."""
     function = getattr(tool, "__wrapped__", None)
     if function is None:
         return None

@@ -28,7 +28,7 @@ _STOPPED = "It was stopped before its end. The calls that it had made did run."
 
 
 def as_model_saw_it(items: Sequence[Item], tools: AgentTools) -> list[Item]:
-    """Each program is one call of `run_program` with its report. The program's own calls are left out."""
+    """Rewrite each program as one call of `run_program` with its report, and drop its own calls."""
     record = programs_in(items, tools.specs.values())
     programs = {program.item: program for program in record.programs}
     seen: list[Item] = []

@@ -1,4 +1,4 @@
-"""A turn of `LocalV8Model` carries the open programs on, and asks the model when none is waiting."""
+"""Take one turn of `LocalV8Model`: carry the open programs on, and ask the model when none waits."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ class Turn:
         return self._tools.runs_programs and is_function_call(vars(item), PROGRAM_TOOL)
 
     def renamed(self, item: Any) -> Any:
-        """The model knows a tool in a namespace by one joined name, and the SDK by the two."""
+        """Split the joined name that the model called into the SDK's name and namespace."""
         address = self._tools.addresses.get(item.name) if is_function_call(vars(item)) else None
         return item.model_copy(update=address) if address else item
 
@@ -148,5 +148,5 @@ class Turn:
 
 
 def _quoted(answer: Item) -> Item:
-    """The SDK sends a string bare, and "007" or "[1]" would be read back as JSON."""
+    """Quote a string that the SDK sent bare, so that "007" or "[1]" is not read back as JSON."""
     return answer | {"output": json.dumps(text_of(answer["output"]))}

@@ -44,7 +44,7 @@ class Address:
     """A server object has its own name, and a configuration file gives one to each of its entries."""
 
     def __str__(self) -> str:
-        """The text names only the host or the program, since it reaches models and saved runs."""
+        """Name only the host or the program, since the text reaches models and saved runs."""
         if self.url is not None:
             where = f"at {host_of(self.url)}"
         else:

@@ -10,9 +10,9 @@ from typing import Any
 import orjson
 from mcp import types
 
+from ptc_notebook.integrations.connectors.failing import serves_a_read
 from ptc_notebook.integrations.connectors.mcp.repairs import unwrapped
 from ptc_notebook.integrations.connectors.mcp.servers import Server
-from ptc_notebook.integrations.connectors.resending import serves_a_read
 from ptc_notebook.record.errors import MayHaveActed
 from ptc_notebook.record.text import shorten
 from ptc_notebook.tools.capture import leave_note

@@ -70,7 +70,7 @@ class Connection:
         return tools
 
     def begin_closing(self, *, drain: bool = False) -> None:
-        """With `drain`, the calls that are under way get a few seconds to finish."""
+        """Start to close. With `drain`, the calls under way get a few seconds to finish."""
         self._drains = drain
         with contextlib.suppress(RuntimeError):  # The loop has closed already.
             self._loop.call_soon_threadsafe(self._stop.set)
@@ -133,7 +133,7 @@ class Connection:
         self._retire(session)
 
     def _retire(self, session: Session) -> None:
-        """A URL gets a new session at its next call. A command is never started again unasked."""
+        """End a session. A URL gets a new one at its next call, but a command is not started again."""
         session.retire()
         if self._address.url is None:
             self._end("has stopped")

@@ -72,7 +72,7 @@ class Server:
                     raise
 
     def _has_replaced(self, connection: Connection) -> bool:
-        """Another thread may have connected again. It holds the lock from before the old connection ends."""
+        """Say whether another thread has connected again. It holds the lock until the new one is set."""
         with _lock:
             return connection is not self._connection
 

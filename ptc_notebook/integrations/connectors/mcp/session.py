@@ -65,7 +65,7 @@ class Session:
         self.task = asyncio.create_task(self._hold(), context=contextvars.Context())
 
     def retire(self) -> None:
-        """The session ends once its requests have been answered."""
+        """End the session once its requests have been answered."""
         self._retired = True
         if not self._requests:
             self.stop()
@@ -199,7 +199,7 @@ def _bare(client: Client | ClientSession) -> ClientSession:
 
 
 async def _every_tool(session: ClientSession) -> list[types.Tool]:
-    """An empty cursor is a cursor, but some servers end with one, and then start again or refuse it."""
+    """List every tool. An empty cursor is a cursor, but some servers end with one, or refuse it."""
     tools: dict[str, types.Tool] = {}
     cursors: set[str | None] = set()
     cursor = None

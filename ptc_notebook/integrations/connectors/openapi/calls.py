@@ -15,11 +15,10 @@ from typing import Any
 import httpx2
 
 from ptc_notebook.integrations.connectors.credentials import Pairs, Redactor, host_of
-from ptc_notebook.integrations.connectors.failing import not_run
+from ptc_notebook.integrations.connectors.failing import not_run, serves_a_read
 from ptc_notebook.integrations.connectors.openapi.operations import Operation, is_json
 from ptc_notebook.integrations.connectors.openapi.paging import with_headers
 from ptc_notebook.integrations.connectors.openapi.requests import build_request
-from ptc_notebook.integrations.connectors.resending import serves_a_read
 from ptc_notebook.models.outages import is_outage_status
 from ptc_notebook.models.quirks import page_title_or
 from ptc_notebook.record.errors import MayHaveActed
@@ -35,7 +34,7 @@ _TIMEOUT = httpx2.Timeout(3600, connect=20)
 
 @functools.cache
 def _client(process: int, reuse: bool) -> httpx2.Client:
-    """Each process has its own clients, since a forked child must not share its parent's sockets."""
+    """Return this process's client, since a forked child must not share its parent's sockets."""
     limits = httpx2.Limits(max_connections=None, max_keepalive_connections=20 if reuse else 0)
     client = httpx2.Client(limits=limits, cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])))
     atexit.register(client.close)
@@ -43,9 +42,9 @@ def _client(process: int, reuse: bool) -> httpx2.Client:
 
 
 def _open(request: httpx2.Request) -> httpx2.Response:
-    """A server may close an idle connection just as it is reused, which a write could not tell from a crash.
+    """Send a write on a new connection, and a read again on one if the connection that it reused had closed.
 
-    So a write gets a new connection, and a read is sent again on one.
+    A server may close an idle connection just as it is reused, which a write could not tell from a crash.
     """
     request.extensions["timeout"] = _TIMEOUT.as_dict()
     if request.method in ("GET", "HEAD") and serves_a_read():
@@ -60,7 +59,7 @@ class OpenApiFunction:
     connector = "openapi"
 
     def __init__(self, operation: Operation, base_url: str, headers: Pairs, keys: Mapping[str, str]) -> None:
-        """`keys` says where each API key among `headers` goes: in a "header", the "query" or a "cookie"."""
+        """Keep the operation. `keys` puts each API key of `headers` in a "header", "query" or "cookie"."""
         self._operation, self._base_url, self.headers, self._keys = operation, base_url, headers, keys
         self._redactor = Redactor(headers, base_url, keys)
         self._name = f"{operation.method} {operation.path}"

@@ -90,7 +90,7 @@ class OperationReader:
         return "\n".join(filter(None, [*parts, text])) or f"{self._method.upper()} {self._path}"
 
     def request(self, supplied: Collection[tuple[str, str]]) -> tuple[Operation, Schema]:
-        """The model is not asked for the parameters that are `supplied`, by location and lowercase name."""
+        """Read the operation and its schema, less the parameters `supplied` (location, lowercase name)."""
         builder = SchemaBuilder(self._references, "request")
         schema: Schema = {"type": "object", "properties": {}, "required": [], "additionalProperties": False}
         parameters = {}
@@ -136,7 +136,7 @@ class OperationReader:
         return list(map(self._references.follow, chosen))
 
     def _parameter_nodes(self) -> dict[tuple[str, str], Node]:
-        """An operation's own parameter takes the place of its path's. Those in the path come first."""
+        """List the parameters, those in the path first. An operation's own replaces its path's."""
         nodes = {}
         for listed in (*self._item["parameters"].elements(), *self._node["parameters"].elements()):
             node = self._references.follow(listed)
