@@ -6,6 +6,7 @@ import json
 
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.endings import covered_by_approve_all, may_have_happened
+from ptc_notebook.record.setup import ToolSpec
 from ptc_notebook.record.state import Record
 from ptc_notebook.tools.effects import guess_effect
 from ptc_notebook.views import model, wording
@@ -16,16 +17,19 @@ _REASONS = {
     "repeat": "It would repeat a write that was already made, or may have been.",
     "unknown": "It was cut off while running, and may already have happened. Approve runs it again.",
 }
-_MAY_WRITE = (
-    "Another run of this cell made this call, and its tool is not marked as a read. "
-    "Approve also lets the tool's later repeats run."
+_RERUN = "Another run of this cell made it."
+_UNKNOWN_EFFECT = (
+    "Another run of this cell made this call, which may be a write. "
+    "Approve lets this tool's later repeats run too."
 )
+_MARK_IT = "If the tool only reads, mark it with --reads or writes=False."
 
 
 def approvals(record: Record, length: int, hints: Hints) -> list[model.Approval]:
     """List each call that was held. A decided one keeps its place, so no button moves under the pointer."""
     held = [(number, call) for number, call in enumerate(record.calls[:], 1) if call.reason]
-    is_paused, writers = record.status == "paused" and hints.can_resume, record.setup.writers
+    is_paused, rerun = record.status == "paused" and hints.can_resume, _of_other_runs(record)
+    reasons = {(t.full_name, "repeat"): _repeat_reason(t) for t in record.setup.tools if t.full_name in rerun}
     covered = {call.id for call in covered_by_approve_all(record)} if is_paused else set()
     return [
         {
@@ -33,7 +37,7 @@ def approvals(record: Record, length: int, hints: Hints) -> list[model.Approval]
             "number": number,
             "tool": call.tool,
             "label": call.label,
-            "reason": _reason(call, writers, record),
+            "reason": reasons.get((call.tool, call.reason or ""), _REASONS[call.reason or "approval"]),
             "decision": _decision(call, record.status == "running"),
             "in_all": call.id in covered,
             "advice": _own_advice({number: call.id}, hints) if is_paused and is_doubtful(call) else "",
@@ -43,12 +47,21 @@ def approvals(record: Record, length: int, hints: Hints) -> list[model.Approval]
     ]
 
 
-def _reason(call: Call, writers: set[str], record: Record) -> str:
-    if call.reason != "repeat" or call.tool in writers:
-        return _REASONS[call.reason or "approval"]
-    spec = next((tool for tool in record.setup.tools if tool.full_name == call.tool), None)
-    is_write = spec is not None and guess_effect(spec.name, spec.description) == "write"
-    return _REASONS["repeat"] if is_write else _MAY_WRITE
+def _of_other_runs(record: Record) -> set[str]:
+    """Name the tools whose repeats cannot be of this run's own calls, nor of a run that it follows."""
+    repeats = {call.tool for call in record.calls if call.reason == "repeat"}
+    if not repeats:
+        return repeats
+    own = {call.tool for call in record.calls if call.took_effect or call.reason != "repeat"}
+    return repeats - (own & record.setup.writers) - {write.tool for write in record.setup.earlier_writes}
+
+
+def _repeat_reason(tool: ToolSpec) -> str:
+    """Say why a call is held that another run of the cell made."""
+    if tool.writes:
+        return f"{_REASONS['repeat']} {_RERUN}"
+    is_write = guess_effect(tool.name, tool.description) == "write"
+    return f"{_REASONS['repeat']} {_RERUN} {_MARK_IT}" if is_write else f"{_UNKNOWN_EFFECT} {_MARK_IT}"
 
 
 def advice(record: Record, hints: Hints) -> str:
@@ -73,14 +86,10 @@ def advice(record: Record, hints: Hints) -> str:
             "If the cut-off calls of unmarked tools only read, "
             f"run them all again with {hints.decide(True, unmarked)}."
         )
-    repeats = [call for call in pending.values() if call.reason == "repeat"]
-    own = {call.tool for call in record.calls if call.took_effect or call.reason != "repeat"}
-    if not record.setup.earlier_writes and any(call.tool not in own for call in repeats):
-        said.append(
-            "Another run of this cell made that write, or may have. If that run is unfinished, it is better "
-            f"to go on with it: see {either('%ptc_history', 'ptc.history()')}."
-        )
-    if unmarked or any(call.tool not in writers for call in repeats):
+    if _of_other_runs(record).intersection(call.tool for call in pending.values()):
+        history = either("%ptc_history", "ptc.history()")
+        said.append(f"If the cell's other run is unfinished, it is better to go on with it: see {history}.")
+    if unmarked:
         said.append("A tool that is marked with `--reads` or `writes=False` runs again unasked.")
     return " ".join(said)
 

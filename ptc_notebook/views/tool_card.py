@@ -24,8 +24,8 @@ _MOST_LINES = 1000
 _LARGE_PROMPT = 50_000
 _SOURCE_LENGTH = 6000
 _NEW_RUN = (
-    "One run never repeats a write unasked. Once it has ended, running a cell again is a new run, which may "
-    "write again."
+    "A run never repeats a write unasked. Once it has completed, running its cell again is new work, which "
+    "writes again."
 )
 _UNKNOWN_EFFECT = (
     "A tool of unknown effect is never reused or run by a check, and nothing stops a run from repeating it. "

@@ -68,7 +68,8 @@ def test_an_approval_from_before_a_crash_does_not_repeat_what_the_second_run_did
         ("get_order", {}, False),
         ("order", {}, True),
         ("get_or_create_order", {}, True),
-        ("order", {"description": "Looks up an order."}, False),
+        ("ledger", {}, True),
+        ("ledger", {"description": "Looks up an order."}, False),
     ],
 )
 def test_an_unmarked_tool_is_held_in_a_second_attempt_unless_it_says_that_it_reads(name, mark, is_held):
@@ -111,8 +112,8 @@ def test_one_approval_covers_the_later_repeats_of_a_tool_of_unknown_effect(name,
 
 
 def test_that_approval_leaves_the_calls_that_already_wait():
-    (order, made), (pay, _) = payer(name="order"), payer(needs_approval=True)
-    code = "await Promise.all([...'XY'].map((order) => tools.order({order}))); await tools.pay({order: 'B'})"
+    (order, made), (pay, _) = payer(name="ledger"), payer(needs_approval=True)
+    code = "await Promise.all([...'XY'].map((order) => tools.ledger({order}))); await tools.pay({order: 'B'})"
     _, run = (ptc.execute(code, tools=[order, pay], keep=True) for _ in range(2))
     assert (reasons(run.resume({run.pending[0].id: True})), made) == ([("Y", "repeat")], [*"XYX"])
 
@@ -120,9 +121,9 @@ def test_that_approval_leaves_the_calls_that_already_wait():
 @pytest.mark.parametrize(
     ("options", "is_held"),
     [
-        ({"name": "order", "writes": True}, True),
+        ({"name": "ledger", "writes": True}, True),
         ({"name": "place_order"}, True),
-        ({"name": "order", "description": "Places an order."}, True),
+        ({"name": "ledger", "description": "Places an order."}, True),
         ({"name": "stock"}, False),
         ({"name": "run_query"}, False),
     ],

@@ -35,7 +35,7 @@ def test_only_an_output_that_is_not_strict_is_marked():
 
 def test_only_a_write_warns_that_a_cell_run_again_is_a_new_run():
     shown = card(get_stock, writes=True)
-    assert all("running a cell again is a new run" in form for form in (shown.text, shown.html))
+    assert all("running its cell again is new work" in form for form in (shown.text, shown.html))
     assert "new run" not in card(get_stock).text
 
 
