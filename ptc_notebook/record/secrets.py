@@ -51,6 +51,8 @@ FORMS = re.compile(
     r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[\w\s+/=\\:,-]+?-----END [A-Z ]*PRIVATE KEY-----"
     r"|\bBearer +(?P<bearer>(?=[\w.~+/-]*[\d_-])[\w.~+/-]{8,}=*)"
+    r"|(?i:authorization)[\"']?: ?[\"']?(?:Basic|Token) +(?P<basic>[\w+/=-]{8,})"
+    r"|://(?P<user>(?:(?=[\w-]*\d)[\w-]{12,}|[\w-]{20,})(?::[xX]?|:x-oauth-basic)?)@"
     r"|://[^\s/:@\"']*:(?P<userinfo>[^\s/@{}$\"']+)@"
     r"|[?&;](?i:api_?key|(?:access_)?token|password|pwd|secret|sig)=(?P<query>[^\s&;\"'{}\\]+)"
     r"|[?&]code=(?P<code>[\w%=+/-]{32,})"

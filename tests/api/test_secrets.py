@@ -235,6 +235,10 @@ def test_a_credential_that_a_cut_would_split_is_hidden_whole(monkeypatch):
         ("{'x-api-key': 'abc', 'accept': 'json'}", "{'x-api-key': '[redacted]', 'accept': 'json'}"),
         ('connect(user="ada", password="pw")', 'connect(user="ada", password="[redacted]")'),
         ("Authorization: Bearer abc.def-123", "Authorization: Bearer [redacted]"),
+        ("Authorization: Basic YWRhOnNlY3JldA==", "Authorization: Basic [redacted]"),
+        ("for url 'https://0a1b2c3d4e5f6a@git.example/a'", "for url 'https://[redacted]@git.example/a'"),
+        ("https://0a1b2c3d4e5f6a:X@shop.example", "https://[redacted]@shop.example"),
+        ("ssh://git@git.example and postgres://reporting_reader@db", None),
         ("https://api.telegram.org/bot123:ABCdefGHI/x", "https://api.telegram.org/bot[redacted]/x"),
         ("?page_token=abcdefgh1234&key=dock&sort_key=created_at", None),
         (
