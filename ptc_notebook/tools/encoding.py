@@ -239,8 +239,10 @@ def _counts_rows(index: Any) -> bool:
     """Tell row numbers from labels. What is in doubt counts as a label, so that nothing is lost."""
     if any(name is not None for name in index.names) or index.dtype.kind not in "iu":
         return False
-    # Sorting or joining frames leaves each number from 0 up.
-    return bool(index.empty or (index.min() == 0 and index.max() + 1 == index.nunique()))
+    if index.is_unique:  # Sorting a frame leaves each number from 0 up.
+        return bool(index.empty or (index.min() == 0 and index.max() + 1 == len(index)))
+    # Joining frames counts from 0 again for each.
+    return all(number in (0, before + 1) for before, number in itertools.pairwise([-1, *index.tolist()]))
 
 
 def _simplify_pandas_value(value: Any) -> Any:

@@ -41,6 +41,10 @@ KEPT = {
     "joined rows": (pd.concat([SALES.n, SALES.n]), [3, 1, 2, 3, 1, 2]),
     "a slice of rows": (SALES[1:].sku, {"1": "b", "2": "c"}),
     "the first rows": (SALES.head(2).sku, ["a", "b"]),
+    "repeated numbers": (
+        pd.Series([5, 6, 7], index=[0, 1, 1]),
+        [{"index": 0, "value": 5}, {"index": 1, "value": 6}, {"index": 1, "value": 7}],
+    ),
     "months": (pd.DataFrame({"n": [5, 7]}, index=range(1, 3)), [{"index": 1, "n": 5}, {"index": 2, "n": 7}]),
     "bins": (pd.Series([5, 7], index=range(0, 20, 10)), {"0": 5, "10": 7}),
     "no rows": (SALES[SALES.n > 5], []),
