@@ -116,7 +116,7 @@ def reads_of(tools: Toolbox) -> set[str]:
 def _kernel_request() -> Any:
     """Return the message that a notebook's kernel is carrying out, or None outside one."""
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    return shell.get_parent() if shell is not None and hasattr(shell, "kernel") else None
+    return getattr(shell, "get_parent", lambda: None)()
 
 
 async def _mistakes(record: Record, program: Program) -> list[str]:

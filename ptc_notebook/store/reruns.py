@@ -85,7 +85,7 @@ def cell_of(record: Record, keep: bool, request: Mapping[str, Any] | None = None
     if setup.played or (setup.mode == "replay" and not setup.live):
         return None
     cell = _unkept[setup.id].cell if setup.id in _unkept else current_cell.get()
-    if cell is None and request and "code" in request["content"] and not record.events:
+    if cell is None and request and "code" in request.get("content", ()) and not record.events:
         return _place_in(request)
     return "" if cell is None and keep else cell
 
@@ -96,7 +96,7 @@ def _place_in(request: Mapping[str, Any]) -> str:
     if execution not in _started:
         _started.clear()
     _started[execution] += 1
-    cell = request["metadata"].get("cellId") or zlib.crc32(source.encode(errors="replace"))
+    cell = request.get("metadata", {}).get("cellId") or zlib.crc32(source.encode(errors="replace"))
     return f"{_PYTHON}{cell}:{_started[execution]}"
 
 
