@@ -61,17 +61,17 @@ def test_a_list_of_messages_reaches_the_server_with_its_picture(server, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("prompt", "said"),
+    ("prompt", "code", "named"),
     [
-        ([], "no question"),
-        (["Hello."], r"prompt\[0\] must be a message"),
-        ([{"role": "tool", "content": "1"}], "import_run"),
-        ([{"role": "user", "content": [{"type": "audio"}]}], r"prompt\[0\]\['content'\]\[0\]"),
-        ([{"role": "user", "content": b"png"}], "only JSON values"),
+        ([], "no-question", "role"),
+        (["Hello."], "bad-message", "prompt[0]"),
+        ([{"role": "tool", "content": "1"}], "call-in-prompt", "import_run"),
+        ([{"role": "user", "content": [{"type": "audio"}]}], "bad-message", "prompt[0]['content'][0]"),
+        ([{"role": "user", "content": b"png"}], "bad-prompt", "bytes"),
     ],
 )
-def test_a_bad_message_is_named(prompt, said):
-    with pytest.raises(ptc.ConfigError, match=said):
+def test_a_bad_message_is_named(prompt, code, named):
+    with refused(code, named):
         ptc.run(prompt, tools=[stock], model=ptc.ScriptedModel("No."))
 
 

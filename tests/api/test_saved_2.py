@@ -8,6 +8,7 @@ import pytest
 import ptc_notebook as ptc
 from tests.api import rankings
 from tests.api.refunds import MODEL, TOOLS
+from tests.support.errors import refused
 
 
 @pytest.fixture(autouse=True)
@@ -48,7 +49,7 @@ def test_the_sample_store_lists_its_runs_and_keeps_its_claims(monkeypatch):
         "interrupted",
         ["refund"],
     )
-    with pytest.raises(ptc.ConfigError, match=interrupted.id):
+    with refused("already-resumed", interrupted.id):
         paused.resume(True, tools=TOOLS, model=MODEL)
     done = interrupted.resume(False, tools=TOOLS, model=MODEL)
     assert (done.status, ledger()) == ("completed", ["note"])

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import ptc_notebook as ptc
+from tests.support.errors import refused
 from tests.tools.documented import TOOLS, add_up, compare, get_stock, model
 
 
@@ -89,7 +90,7 @@ def test_a_released_cassette_still_plays(released):
     ],
 )
 def test_a_released_cassette_still_notices_an_edit(released, edit):
-    with pytest.raises(ptc.ConfigError, match="get_stock has changed"):
+    with refused("cassette-mismatch", "get_stock"):
         ptc.run("Count.", tools=[TOOLS[0].with_options(**edit), *TOOLS[1:]], cassette="cassette.json")
 
 
@@ -99,7 +100,7 @@ def test_a_new_cassette_notices_a_new_section(tmp_path):
     noted.__doc__ = add_up.__doc__ + ":raises ValueError: Never."
     options = {"model": ptc.ScriptedModel("Done."), "route": "direct", "cassette": tmp_path / "new.json"}
     ptc.run("Add.", tools=[add_up], **options)
-    with pytest.raises(ptc.ConfigError, match="changed its description"):
+    with refused("cassette-mismatch", "description"):
         ptc.run("Add.", tools=[ptc.tool(noted, name="add_up")], **options)
 
 

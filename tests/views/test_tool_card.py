@@ -36,7 +36,7 @@ def test_only_an_output_that_is_not_strict_is_marked():
 def test_only_a_write_warns_that_a_cell_run_again_is_a_new_run():
     shown = card(get_stock, writes=True)
     assert all("running its cell again is new work" in form for form in (shown.text, shown.html))
-    assert "new run" not in card(get_stock).text
+    assert "new work" not in card(get_stock).text
 
 
 def test_hundreds_of_tools_fit_in_one_view():

@@ -5,6 +5,7 @@ import pytest
 import ptc_notebook as ptc
 from ptc_notebook.views.tool_card import tool_card
 from tests.support import shop
+from tests.support.errors import refused
 from tests.support.server import call, error, message
 
 Script = ptc.ScriptedModel
@@ -111,14 +112,14 @@ def test_callers_go_through_on_the_hosted_route_and_the_work_is_shown(server):
 
 def test_a_local_program_cannot_be_given_one():
     tools = [ptc.hosted_tool(INTERPRETER, allowed_callers=["direct", "programmatic"])]
-    with pytest.raises(ptc.ConfigError, match='route="hosted"'):
+    with refused("hosted-tool-in-program", 'route="hosted"'):
         ptc.run("Go.", tools=tools, model=Script("Done."))
-    with pytest.raises(ptc.ConfigError, match='route="hosted"'):
+    with refused("hosted-tool-in-program", 'route="hosted"'):
         ptc.execute("text(1)", tools=tools)
 
 
 def test_a_chat_model_cannot_be_given_one(server, tools):
-    with pytest.raises(ptc.ConfigError, match="needs the Responses API"):
+    with refused("needs-responses-api"):
         ptc.run("Go.", tools=tools, model=server.model(api="chat"))
 
 
@@ -143,19 +144,19 @@ def test_a_chat_model_can_continue_from_its_results(server, tools):
 
 
 @pytest.mark.parametrize(
-    ("definition", "options", "says"),
+    ("definition", "options", "code"),
     [
-        ("mcp", {}, "as a dict"),
-        ({"type": "mcp"}, {}, "server_label"),
-        ({"type": "shell"}, {}, "shell_tool"),
-        ({"type": "programmatic_tool_calling"}, {}, "added for you"),
-        ({"type": "web_search"}, {"allowed_callers": ["programmatic"]}, "no program"),
-        ({**INTERPRETER, "allowed_callers": ["program"]}, {}, "allowed_callers must be"),
-        (INTERPRETER, {"defer_loading": True}, "cannot defer"),
-        (DEFINITION, {"needs_approval": True}, "require_approval"),
-        ({**DEFINITION, "headers": {"a": object()}}, {}, "only JSON"),
+        ("mcp", {}, "bad-hosted-tool"),
+        ({"type": "mcp"}, {}, "bad-hosted-tool"),
+        ({"type": "shell"}, {}, "not-a-hosted-tool"),
+        ({"type": "programmatic_tool_calling"}, {}, "not-a-hosted-tool"),
+        ({"type": "web_search"}, {"allowed_callers": ["programmatic"]}, "hosted-tool-option"),
+        ({**INTERPRETER, "allowed_callers": ["program"]}, {}, "bad-option"),
+        (INTERPRETER, {"defer_loading": True}, "hosted-tool-option"),
+        (DEFINITION, {"needs_approval": True}, "hosted-tool-option"),
+        ({**DEFINITION, "headers": {"a": object()}}, {}, "bad-hosted-tool"),
     ],
 )
-def test_a_mistake_names_its_fix(definition, options, says):
-    with pytest.raises(ptc.ConfigError, match=says):
+def test_a_mistake_names_its_fix(definition, options, code):
+    with refused(code):
         ptc.hosted_tool(definition, **options)

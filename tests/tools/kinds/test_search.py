@@ -4,6 +4,7 @@ import pytest
 
 import ptc_notebook as ptc
 from ptc_notebook.views.tool_card import tool_card
+from tests.support.errors import refused
 from tests.support.server import Raw, call, run_program
 from tests.support.shared import shared
 
@@ -173,20 +174,20 @@ def test_a_query_that_is_not_text_gets_an_error():
 
 
 @pytest.mark.parametrize(
-    ("tools", "options", "says"),
+    ("tools", "options", "code"),
     [
         (
             [ptc.hosted_tool({"type": "tool_search"}), *many(False)[:1]],
             {"route": "hosted"},
-            "nothing to find",
+            "nothing-to-search",
         ),
-        ([{"type": "tool_search"}], {}, "something to find"),
-        ([*TOOLS, ptc.tool(lambda: 1, name="search_tools")], {}, "another name"),
-        (TOOLS, {"tool_choice": "get_weather"}, "no search has loaded it"),
+        ([{"type": "tool_search"}], {}, "added-for-you"),
+        ([*TOOLS, ptc.tool(lambda: 1, name="search_tools")], {}, "reserved-name"),
+        (TOOLS, {"tool_choice": "get_weather"}, "tool-choice-unmet"),
     ],
 )
-def test_a_mistake_names_its_fix(tools, options, says):
-    with pytest.raises(ptc.ConfigError, match=says):
+def test_a_mistake_names_its_fix(tools, options, code):
+    with refused(code):
         ptc.run("Go.", tools=tools, model=Script("Done."), **options)
 
 
