@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextvars
 import sys
 import threading
+import warnings
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -64,8 +65,13 @@ def current_call() -> Call | None:
 
 
 def leave_note(text: str) -> None:
-    """Tell the model something that the running call's result has no place for, such as a next page."""
-    if (capture := _current.get()) is not None:
+    """Tell the model something that the running call's result has no place for, such as a next page.
+
+    Outside a run there is no model to tell, so the note is a warning.
+    """
+    if (capture := _current.get()) is None:
+        warnings.warn(text, stacklevel=2)
+    else:
         capture.note = NOTE_PREFIX + text
 
 

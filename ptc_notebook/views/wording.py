@@ -24,6 +24,7 @@ FINDING_TITLES = {
     "serial-calls": "Independent calls ran one by one.",
     "duplicate-call": "A call was repeated.",
     "no-output": "The program emitted nothing.",
+    "one-page": "Only a part of a list was fetched.",
     "not-portable": "This may not work on the hosted runtime.",
     "hosted-divergence": "Local V8 gives a different output.",
     "lost-value": "A value was lost in JSON.",
