@@ -36,16 +36,23 @@ def applied(arm: ArmSpec, tools: Tools | None, *, exactly: bool = False) -> list
                 "Pass the tool that it had, or evaluate this one as a new version.",
                 code="tool-differs",
             )
-        copies.append(_redefined(tool, spec))
+        # A baseline's check notices a guard that is gone, and only in the trials that called its tool.
+        lost = [guard for guard in arm.guards.get(spec.full_name, ()) if not tool.options.get(guard)]
+        if lost and not exactly:
+            raise ConfigError(
+                f"The tool {spec.full_name} had {' and '.join(lost)} in {arm.name}, and has none here. A "
+                f"version holds no code, so pass it as ptc.tool({spec.name}, {lost[0]}=...).",
+                code="guard-gone",
+            )
+        copies.append(_redefined(tool, spec, None if exactly else arm.timeouts.get(spec.full_name)))
     return copies
 
 
 def _counterpart(spec: ToolSpec, given: Toolbox, arm: ArmSpec) -> Tool:
     if spec.full_name in given:
         return given[spec.full_name]
-    if (
-        spec.name in given and spec.name not in arm.tools
-    ):  # A bare function, which the arm had in a namespace.
+    # A bare function, which the arm had in a namespace.
+    if spec.name in given and spec.name not in arm.tools:
         return given[spec.name]
     raise ConfigError(
         f"{arm.name} has the tool {spec.full_name}, which is gone. Pass it in tools=."
@@ -113,9 +120,11 @@ def _values(forms: list[Schema], keyword: str) -> set[bytes]:
     return {orjson.dumps(form[keyword]) for form in forms if keyword in form}
 
 
-def _redefined(tool: Tool, spec: ToolSpec) -> Tool:
+def _redefined(tool: Tool, spec: ToolSpec, timeout: float | None) -> Tool:
     """Copy a tool with another definition. A write stays a write, and a gate stays shut."""
     own, options = tool.spec, dict[str, Any]()
+    if timeout and "timeout" not in tool.options:
+        options["timeout"] = timeout
     for part in "description", "namespace", "defer_loading", "allowed_callers":
         if getattr(spec, part) != getattr(own, part):
             options[part] = getattr(spec, part)

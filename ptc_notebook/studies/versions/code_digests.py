@@ -14,15 +14,20 @@ from ptc_notebook.models.scripted import ScriptedModel
 from ptc_notebook.studies.versions.spec import ArmSpec, digest
 from ptc_notebook.studies.versions.tool_source import digest_of, source_of
 
+_GUARDS = ("tool_input_guardrails", "tool_output_guardrails", "failure_error_function")
+
 
 def with_code(arm: ArmSpec, options: Mapping[str, Any], *, with_address: bool) -> ArmSpec:
     """Complete a set-up from the options of `run`, whose model is a `Model` and whose tools are `Tool`s."""
-    sources = {tool.spec.full_name: source_of(tool) for tool in options["tools"]}
+    tools = {tool.spec.full_name: tool for tool in options["tools"]}
+    sources = {name: source_of(tool) for name, tool in tools.items()}
     return dataclasses.replace(
         arm,
         sources={name: source.own for name, source in sources.items()},
         cells={name: source.with_cell for name, source in sources.items() if source.with_cell != source.own},
         digests=digests_of(options, with_address=with_address),
+        guards={name: own for name, t in tools.items() if (own := [g for g in _GUARDS if t.options.get(g)])},
+        timeouts={name: seconds for name, t in tools.items() if (seconds := t.options.get("timeout"))},
         streams=getattr(options["model"], "_stream", True),
         at_openai=is_openai(options["model"].address),
     )

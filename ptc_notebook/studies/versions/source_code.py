@@ -93,7 +93,7 @@ def _makes_a_tool(decorator: ast.expr, namespace: Mapping[str, Any]) -> bool:
 
 
 def class_code(kind: type, namespace: dict[str, Any]) -> Code | None:
-    """Read a class without its methods, or gives None if its source is gone."""
+    """Read a class without its methods, or return None if its source is gone."""
     if kind not in _classes:
         _classes[kind] = None
         if statement := Cells(namespace).class_statement(kind):

@@ -32,7 +32,7 @@ _MOST_WRAPPERS = 200
 
 
 def plain(value: Any) -> str | None:
-    """Write an immutable plain value as text that is the same on every machine, or gives None."""
+    """Write an immutable plain value as text that is the same on every machine, or return None."""
     if isinstance(value, str | PurePath):
         text = value.as_posix() if isinstance(value, PurePath) else str.__str__(value)
         with contextlib.suppress(OSError):  # A project is checked out in another place on each machine.
@@ -127,7 +127,7 @@ def wrapped_by(value: Any) -> Iterator[object]:
 
 
 def attributes(value: object) -> dict[str, Any]:
-    """Return an object's own attributes, those in slots included, and runs none of its code."""
+    """Return an object's own attributes, those in slots included, without running its code."""
     found: dict[str, Any] = {}
     with contextlib.suppress(AttributeError):
         found |= object.__getattribute__(value, "__dict__")
@@ -179,7 +179,7 @@ def users_modules(name: str, package: str | None) -> dict[str, types.ModuleType]
 
 
 def members_used(module: types.ModuleType, names: Collection[str]) -> dict[str, object]:
-    """Pick the named members of a module. With none, as under `getattr`, it gives all of its code."""
+    """Pick the named members of a module. With none, as under `getattr`, pick all of its code."""
     members = vars(module)
     named = {name: members[name] for name in names if name in members and not name.startswith("__")}
     return named or {name: member for name, member in members.items() if leads_to_users_code(member)}

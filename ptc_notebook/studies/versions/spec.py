@@ -43,6 +43,9 @@ class ArmSpec:
     """For a tool whose cell has statements that it does not use, a digest of its source with those too."""
     digests: dict[str, str] = field(default_factory=dict)
     """Digests of the server's address, the approver and a scripted model's script."""
+    guards: dict[str, list[str]] = field(default_factory=dict)
+    """The options that guarded each tool. They are code, so only their names are kept."""
+    timeouts: dict[str, int | float] = field(default_factory=dict)
 
     @cached_property
     def key(self) -> str:

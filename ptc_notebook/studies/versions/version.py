@@ -77,7 +77,7 @@ class Version:
         A tool that the version did not have is left out. One that is marked as a write stays one.
 
         Raises:
-            ConfigError: If one of its tools is not among `tools`, or takes other arguments.
+            ConfigError: If one of its tools is missing, takes other arguments, or lacks a guardrail.
         """
         return applied(self.setup, tools)
 

@@ -102,6 +102,19 @@ def test_applying_leaves_the_given_tools_and_keeps_their_guards(server):
     assert copies[1].with_options(timeout=5).parameters["properties"]["sku"]["description"] == "A code."
 
 
+def allow(call): ...
+
+
+@pytest.mark.parametrize("guard", ["tool_input_guardrails", "tool_output_guardrails"])
+def test_a_saved_version_never_runs_a_tool_without_the_guardrails_that_it_had(server, tmp_path, guard):
+    guarded = ptc.tool(price, **{guard: [allow]})
+    evaluate(server, tools=[guarded.with_options(timeout=5)]).save(tmp_path / "version.json")
+    version = ptc.load(tmp_path / "version.json")
+    with refused("guard-gone", "price", guard):
+        ptc.run("How many?", tools=[price], version=version, model=server.model())
+    assert evaluate(server, tools=[guarded], version=version).id == version.id  # It has its timeout back.
+
+
 def renamed(code: str) -> float: ...
 def retyped(sku: int) -> float: ...
 def extended(sku: str, currency: str = "EUR") -> float: ...
