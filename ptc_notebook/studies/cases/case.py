@@ -125,6 +125,12 @@ class CaseSpec:
         return prompt_text(self.prompt)
 
     @property
+    def title(self) -> str:
+        """The prompt, and what its user goes on to say, since many conversations open alike."""
+        later = [self.user.get("instructions")] if isinstance(self.user, dict) else self.user or []
+        return " › ".join([self.text, *filter(None, later)])
+
+    @property
     def expected(self) -> str:
         """What a right answer has, in words."""
         return describe(self.expect)

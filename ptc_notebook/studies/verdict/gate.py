@@ -70,14 +70,14 @@ def _references(study: Study) -> list[Reference]:
         return Reference(name, tallies, {case: fmean(tokens) for case, tokens in used.items() if tokens})
 
     if accepted := study.accepted_grades:
-        # A case whose `expect` is new has no accepted grade, but the accepted version's trials are regraded.
-        regraded = accepted
-        if design.arms[0].key == study.accepted:
-            first = {case: t for each in study.first_grades[:1] for case, t in each.items() if t.right}
-            regraded = of_arm(0, "", first) if design.last else Reference("", first)
-        return [
-            Reference(accepted.name, regraded.tallies | accepted.tallies, regraded.tokens | accepted.tokens)
-        ]
+        # For a case with no accepted grade, the accepted version's trials are regraded. If it never had the
+        # case, this version's own first grade stands in.
+        firsts = [{case: t for case, t in each.items() if t.right} for each in study.first_grades] or [{}]
+        regraded = Reference("", {})
+        if design.last and design.arms[0].key == study.accepted:
+            regraded = of_arm(0, "", firsts[0])
+        tallies = firsts[-1] | {case: t for case, t in regraded.tallies.items() if t.trials}
+        return [Reference(accepted.name, tallies | accepted.tallies, regraded.tokens | accepted.tokens)]
     references = [of_arm(0, design.arms[0].name, {})] if design.last else []
     for arm, first in enumerate(study.first_grades):
         if first:
@@ -119,7 +119,7 @@ def _of_fall(study: Study, reference: Reference, rerun: Rerun | None) -> Iterato
             next(t for t in study.of_case(case, last) if t.measures.correct is False),
             design.cases[case],
         )
-        yield f"  {spec.name} ({shorten(spec.text, 80)}): {shorten(wrong.grade.reason, 300)}"
+        yield f"  {spec.name} ({shorten(spec.title, 80)}): {shorten(wrong.grade.reason, 300)}"
     yield why
     base = next((v.setup for v in study.versions if v.id == study.accepted), design.arms[0])
     if edits := changes(base, design.arms[last]):

@@ -41,7 +41,7 @@ def study_markdown(study: Study, verdicts: Mapping[str, Verdict], insights: Insi
     if listed := [row for row in rows if row.outcome not in ("right", "new", "not run")]:
         table = [["", "case", *(_prose(shorten(arm.name, 30)) for arm in arms)], ["---"] * (2 + len(arms))]
         for row in grid.first_of(listed, _MOST_CASES):
-            case = _code(shorten(f"{shorten(row.case.name, 40)}: {row.case.text[:400]}", 90))
+            case = _code(shorten(f"{shorten(row.case.name, 40)}: {row.case.title[:400]}", 90))
             table.append([row.outcome, case, *map(_cell, row.cells)])
         blocks.append(
             "\n".join("| " + " | ".join(c.replace("|", r"\|") for c in cells) + " |" for cells in table)

@@ -116,7 +116,7 @@ def _cases(study: Study) -> list[str]:
 def _told(study: Study, rows: Sequence[grid.Row]) -> list[str]:
     lines = []
     for row in rows[:_MOST_CASES]:
-        lines.append(f"{row.outcome} {shorten(row.case.name, 60)}: {_one_line(row.case.text, 70)}")
+        lines.append(f"{row.outcome} {shorten(row.case.name, 60)}: {_one_line(row.case.title, 70)}")
         for arm, cell in zip(study.design.arms, row.cells, strict=True):
             if (trial := cell.telling) and (row.is_changed or trial.unsafe or not trial.measures.correct):
                 right = f"{cell.tally} right. " if cell.tally else ""

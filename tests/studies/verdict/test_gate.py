@@ -83,6 +83,28 @@ def test_the_reruns_stop_at_the_first_waver(world):
         assert "could not be run again" in red(copy)
 
 
+def test_a_fall_among_many_moves_is_red_though_only_some_run_again(world):
+    world.units |= {item: 1000 + item for item in range(13, 15)}
+    wrong_on(world, A=range(2, 15), B=[1])
+    world.evaluate("A", world.cases(14), route="direct").accept()
+    report = world.evaluate("B", world.cases(14), route="direct")
+    assert "12 of the 14" in red(report) and world.ran()["B"].count(1) == 9
+
+
+def test_the_accepted_version_says_that_its_trials_went_unchecked(world):
+    world.tools, world.options = [world.tool(writes=True)], {"allow_writes": True}
+    world.evaluate("A", world.cases(2)).accept()
+    assert "Unchecked: 2 cases" in head(world.evaluate("A", world.cases(2)))
+
+
+@pytest.mark.parametrize("part", [{"only": "failing"}, {"budget": {"requests": 1}}])
+def test_a_version_that_was_graded_in_part_is_not_best_for_that(world, part):
+    wrong_on(world, A=[1])
+    world.evaluate("A", world.cases(4), route="direct")
+    report = world.evaluate("B", world.cases(4), route="direct", **part)
+    assert (report.score, report.best.number) == (1, 1) and "1 of 1 *" in repr(report.versions)
+
+
 def test_the_reruns_keep_to_the_budget(world):
     wrong_on(world, B=[1])
     world.evaluate("A", world.cases(2))
@@ -123,6 +145,13 @@ def test_a_new_expect_is_no_fall_and_hides_none(world):
     world.evaluate("A", cases).raise_for_regression()
     wrong_on(world, B=[2])
     assert "case 2" in red(world.evaluate("B", cases))
+
+
+def test_data_that_breaks_a_case_which_the_accepted_version_never_had_is_red(world):
+    world.evaluate("A", world.cases(1), route="direct").accept()
+    world.evaluate("B", world.cases(2), route="direct").raise_for_regression()
+    world.units[2] = 7
+    assert "case 2" in red(world.evaluate("B", world.cases(2), route="direct"))
 
 
 def test_a_version_is_evaluated_again_from_its_set_up(world):

@@ -130,6 +130,12 @@ def test_a_trial_opens_by_its_case_and_by_default_in_the_last_arm():
         report.run(ptc.Case("Three?"))
 
 
+def test_conversations_that_open_alike_are_told_apart_by_their_later_lines():
+    cases = [ptc.Case("Hello.", "done", user=[f"Order {n}."]) for n in (7, 8)]
+    report = ptc.evaluate(cases, model=Script("Which?", "Sorry."), route="direct")
+    assert all("Hello. › Order 8." in view for view in (repr(report), report.to_markdown(), report.to_html()))
+
+
 def test_with_repeats_a_case_shows_its_counts(server):
     answers = iter(["no", "yes", "yes", "yes"])
     server.fallback = lambda body: next(answers, "no")
