@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -22,20 +23,6 @@ from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.studies import defaults
 
 _PASSED_ON = ("repeats", "measure", "margin", "min_correct", "concurrency", "reuse", "folder", "allow_writes")
-_FILES = (
-    ".csv",
-    ".tsv",
-    ".json",
-    ".jsonl",
-    ".ndjson",
-    ".xlsx",
-    ".xlsm",
-    ".xls",
-    ".ods",
-    ".yaml",
-    ".yml",
-    ".parquet",
-)
 _TEXTS: dict[str, Any] = {"nargs": "+", "action": "extend", "type": unquoted, "metavar": "TEXT"}
 _STUDY_FLAGS = (
     argument("-o", "--output", type=variable, metavar="VAR", help="Bind the result to this variable."),
@@ -134,9 +121,8 @@ class CompareMagics(BenchMagics):
         """
         flags = parse(self.ptc_compare, line)
         options = self._options("ptc_compare", flags, cell)
-        if not (
-            flags.folder or flags.reuse
-        ):  # Each cell runs its trials anew, unless the last was cut short.
+        # Each cell runs its trials anew, unless the last was cut short.
+        if not (flags.folder or flags.reuse):
             options["reuse"] = "none"
         self._show(ptc.compare, flags, options, arms=self._arms(flags.arms))
 
@@ -240,8 +226,10 @@ class CompareMagics(BenchMagics):
                 "--expect and --evidence belong to a prompt. With --cases, each case has its own.",
                 code="expect-with-cases",
             )
+        from ptc_notebook.studies.cases.files import SUFFIXES
+
         path = unquoted(flags.cases)
-        return path if path.lower().endswith(_FILES) else self.bench.value(flags.cases, "--cases")
+        return path if path.lower().endswith(SUFFIXES) else self.bench.value(flags.cases, "--cases")
 
     def _arms(self, words: list[str] | None) -> Any:
         given = names(words) if words else ["direct", "local"]
@@ -254,9 +242,5 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 
 def _allow_empty_body(lines: list[str]) -> list[str]:
     """Turn a cell magic with no body, which IPython refuses, into a line magic."""
-    is_bare = len(lines) == 1 and lines[0].split()[:1] in (
-        ["%%ptc_compare"],
-        ["%%ptc_eval"],
-        ["%%ptc_optimize"],
-    )
+    is_bare = len(lines) == 1 and re.match(r"\s*%%ptc_(compare|eval|optimize)(?!\S)", lines[0])
     return [lines[0][1:]] if is_bare else lines

@@ -18,6 +18,8 @@ from ptc_notebook.store.reading import read_bytes, read_text
 from ptc_notebook.studies.cases.columns import Row, names_a_prompt, read_json
 from ptc_notebook.studies.cases.grids import delimited_rows, workbook_rows
 
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".parquet", *_WORKBOOKS)
 _FENCE = re.compile(r"\A\s*```\w*|```\s*\Z")
 # What people leave in JSON that they edit by hand. Strings are matched first, so that they are kept.
 _COMMENT_OR_LAST_COMMA = re.compile(r'("(?:[^"\\\n]++|\\.)*+")|//[^\n]*|,(?=(?:\s|//[^\n]*)*+[]}])')
@@ -27,7 +29,7 @@ def file_rows(path: Path) -> Iterator[Row]:
     match path.suffix.lower():
         case ".csv" | ".tsv":
             return delimited_rows(read_text(path), path.name)
-        case ".xlsx" | ".xlsm" | ".xls" | ".ods":
+        case suffix if suffix in _WORKBOOKS:
             return workbook_rows(read_bytes(path), path.name)
         case ".json" | ".jsonl" | ".ndjson":
             return _json_rows(_COMMENT_OR_LAST_COMMA.sub(r"\1", _FENCE.sub("", read_text(path))), path.name)
