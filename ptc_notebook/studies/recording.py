@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -88,9 +89,11 @@ def with_versions(study: Study, storage: Storage) -> Study:
 
 def _graded_keys(design: Design) -> list[str]:
     """Key each case by what it asks and what it expects, since a grade holds for no other."""
-    return [
-        f"{key}-{digest(case.expect)[:8]}" for key, case in zip(design.case_keys, design.cases, strict=True)
-    ]
+    keys, seen = [], Counter[str]()
+    for asked, case in zip(design.case_keys, design.cases, strict=True):
+        seen[key := f"{asked}-{digest(case.expect)[:8]}"] += 1
+        keys.append(key + f".{seen[key]}" * (seen[key] > 1))  # All grading functions are saved alike.
+    return keys
 
 
 def acceptance(study: Study) -> Accepted:
@@ -100,7 +103,7 @@ def acceptance(study: Study) -> Accepted:
         if (tally := study.tally(at, design.last)).trials:
             tokens = known(study.of_case(at, design.last), "total_tokens")
             mean = round(sum(tokens) / len(tokens), 1) if tokens else None
-            cases[key] = AcceptedCase(design.cases[at].name, *tally, key.rpartition("-")[2], mean)
+            cases[key] = AcceptedCase(design.cases[at].name, *tally, mean)
     return Accepted(design.arms[-1].key, cases)
 
 

@@ -44,7 +44,6 @@ class AcceptedCase:
     name: str
     right: int
     trials: int
-    expect_digest: str
     tokens: float | None = None
 
 

@@ -154,6 +154,13 @@ def test_data_that_breaks_a_case_which_the_accepted_version_never_had_is_red(wor
     assert "case 2" in red(world.evaluate("B", world.cases(2), route="direct"))
 
 
+def test_two_functions_that_grade_one_prompt_each_have_their_accepted_grade(world):
+    cases = [ptc.Case(prompt(1), lambda run: False), ptc.Case(prompt(1), lambda run: True)]
+    report = world.evaluate("A", cases, route="direct")
+    report.accept()
+    report.raise_for_regression()
+
+
 def test_a_version_is_evaluated_again_from_its_set_up(world):
     best = world.evaluate("A", world.cases(2), settings={"temperature": 0}, route="direct").best
     world.evaluate("B", world.cases(2))
