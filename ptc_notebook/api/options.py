@@ -96,7 +96,7 @@ class RunOptions(ArmOptions):
         default=None, metadata=_flag("text", "FILE", "Record the model once, and play it afterwards.")
     )
     budget: BudgetOption = field(
-        default=None, metadata=_flag("text", "MOST", "US dollars, or tokens as 500000tokens.")
+        default=None, metadata=_flag("text", "MOST", "US dollars, or as 500000tokens or 80requests.")
     )
     keep: bool | None = None
     on_event: Listener | None = None

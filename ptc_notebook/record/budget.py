@@ -9,13 +9,14 @@ from collections.abc import Collection, Mapping
 from ptc_notebook.record.errors import ConfigError, did_you_mean
 
 BudgetOption = float | str | Mapping[str, float] | None
-_TEXT = re.compile(r"\$?(\d[\d_]*\.?\d*|\.\d+) *(tokens)?")
+_TEXT = re.compile(r"\$?(\d[\d_]*\.?\d*|\.\d+) *(tokens|requests)?")
+_MEASURE_OF = {None: "cost", "tokens": "total_tokens", "requests": "requests"}
 
 
 def budget_from(given: BudgetOption, measures: Collection[str]) -> dict[str, float]:
-    """Read US dollars, `{measure: most}`, or a magic's text such as `2.50` and `500000tokens`."""
+    """Read US dollars, `{measure: most}`, or a magic's text: `2.50`, `500000tokens` or `80requests`."""
     if isinstance(given, str) and (found := _TEXT.fullmatch(given.strip())):
-        given = {"total_tokens" if found[2] else "cost": float(found[1].replace("_", ""))}
+        given = {_MEASURE_OF[found[2]]: float(found[1].replace("_", ""))}
     limits = dict(given) if isinstance(given, Mapping) else {} if given is None else {"cost": given}
     for measure, most in limits.items():
         if measure not in measures:
