@@ -43,6 +43,7 @@ class McpMagics(BenchMagics):
     @argument(
         "--exclude", action="append", metavar="NAMES", help="Leave these out: names or globs, with commas."
     )
+    @argument("--reads", action="append", metavar="NAMES", help="These change nothing: names or globs.")
     @argument(
         "server", nargs=argparse.REMAINDER, metavar="COMMAND_URL_OR_FILE", help="Put options before it."
     )
@@ -79,10 +80,13 @@ class McpMagics(BenchMagics):
         gone = [name for name in replaced if self.bench.registered.pop(name) and name not in new]
         display(tool_card(tools, gone + self.bench.add_tools(tools, cell_id=origin)))
         if tools and not flags.callers and all(tool.spec.writes for tool in tools):
-            print("The server marks no tool read-only, so programs can call none. --callers both allows it.")
+            print(
+                "The server marks no tool read-only, so programs can call none. Name its reads with --reads, "
+                "or allow all with --callers both."
+            )
 
     def _read(self, words: list[str]) -> argparse.Namespace:
-        """What follows a command is the server's own, except `--callers`. A URL or a file takes no words."""
+        """Parse the flags. The words after a command are the server's own, except `--callers`."""
         parser = self.ptc_mcp.parser
         parser.allow_abbrev = False
         try:
@@ -124,6 +128,7 @@ def _connect(flags: argparse.Namespace) -> Any:
         "allowed_callers": CALLERS.get(flags.callers),
         "include": flags.include and names(flags.include),
         "exclude": flags.exclude and names(flags.exclude),
+        "reads": flags.reads and names(flags.reads),
         "headers": dict(map(_header, flags.header or ())),
         "connect_timeout": flags.connect_timeout,
         "needs_approval": flags.approve or None,

@@ -52,6 +52,11 @@ def test_a_url_takes_flags_on_either_side_and_variables(notebook):
 
 def test_a_server_with_no_read_only_tool_says_how_to_open_it_to_programs(notebook):
     assert "--callers both" in notebook.run(f'{MAGIC} "{shlex.join(BY_HAND)}"').printed
+    notebook.run(f'{MAGIC} --reads "fir*" "{shlex.join(BY_HAND)}"')
+    tools = {name: entry.tool for name, entry in notebook.shell.meta["ptc_notebook"].registered.items()}
+    assert [(name, t.allowed_callers) for name, t in tools.items() if t.is_read] == [
+        ("first", ["programmatic"])
+    ]
 
 
 def test_a_server_never_takes_the_place_of_a_notebook_tool(notebook):

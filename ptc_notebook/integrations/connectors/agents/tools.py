@@ -23,7 +23,6 @@ from ptc_notebook.integrations.connectors.python_objects import described_result
 from ptc_notebook.integrations.connectors.selection import Candidate, Kind
 from ptc_notebook.record.calls import Call
 from ptc_notebook.record.errors import ConfigError
-from ptc_notebook.record.setup import ToolSpec
 from ptc_notebook.tools import kinds
 from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.hosted import hosted_tool
@@ -128,7 +127,7 @@ def _agent_and_tools(given: Any) -> tuple[agents.Agent[Any], list[Any]]:
 
 
 def _is_implied_or_off(tool: Any) -> bool:
-    """A run adds the first two itself, and the SDK would not offer the third."""
+    """Say whether a run adds the tool itself, or the SDK would not offer it."""
     implied = isinstance(tool, agents.ProgrammaticToolCallingTool) or tool == agents.ToolSearchTool()
     return implied or getattr(tool, "is_enabled", True) is False
 
@@ -192,21 +191,13 @@ def _definition(tool: Any) -> dict[str, Any]:
     return {key: value for key, value in entry.items() if value is not None}
 
 
-class _Function(ImportedTool):
-    function: Any
-
-    def _describe(self, name: str, description: str) -> ToolSpec:
-        about = self.function.tool._tool_namespace_description
-        return dataclasses.replace(super()._describe(name, description), namespace_description=about)
-
-
 def _function(tool: agents.FunctionTool, scope: AgentScope) -> Tool:
     function = AgentsFunction(tool, scope)
     checks = [
         (function.check_enabled, callable(tool.is_enabled)),
         (function.check_input, tool.tool_input_guardrails),
     ]
-    return _Function(
+    return ImportedTool(
         function,
         _ORIGIN,
         source_parts=[getattr(tool, "__wrapped__", tool.on_invoke_tool), *_guardrails(tool)].copy,
@@ -217,6 +208,7 @@ def _function(tool: agents.FunctionTool, scope: AgentScope) -> Tool:
         name=tool.name,
         description=tool.description,
         namespace=namespace_of(tool),
+        namespace_description=tool._tool_namespace_description,
         allowed_callers=tool.allowed_callers or ["direct"],
         defer_loading=tool.defer_loading,
         needs_approval=function.needs_approval if callable(tool.needs_approval) else tool.needs_approval,

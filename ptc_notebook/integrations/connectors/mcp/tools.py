@@ -29,7 +29,6 @@ from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.setup import Caller, qualify
 from ptc_notebook.tools.definition import Tool
 from ptc_notebook.tools.imported import ImportedTool
-from ptc_notebook.tools.results import Results
 
 _DEFAULT_TIMEOUT = 60
 
@@ -62,6 +61,7 @@ def from_mcp(
     *,
     include: Patterns = None,
     exclude: Patterns = None,
+    reads: Patterns = None,
     env: Mapping[str, str] | None = None,
     cwd: str | os.PathLike[str] | None = None,
     headers: Mapping[str, str] | None = None,
@@ -82,6 +82,7 @@ def from_mcp(
             read-only, and the model calls the rest, which count as writes.
         include: Names or glob patterns. Only the tools that match are returned.
         exclude: Names or glob patterns of tools to leave out.
+        reads: Names or glob patterns of tools that change nothing, though their server does not say so.
         env: Variables for the command. It inherits only the likes of PATH and HOME.
         cwd: Where the command runs.
         headers: Sent with each HTTP request, and never recorded.
@@ -93,7 +94,7 @@ def from_mcp(
     """
     named = {"namespace": namespace, "needs_approval": needs_approval, "timeout": timeout}
     selection = Selection(
-        "from_mcp", options | named | {"allowed_callers": allowed_callers}, include, exclude
+        "from_mcp", options | named | {"allowed_callers": allowed_callers}, include, exclude, reads
     )
     servers = _connect([address_of(command_or_url, env, cwd, headers)], connect_timeout)
     return _selected(selection, servers, _candidates(servers[0], None))
@@ -116,7 +117,7 @@ def from_server_object(given: Any, selection: Selection, connect_timeout: float)
 
 
 def from_configuration(root: Node, selection: Selection, headers: Pairs, connect_timeout: float) -> McpTools:
-    """A server that cannot be reached is left out with a warning, unless no other can be either."""
+    """Connect to a configuration's servers. Warn of one that cannot be reached, unless none can be."""
     configuration = Configuration(root)
     if not configuration.entries:
         configuration.listing.fail("no server is listed here, or all are disabled")
@@ -165,7 +166,7 @@ def _with_headers(addresses: list[Address], headers: Pairs) -> list[Address]:
 
 
 def _connect(addresses: Iterable[Address], timeout: float) -> list[Server]:
-    """The servers all start at once."""
+    """Start all the servers at once."""
     if not (isinstance(timeout, int | float) and timeout > 0):
         raise ConfigError(
             f"connect_timeout must be a number of seconds above zero, not {timeout!r}.", code="bad-timeout"
@@ -199,17 +200,12 @@ def _candidates(server: Server, namespace: str | None) -> list[Candidate]:
     return candidates
 
 
-class _McpTool(ImportedTool):
-    def _read_results(self, name: str) -> Results:
-        schema = self.options.get("output_json_schema")
-        return McpResults(schema, "big_integers" in self.options) if schema else super()._read_results(name)
-
-
 def _build(server: Server, listed: types.Tool, /, **options: Any) -> Tool:
-    return _McpTool(
+    return ImportedTool(
         McpFunction(server, listed.name, has_schema=bool(unwrapped(listed.output_schema))),
         f"MCP server {server.address}",
         source_parts=functools.partial(_source_parts, server, listed.name),
+        result_check=McpResults,
         name=listed.name,
         description=(listed.description or listed.title or "").strip(),
         input_json_schema=recordable(listed.input_schema),
@@ -219,7 +215,7 @@ def _build(server: Server, listed: types.Tool, /, **options: Any) -> Tool:
 
 
 def _source_parts(server: Server, name: str) -> Iterator[Any]:
-    """A file that was edited since the server started counts in both forms, as either may be in use."""
+    """Yield a tool's source. A file edited since the server started counts in both its forms."""
     if (given := server.address.server) is None:
         yield from (*server.started_from, *server.address.source_parts())
     elif hasattr(given, "get_tool"):
