@@ -80,7 +80,8 @@ def _references(study: Study) -> list[Reference]:
         return [Reference(accepted.name, tallies | accepted.tallies, regraded.tokens | accepted.tokens)]
     references = [of_arm(0, design.arms[0].name, {})] if design.last else []
     for arm, first in enumerate(study.first_grades):
-        if first:
+        # Each further test is another chance to fail on noise, so the baseline's serve only to fill a gap.
+        if first and (arm == design.last or not first.keys() <= study.first_grades[-1].keys()):
             references.append(of_arm(arm, f"the first grades of {design.arms[arm].name}", first))
     return references
 

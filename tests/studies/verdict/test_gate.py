@@ -105,6 +105,13 @@ def test_a_version_that_was_graded_in_part_is_not_best_for_that(world, part):
     assert (report.score, report.best.number) == (1, 1) and "1 of 1 *" in repr(report.versions)
 
 
+def test_a_version_that_ran_again_is_not_also_tested_against_the_baselines_first_luck(world):
+    world.evaluate("A", world.cases(2), route="direct")
+    wrong_on(world, A=[1], B=[1])
+    assert "case 1" in red(world.evaluate("B", world.cases(2), route="direct"))
+    world.evaluate("B", world.cases(2), route="direct", reuse="none").raise_for_regression()
+
+
 def test_the_reruns_keep_to_the_budget(world):
     wrong_on(world, B=[1])
     world.evaluate("A", world.cases(2))
