@@ -147,7 +147,8 @@ class Checker:
     workers: Workers
     reader: Reader
     volatile: set[str] = field(default_factory=set)
-    _learnt: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    _varied: defaultdict[str, dict[str, set[str]]] = field(default_factory=lambda: defaultdict(dict))
+    """For each tool and field, the arguments of the calls on which it was seen to vary."""
 
     async def check(self, job: Job, kept: KeptTrial, thread: CallerThread) -> Finding:
         arm = self.workers.bench.arms[job.arm]
@@ -177,9 +178,12 @@ class Checker:
         tools, said = self.workers.bench.arms[job.arm].tools, said_in(record)
 
         def compared(call: MadeCall, now: Result, again: Result | None = None) -> Compared:
-            ignored = {*(tools[call.tool].options.get("volatile") or ()), *self._learnt[call.tool]}
-            found = compare(record, call, now, again, ignored, said)
-            self._learnt[call.tool] |= found.comparison.disagreed - {""}
+            varied, listed = self._varied[call.tool], tools[call.tool].options.get("volatile") or ()
+            known = {*listed, *(path for path, arguments in varied.items() if len(arguments) > 1)}
+            found = compare(record, call, now, again, known, said)
+            for path in found.comparison.disagreed:
+                if path and "[]" not in path:  # One item of a list says nothing of the others.
+                    varied.setdefault(path, set()).add(call.arguments)
             self.volatile.update(field_name(call.tool, path) for path in found.comparison.volatile)
             return found
 

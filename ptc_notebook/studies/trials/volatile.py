@@ -60,11 +60,11 @@ class Comparison:
                 for key in now | kept
             }
             return {key: part for key, part in parts.items() if part is not ABSENT}
-        if kinds == {list} and again is not NOT_ASKED and _is_shuffled(now, again):
-            if not _is_shuffled(kept, now):
-                return self._change(kept, now, path)
+        if kinds == {list} and again is not NOT_ASKED and (key := _key_if_shuffled(now, again)):
+            before, (old, new, other) = len(self.changed), (sorted(x, key=key) for x in (kept, now, again))
+            self.merge(old, new, other, path)
             self.volatile.add(f"{path} (its order)")
-            return kept
+            return now if len(self.changed) > before else kept
         if kinds == {list} and _are_as_long(kept, now, again):
             return [self.merge(kept[n], now[n], _at(again, n), f"{path}[]") for n in range(len(now))]
         if kinds == {str} and (merged := self._merge_texts(kept, now, again, path)) is not None:
@@ -167,8 +167,23 @@ def _opens_alike(kept: list[str], now: list[str], again: list[str]) -> bool:
     return kept[: len(shared)] == shared
 
 
-def _is_shuffled(first: list[Any], second: list[Any]) -> bool:
-    return first != second and sorted(map(_json, first)) == sorted(map(_json, second))
+def _key_if_shuffled(first: list[Any], second: list[Any]) -> Callable[[Any], bytes] | None:
+    """Return a key that sorts two lists alike, if they hold the same items in different orders.
+
+    Rows are known by the fields that have the same values in both lists, since each may hold a fresh id too.
+    """
+
+    def values_of(name: str, rows: list[Any]) -> list[bytes]:
+        return sorted(_json(row.get(name, ABSENT)) for row in rows if isinstance(row, dict))
+
+    names = first[0] if first and isinstance(first[0], dict) else ()
+    steady = [name for name in names if values_of(name, first) == values_of(name, second)]
+
+    def key(item: Any) -> bytes:
+        return _json([item.get(name) for name in steady] if isinstance(item, dict) else item)
+
+    one, other = list(map(key, first)), list(map(key, second))
+    return key if one != other and sorted(one) == sorted(other) else None
 
 
 def _document_in(text: str) -> Any:

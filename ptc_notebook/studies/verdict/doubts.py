@@ -80,15 +80,18 @@ class Doubts:
             yield from ((own.slot.case, f'{why} Run both again with reuse="none".') for _, own in differing)
 
     def _served_by_others(self) -> Iterator[tuple[int, str]]:
-        """Yield the cases on which the baseline met a model or a server that the arm never met."""
-        arms, own = self._study.design.arms, self._study.of_arm(self._arm)
-        paired = [base for pair in self._study.pairs(self._arm) for base, _ in pair.trials]
+        """Yield the cases on which one of the two met a model or a server that the other never met."""
+        study, arms = self._study, self._study.design.arms
+        pairs = [both for pair in study.pairs(self._arm) for both in pair.trials]
         is_same_model = arms[0].model == arms[self._arm].model
         for facts_of in (_address, _models, _user_models) if is_same_model else (_user_models,):
-            met = {fact for trial in own for fact in facts_of(trial)}
-            for trial in paired if met else ():
-                if facts_of(trial) and met.isdisjoint(facts_of(trial)):
-                    yield trial.slot.case, self._of_other_server(facts_of(trial), met, facts_of)
+            met = [
+                {fact for trial in study.of_arm(arm) for fact in facts_of(trial)} for arm in (0, self._arm)
+            ]
+            for base, own in pairs:
+                then, now = set(facts_of(base)), set(facts_of(own))
+                if then and now and (then.isdisjoint(met[1]) or now.isdisjoint(met[0])):
+                    yield base.slot.case, self._of_other_server(then, now, facts_of)
 
     def _of_other_server(self, then: Collection[str], now: Collection[str], facts_of: object) -> str:
         both = f"{self._base} and {self._name} ask for the same model"

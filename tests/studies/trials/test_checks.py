@@ -489,3 +489,26 @@ def test_a_call_that_came_after_the_hand_over_is_not_checked(world):
     world.program = "await tools.get_stock({item: 1}); await tools.get_stock({item: 2})"
     reports = [world.evaluate(cases=world.cases(1), stop_after=["get_stock"]) for _ in range(2)]
     assert ([report.paid.requests for report in reports], world.calls) == ([1, 0], [1])
+
+
+def _rotated(rows, turns=itertools.count()):  # noqa: B008
+    return rows[(n := next(turns) * 7 % len(rows)) :] + rows[:n]
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        lambda item, state: [uuid.uuid4().hex, state],
+        lambda item, state: [{"key": "request", "value": uuid.uuid4().hex}, {"key": "state", "value": state}],
+        lambda item, state: {"value": uuid.uuid4().hex if item == 1 else state},
+        lambda item, state: _rotated([{"url": uuid.uuid4().hex, "state": x} for x in [*"abcdefghij", state]]),
+    ],
+)
+def test_a_volatile_part_hides_no_change_in_its_neighbours(world, result):
+    state, options = ["packed"], {"cases": world.cases(4), "route": "direct"}
+    world.read, world.answer = lambda item: {"of": result(item, state[0])}, lambda *_: "Done."
+    world.evaluate(**options)
+    assert not world.evaluate(**options).paid.requests
+    state[0] = "shipped"
+    world.evaluate(**options)
+    assert world.ran()["Answer."][-3:] == [2, 3, 4]

@@ -221,3 +221,13 @@ def test_another_model_behind_the_user_is_not_credited_to_an_edit(world, server)
             report = ptc.evaluate(cases, model=server.model(), route="direct", instructions=told)
     assert (report.score, verdict(report).decision) == (1, "inconclusive")
     assert "to play the user, and the server reported barley, then sesame" in head(report)
+
+
+def test_one_trial_on_the_old_model_does_not_vouch_for_the_rest(world, server):
+    world.answer = lambda item, told, units: units if server.reported_model == "new" else "None."
+    server.reported_model = "old"
+    world.evaluate()
+    world.evaluate("Answer!", world.cases(1))
+    server.reported_model = "new"
+    report = world.evaluate("Answer!")
+    assert (len(report.fixed), verdict(report).decision) == (11, "inconclusive")
