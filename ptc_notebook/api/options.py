@@ -126,6 +126,7 @@ class RunOptions(ArmOptions):
         from ptc_notebook.api import checks
         from ptc_notebook.engine.spending import MEASURES
         from ptc_notebook.record.budget import budget_from
+        from ptc_notebook.record.limits import limits_from
 
         instructions = self.instructions
         return {
@@ -135,7 +136,7 @@ class RunOptions(ArmOptions):
             "store": bool(self.store),
             "review": bool(self.review),
             "stop_after": _tool_names(self.stop_after, tools),
-            "limits": checks.limits_from(self.limits),
+            "limits": limits_from(self.limits),
             "budget": budget_from(self.budget, MEASURES),
         }
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 
 from ptc_notebook.record.call_key import canonical
-from ptc_notebook.record.calls import Call, Program
+from ptc_notebook.record.calls import NEXT_PAGE, Call, Program
 from ptc_notebook.record.items import LONGEST_OUTPUT, user_message
 from ptc_notebook.record.setup import Item, Schema, ToolSpec
 from ptc_notebook.record.text import count, shorten
@@ -41,8 +41,6 @@ _ANSWER_AS = (
     "Give your final answer as one JSON value, with no other text, that fits this JSON Schema:\n{schema}"
 )
 ANSWER_AGAIN = "Your answer does not fit the schema, so give it again as JSON alone. The fault: "
-ONE_PAGE = "This is one page of more"
-NEXT_PAGE = "The next takes the arguments "
 LATE_NOTES = "Notes came with the results of your calls."
 ANSWER_WITH_NOTES = (
     "\n\nFetch whatever your answer still lacks, and repeat no write. Then give your whole answer again."

@@ -6,7 +6,7 @@ from typing import Any
 
 from ptc_notebook.engine.context import Context
 from ptc_notebook.engine.prompts import answer_as
-from ptc_notebook.engine.routes import PROGRAMMATIC, DirectRoute
+from ptc_notebook.engine.routes import PROGRAMMATIC, DirectRoute, route_of
 from ptc_notebook.models.base import Request
 from ptc_notebook.models.definitions import choice_of
 from ptc_notebook.models.drafts import Drafts
@@ -39,6 +39,12 @@ def next_request(record: Record, route: DirectRoute, context: Context, drafts: D
         may_retry=not route.hosted
         and not any((t.definition or {}).get("type") == "mcp" for t in setup.tools),
     )
+
+
+def opening_request(setup: Setup, context: Context | None = None) -> Request:
+    """Return the first request of a run with this set-up."""
+    route = route_of(setup)
+    return next_request(Record(setup), route, context or Context(), Drafts(fenced=route.programs_in_text))
 
 
 def _with_secrets(definition: dict[str, Any], tools: Toolbox) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from ptc_notebook.engine.routes import DirectRoute
 from ptc_notebook.engine.screening import program_block
 from ptc_notebook.engine.translator import Translator
 from ptc_notebook.models.definitions import declares_output
-from ptc_notebook.record.calls import Call, Program
+from ptc_notebook.record.calls import ONE_PAGE, Call, Program
 from ptc_notebook.record.errors import Failure
 from ptc_notebook.record.items import (
     APPROVAL_REQUEST,
@@ -129,7 +129,7 @@ class ResponseHandler:
         notes = prompts.notes([c for c in record.calls if (c.item or 0) > last and self._waits_with_note(c)])
         if notes and final_answer(record.items[span.start : span.stop]) is not None:
             # Only a missing page is worth another request, and a script has no second answer.
-            if prompts.ONE_PAGE not in notes or (self._setup.model and self._setup.model.scripted):
+            if ONE_PAGE not in notes or (self._setup.model and self._setup.model.scripted):
                 return []
             notes += prompts.ANSWER_WITH_NOTES
         return [user_message(prompts.LATE_NOTES + notes)] if notes else []

@@ -14,6 +14,8 @@ from ptc_notebook.record.text import count, shorten
 from ptc_notebook.record.transitions import CALL_ENDINGS, PROGRAM_ENDINGS
 
 NOTE_PREFIX = "Note for the model: "
+ONE_PAGE = "This is one page of more"
+NEXT_PAGE = "The next takes the arguments "
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import re
 from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
@@ -282,5 +283,9 @@ def result_of(answer: Item) -> bytes:
             {"error": said} if answer.get("status") == "failed" else {"status": "completed", "output": said}
         )
     else:
-        value = orjson.loads(arguments_json(text_of(answer.get("output"))))
+        data = arguments_json(text_of(answer.get("output")))
+        if re.search(rb"(?:^|[:\[,])\s*-?\d{20}", data):  # orjson rounds an integer beyond 64 bits.
+            exact = json.dumps(json.loads(data), ensure_ascii=False, sort_keys=True, separators=(",", ":"))
+            return exact.encode()
+        value = orjson.loads(data)
     return dumps(value, option=orjson.OPT_SORT_KEYS)

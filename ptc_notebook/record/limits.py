@@ -57,6 +57,15 @@ class Limits:
         )
 
 
+def limits_from(limits: Limits | None) -> Limits:
+    if not isinstance(limits, Limits | None):
+        raise ConfigError(
+            f"limits must be a ptc.Limits, such as ptc.Limits(cpu_seconds=5), not {limits!r:.80}.",
+            code="bad-limits",
+        )
+    return limits or Limits()
+
+
 _BREACHES = {
     "cpu_seconds": ("The program computed for longer than", "Look for a loop that never ends"),
     "wall_seconds": ("The program ran for longer than", "Look for a slow tool or an endless wait"),

@@ -186,6 +186,8 @@ class Setup:
     previous_response_id: str | None = field(default=None, metadata=_UNKEYED)
     """The stored response that holds all of `history`, if there is one."""
     earlier_writes: tuple[Write, ...] = field(default=(), metadata=_UNKEYED)
+    earlier_guesses: tuple[Write, ...] = field(default=(), metadata=_UNKEYED)
+    """Earlier programs' calls that only their names show to be writes. Recorded tools follow them."""
 
     budget: dict[str, float] = field(default_factory=dict, metadata=_UNKEYED)
     unsaved_settings: tuple[str, ...] = field(default=(), metadata=_UNKEYED)

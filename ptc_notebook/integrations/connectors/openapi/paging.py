@@ -15,7 +15,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import httpx2
 
-from ptc_notebook.engine.prompts import NEXT_PAGE, ONE_PAGE
+from ptc_notebook.record.calls import NEXT_PAGE, ONE_PAGE
 from ptc_notebook.record.setup import Schema
 
 _NEXT = re.compile(r"(x-)?(pagination-)?(next-(page|cursor|(page-)?token|link)|continuation(-token)?)")
