@@ -41,6 +41,8 @@ INTEGER_LIMIT = 2**53
 DEEPEST = 200
 SCALARS = {str, int, float, bool, type(None)}
 _FRAMES = (("pandas", "DataFrame"), ("polars", "DataFrame"), ("polars", "LazyFrame"), ("pyarrow", "Table"))
+_FIRST_ROWS = 10
+_FEWEST_LABELS = 4
 
 
 class InvalidResult(ValueError):
@@ -236,9 +238,12 @@ def _simplify_labelled(value: Any) -> Any:
 
 
 def _counts_rows(index: Any) -> bool:
-    """Tell row numbers from labels. What is in doubt counts as a label, so that nothing is lost."""
+    """Tell row numbers from labels. Only a name on the index makes that certain."""
     if any(name is not None for name in index.names) or index.dtype.kind not in "iu":
         return False
+    if _is(index, "pandas", "RangeIndex"):  # A filter leaves a range too, if its rows are evenly spaced.
+        counts_from_one = (index.start, index.step) == (1, 1) and len(index) >= _FEWEST_LABELS
+        return bool(len(index) <= 1 or (index.min() < _FIRST_ROWS and not counts_from_one))
     if index.is_unique:  # Sorting a frame leaves each number from 0 up.
         return bool(index.empty or (index.min() == 0 and index.max() + 1 == len(index)))
     # Joining frames counts from 0 again for each.

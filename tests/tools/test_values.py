@@ -32,21 +32,24 @@ KEPT = {
         [{"index": "a", "value": 1}, {"index": "a", "value": 2}],
     ),
     "years as an index": (pd.DataFrame({"n": [5]}, index=[2023]), [{"index": 2023, "n": 5}]),
-    "a range of years": (pd.DataFrame({"n": [5]}, index=range(2023, 2024)), [{"index": 2023, "n": 5}]),
+    "a range of years": (pd.Series([5, 7], index=range(2023, 2025)), {"2023": 5, "2024": 7}),
     "a level that is a column too": (
         SALES[:1].set_index("n").set_index("sku", drop=False, append=True),
         [{"n": 3, "sku": "a"}],
     ),
     "sorted rows": (SALES.sort_values("n")[["n"]], [{"n": 1}, {"n": 2}, {"n": 3}]),
     "joined rows": (pd.concat([SALES.n, SALES.n]), [3, 1, 2, 3, 1, 2]),
-    "a slice of rows": (SALES[1:].sku, {"1": "b", "2": "c"}),
+    "a slice of rows": (SALES[1:].sku, ["b", "c"]),
+    "one row of many": (pd.DataFrame({"n": range(100)}).iloc[57:58], [{"n": 57}]),
     "the first rows": (SALES.head(2).sku, ["a", "b"]),
     "repeated numbers": (
         pd.Series([5, 6, 7], index=[0, 1, 1]),
         [{"index": 0, "value": 5}, {"index": 1, "value": 6}, {"index": 1, "value": 7}],
     ),
-    "months": (pd.DataFrame({"n": [5, 7]}, index=range(1, 3)), [{"index": 1, "n": 5}, {"index": 2, "n": 7}]),
-    "bins": (pd.Series([5, 7], index=range(0, 20, 10)), {"0": 5, "10": 7}),
+    "months": (
+        pd.DataFrame({"n": 5}, index=range(1, 13)),
+        [{"index": month, "n": 5} for month in range(1, 13)],
+    ),
     "no rows": (SALES[SALES.n > 5], []),
 }
 
