@@ -111,7 +111,9 @@ class Keeper:
                     # A notebook gets shared, and need not give away the user's name.
                     place, home = self._database.path, os.path.expanduser("~")  # noqa: PTH111 (It cannot raise.)
                     place = "~" / place.relative_to(home) if place.is_relative_to(home) else place
-                    self.notice = f"Runs are kept in {place}. To stop that, run %config PTC.keep = False."
+                    self.notice = f"Runs are kept in {place}."
+                    if reruns.current_cell.get() is not None:  # Python keeps a run only when asked to.
+                        self.notice += " To stop that, run %config PTC.keep = False."
         except StoreError as error:
             self._claims.store_failed = True
             _warn(f"{error} The run goes on, and joins the history once the store works.")

@@ -9,7 +9,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
-import functools
 import threading
 import uuid
 from collections.abc import Callable, Mapping
@@ -77,11 +76,12 @@ class Explorer(anywidget.AnyWidget):
         self._stop.set()
         self._stop, context = threading.Event(), contextvars.copy_context()
         context.run(stop_request.set, self._stop)
-        answer = functools.partial(context.run, self._answer, request)
         if self._loop:  # The kernel must stay free to hear "stop".
-            threading.Thread(target=answer, name="ptc-replay", daemon=True).start()
+            threading.Thread(
+                target=context.run, args=(self._answer, request), name="ptc-replay", daemon=True
+            ).start()
         else:
-            answer()
+            context.run(self._answer, request)
 
     def _answer(self, request: dict[str, Any]) -> None:
         """Answer a request. Bytes are text that travels as it is, which spares the browser two parses."""
