@@ -185,7 +185,7 @@ def test_the_forecast_is_within_a_tenth_of_what_a_study_then_measures(server, ru
     assert forecast.tokens_saved == pytest.approx(sum(a.input_tokens - b.input_tokens for a, b in pairs), 0.1)
 
 
-@pytest.mark.parametrize("least", [2**53, 2**63])
+@pytest.mark.parametrize("least", [2**53, 2**63, 2**70])
 @pytest.mark.parametrize("passed_as", [int, str])
 def test_ids_that_javascript_would_round_pass_through_a_program_as_text(least, passed_as):
     def write(chance):

@@ -6,17 +6,13 @@ import dataclasses
 import json
 from typing import Any
 
-from ptc_notebook.engine.context import Context
-from ptc_notebook.engine.requests import next_request
-from ptc_notebook.engine.routes import route_of
+from ptc_notebook.engine.requests import opening_request
 from ptc_notebook.integrations.export.job import ExportJob
 from ptc_notebook.models.base import OWN_PROVIDER, Model
-from ptc_notebook.models.drafts import Drafts
 from ptc_notebook.models.openai_model import OpenAIModel
 from ptc_notebook.models.provider_model import ProviderModel
 from ptc_notebook.record.errors import ConfigError
 from ptc_notebook.record.setup import ModelInfo
-from ptc_notebook.record.state import Record
 
 _PROMPT = "ptc-export-prompt-7f3a"
 _CONVERSATIONS = ("input", "messages", "contents")
@@ -33,9 +29,7 @@ def first_request(job: ExportJob) -> str:
         )
     model = _model(job, job.setup.model)
     setup = dataclasses.replace(job.setup, prompt=_PROMPT, messages=(), history=(), previous_response_id=None)
-    route = route_of(setup)
-    request = next_request(Record(setup), route, Context(), Drafts(fenced=route.programs_in_text))
-    body: dict[str, Any] = model.request_body(request)
+    body: dict[str, Any] = model.request_body(opening_request(setup))
     for field in body.keys() & _CONVERSATIONS:
         body[field] = [message for message in body[field] if _PROMPT not in json.dumps(message)]
     job.note_withheld()

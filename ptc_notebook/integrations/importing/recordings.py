@@ -52,13 +52,14 @@ class Recordings:
 
     def _written_earlier(self, record: Record) -> set[CallKey]:
         """Return the logged writes that were made by the runs that `record` continues."""
-        marked = [(write.tool, write.arguments_json) for write in record.setup.earlier_writes]
+        setup = record.setup
+        listed = [(each.tool, each.arguments_json) for each in setup.earlier_writes + setup.earlier_guesses]
         in_history = [
             (item["name"], item["arguments"].encode())
-            for item in record.setup.history
+            for item in setup.history
             if item.get("type") == "function_call"
         ]
-        keys = {self.key(tool, given) for tool, given in (*marked, *in_history) if tool in self._writes}
+        keys = {self.key(tool, given) for tool, given in (*listed, *in_history) if tool in self._writes}
         return {key for key in keys if any(self._has_written(m.call) for m in self._moments.get(key, ()))}
 
     def of_tool(self, tool: str) -> Iterator[tuple[str, Record, list[Call]]]:

@@ -1,4 +1,4 @@
-"""`LocalV8Model` is a model for the Agents SDK that runs programs in local V8, in place of OpenAI's.
+"""Define `LocalV8Model`, an Agents SDK model that runs programs in local V8, in place of OpenAI's.
 
 The SDK sees the items of the hosted protocol, and the wrapped model sees the local route's `run_program`.
 Nothing is kept between turns: each one rebuilds the open programs from its input. That is why sessions,
@@ -14,11 +14,10 @@ from typing import Any
 
 from agents import Model, ModelResponse, ModelSettings, MultiProvider, Tool, Usage
 
-from ptc_notebook.api.checks import limits_from
 from ptc_notebook.integrations.connectors.agents.stream import TurnStream
 from ptc_notebook.integrations.connectors.agents.turn import Turn
 from ptc_notebook.record.errors import ConfigError
-from ptc_notebook.record.limits import Limits
+from ptc_notebook.record.limits import Limits, limits_from
 
 
 class LocalV8Model(Model):
