@@ -133,8 +133,8 @@ class Answer:
             yield from spellings.finditer(self.text)
         for spelling in _spellings(wanted):
             for mention in occurrences(self.text, spelling):
-                is_a_word = mention[0] != wanted or _ARTICLE.match(self.text, mention.start())
-                if not (is_a_word and wanted in _ALSO_WORDS):
+                is_a_word = mention[0] != wanted and self.text.strip("(). ") != mention[0]
+                if wanted not in _ALSO_WORDS or not (is_a_word or _ARTICLE.match(self.text, mention.start())):
                     yield mention
 
     @cached_property

@@ -30,13 +30,15 @@ _STATE = re.compile(
     re.IGNORECASE,
 )
 # A word that begins no other clause.
-_WORD = r"(?!(?:and|but|so|as|since|because|which|that|who|when|though|although|while|only|except)\b)[\w'-]+"
+_WORD = (
+    r"(?!(?:and|but|so|as|since|because|which|that|wh(?:o|en|y|ile)|how|(?:al)?though|only|except)\b)[\w'-]+"
+)
 _NOUN = rf"(?!(?:it|its|they|we|you|i|the|this|your|there|problem|doubt|worries|longer)\b){_WORD}"
 _BY_ITS_CLAUSE = re.compile(
     "(?:"
     # None of them are; there are no docks.
-    r"(?:^|[.,:;!?\n] *|\b(?:is|are|was|were|has|have|had|but|and|that|currently) )"
-    rf"(?:nothing|(?:none|neither)(?: of(?: {_WORD}){{1,3}})?|(?:no|zero|0)(?: {_NOUN}){{0,2}})"
+    r"(?:^|\n|[.,:;!?] |\b(?:is|are|was|were|has|have|had|but|and|that|currently) )"
+    rf"(?:nothing|(?:none|neither)(?: of(?: {_WORD}){{1,3}})?|(?:no(?! \d)|zero|0(?! is))(?: {_NOUN}){{0,2}})"
     r"(?: (?:is|are|was|were|has|have|left))?"
     # We do not have it.
     rf"|{_NOT}(?: {_ADVERB})? have(?: (?:any|the|this|that|these|those))?(?: {_NOUN}| it)?"
