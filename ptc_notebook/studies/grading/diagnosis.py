@@ -33,7 +33,7 @@ _MOST_CACHED = 50_000
 
 
 class Cause(NamedTuple):
-    """Why one trial is wrong. Trials with the same `kind` and `tool` share a reason."""
+    """Why one trial is wrong. Trials share a reason by their `kind`, `tool` and sort of error."""
 
     kind: str
     tool: str | None = None

@@ -112,7 +112,7 @@ def _of_fall(study: Study, reference: Reference, rerun: Rerun | None) -> Iterato
         why = (
             f"The model is steady: {tried} that moved ran {RERUNS} more times, and none wavered."
             if found.unknown is None
-            else f"That may be chance, but the cases could not be run again. {found.unknown}"
+            else f"That may be chance, but the cases could not be run again. {found.unknown}".strip()
         )
     yield f"{design.arms[last].name} broke {count(len(fell), 'case')} against {reference.name}:"
     for case in fell[:_MOST_NAMED]:

@@ -22,6 +22,9 @@ from ptc_notebook.studies.verdict.pairing import Study
 from ptc_notebook.tools.effects import looks_like_write
 
 _MOST_NAMED = 3
+# A syntax error and a call of an unknown tool need different edits, and so do two limits.
+_HAVE_SORTS = ("failed-program", "program-limit", "limit", "failed-request", "failed-run")
+_SORT_OF_FAILURE = re.compile(r"\b[A-Z]\w*Error\b|Limits\.\w+|cut off|output_type")
 # Each kind has its cause and the edit to try. Words in <brackets> need something for `about`.
 _WORDING = {
     "missing-await": (
@@ -137,12 +140,13 @@ def wrong_trials(study: Study) -> list[Trial]:
 
 def group_reasons(study: Study, cases_at: Callable[[Iterable[int]], list[Case]]) -> list[Reason]:
     """Group the wrong trials, largest group first. `cases_at` gives the cases at some positions."""
-    last, groups = study.design.last, dict[tuple[str, str | None], dict[Slot, Cause]]()
+    last, groups = study.design.last, dict[tuple[str, str | None, str], dict[Slot, Cause]]()
     for trial in wrong_trials(study):
         cause = _cause_of(study, trial)
-        groups.setdefault((cause.kind, cause.tool), {})[trial.slot] = cause
+        sort = _SORT_OF_FAILURE.search(cause.detail) if cause.kind in _HAVE_SORTS else None
+        groups.setdefault((cause.kind, cause.tool, sort[0] if sort else ""), {})[trial.slot] = cause
     reasons, stale = [], {slot.case for slot in study.news.stale}
-    for (kind, tool), causes in groups.items():
+    for (kind, tool, _), causes in groups.items():
         if own := {slot: cause for slot, cause in causes.items() if slot.arm == last}:
             sentence, edit = _worded(list(own.values()))
             shape = study.design.arms[last].tools.get(tool or "", {}).get("output_schema")

@@ -12,6 +12,8 @@ PROGRAMS = {
     "raises": "const r = await tools.get_price({item: %d});\ntext(r.cents);",
     "refused": "text(await tools.get_stock({sku: %d}));",
     "throws": "throw new Error('no item %d');",
+    "garbled": "fetch item %d",
+    "unknown": "text(await tools.get_bin({item: %d}));",
     "drops": "const r = await tools.get_stock({item: %d});\ntext(r.note);",
     "misses": "const r = await tools.get_stock({item: 5000 + %d});\ntext(r.note);",
     "spins": "while (%d) {}",

@@ -30,6 +30,12 @@ def test_every_wrong_trial_is_in_one_group_and_the_largest_comes_first(server):
         )
 
 
+def test_programs_that_fail_in_different_ways_are_different_reasons(server):
+    serve(server, Plain=["garbled", "unknown", "garbled"])
+    syntax, unknown = evaluate(server, cases(3), "Plain").reasons
+    assert (len(syntax.cases), len(unknown.cases)) == (2, 1) and "get_bin" in unknown.cause
+
+
 @pytest.mark.parametrize(
     ("steps", "evidence", "code", "named"),
     [
