@@ -13,7 +13,6 @@ from ptc_notebook.models.openai_model import OpenAIModel
 from ptc_notebook.record import secrets
 from ptc_notebook.record.errors import ConfigError, did_you_mean
 from ptc_notebook.record.items import PROGRAM_TOOL
-from ptc_notebook.record.limits import Limits
 from ptc_notebook.record.searches import SEARCH_TOOL
 from ptc_notebook.record.setup import Route, Setup
 from ptc_notebook.record.text import shorten, valid_json, valid_unicode
@@ -54,15 +53,6 @@ def check_model(model: Model, setup: Setup) -> None:
     offered = setup.tools if route.hosted else route.direct_tools()
     names = [tool.name if route.hosted else tool.full_name for tool in offered if tool.kind != "hosted"]
     model.check(names, setup.settings)
-
-
-def limits_from(limits: Limits | None) -> Limits:
-    if not isinstance(limits, Limits | None):
-        raise ConfigError(
-            f"limits must be a ptc.Limits, such as ptc.Limits(cpu_seconds=5), not {limits!r:.80}.",
-            code="bad-limits",
-        )
-    return limits or Limits()
 
 
 def text_from(text: object, what: str) -> str:

@@ -16,16 +16,17 @@ from ptc_notebook.engine.context import Context
 from ptc_notebook.engine.history import continuation
 from ptc_notebook.engine.output_type import OutputType
 from ptc_notebook.engine.replaying import opening
-from ptc_notebook.engine.requests import next_request
-from ptc_notebook.engine.routes import for_programs, route_of
+from ptc_notebook.engine.requests import opening_request
+from ptc_notebook.engine.routes import for_programs
 from ptc_notebook.engine.users import ModelUser, spec_of, user_from
 from ptc_notebook.models.base import Model, Request
-from ptc_notebook.models.drafts import Drafts
 from ptc_notebook.models.messages import Prompt, read_prompt
 from ptc_notebook.record.errors import ConfigError
+from ptc_notebook.record.limits import limits_from
 from ptc_notebook.record.setup import Setup
 from ptc_notebook.record.state import Record
 from ptc_notebook.store import files
+from ptc_notebook.tools.repeats import guessed_writes
 from ptc_notebook.tools.toolbox import Toolbox
 
 
@@ -34,7 +35,7 @@ def prepare_execute(code: str, inputs: Mapping[str, Any] | None, options: RunOpt
     setup = Setup.new(
         mode="execute",
         tools=tools.specs,
-        limits=checks.limits_from(options.limits),
+        limits=limits_from(options.limits),
         inputs_json=checks.inputs_from(inputs),
     )
     checks.check_hosted_tools(setup)
@@ -59,9 +60,7 @@ def prepare_run(prompt: Prompt, options: RunOptions | None = None, /, **named: A
 def first_request(prompt: Prompt, options: RunOptions) -> tuple[Model, Request]:
     """Return the model of a run and the first request that it would be sent. No key is needed."""
     setup, context = describe_run(prompt, replace(options, cassette=None))
-    route = route_of(setup)
-    request = next_request(Record(setup), route, context, Drafts(fenced=route.programs_in_text))
-    return cast(Model, context.model), request
+    return cast(Model, context.model), opening_request(setup, context)
 
 
 def describe_run(prompt: Prompt, options: RunOptions) -> tuple[Setup, Context]:
@@ -105,6 +104,7 @@ def describe_run(prompt: Prompt, options: RunOptions) -> tuple[Setup, Context]:
         earlier_messages=tuple(after.record.messages) if after else (),
         previous_response_id=stored,
         earlier_writes=tuple(after.record.writes) if after else (),
+        earlier_guesses=guessed_writes(after.record) if after else (),
         cassette=str(name) if name else None,
         cassette_mode="extend" if extends else "play" if cassette else "record" if name else None,
         **chosen,

@@ -14,7 +14,7 @@ from ptc_notebook.record.events import UnusedCall
 from ptc_notebook.record.setup import Write
 from ptc_notebook.record.state import Record
 from ptc_notebook.tools.definition import Tool
-from ptc_notebook.tools.effects import guess_effect
+from ptc_notebook.tools.effects import guess_effect, looks_like_write
 from ptc_notebook.tools.toolbox import Toolbox
 
 _EARLIER = ""
@@ -30,6 +30,13 @@ def guarded_tools(tools: Toolbox) -> dict[str, bool]:
         if not tool.is_read
     }
     return {name: effect == "write" for name, effect in effects.items() if effect != "read"}
+
+
+def guessed_writes(record: Record) -> tuple[Write, ...]:
+    """Return the calls of this run's programs, and of earlier ones, that are named as writes."""
+    made = (call for call in record.calls if call.caller == "programmatic" and call.status == "ok")
+    named = (Write(call.tool, call.arguments_json) for call in made if looks_like_write(call.tool))
+    return tuple(dict.fromkeys([*record.setup.earlier_guesses, *named]))
 
 
 class Hold:
