@@ -280,3 +280,24 @@ def test_the_hint_of_a_finding_names_its_run(shop):
     cell = shop.run("display(imported(\"text((await tools.stock({sku: 'dock'})).sku)\", 'other').findings())")
     assert "run.diff" not in cell.text
     assert "other" in paste(shop, hints_in(cell)[0])
+
+
+def test_a_cell_that_failed_after_it_wrote_holds_that_write_once_it_is_mended(shop):
+    cell = "%%ptc_js\nawait tools.double({ n: 1 }); await tools.send({ cents: 1 }); text(boom)"
+    shop.attempt(cell, cell_id="sending")
+    mended = shop.attempt(cell.replace("boom", "1"), cell_id="sending")
+    assert [call.status for call in mended.error.run.calls] == ["ok", "pending"]
+    assert paste(shop, next(hint for hint in hints_in(mended) if "--reject" in hint)).startswith("completed")
+    assert shop["paid"] == [1]
+
+
+def test_a_magic_resumes_with_the_settings_that_its_refusal_asks_for(shop, server):
+    server.will(run_program("text(await tools.pay({ cents: 5 }))"), "Paid.")
+    shop.run(f"model = ptc.OpenAIModel('m', base_url={server.url!r}, api_key='unused')")
+    shop.run("sent = {'extra_headers': {'x-team': 'stock'}}")
+    line = shop["ptc.run('Pay.', tools=[pay], model=model, settings=sent, keep=True).id"]
+    restart(shop)
+    line = f"%ptc_resume {line} --model model --approve"
+    assert shop.attempt(line).error.code == "settings-not-saved"
+    assert "Paid." in shop.run(f"{line} --settings sent").text
+    assert server.headers[-1]["x-team"] == "stock"
