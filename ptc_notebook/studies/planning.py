@@ -19,14 +19,15 @@ from ptc_notebook.studies.recording import saved_study, scored_versions, with_ve
 from ptc_notebook.studies.report import Report
 from ptc_notebook.studies.runner import TrialRunner
 from ptc_notebook.studies.scoresheet import Scoresheet
+from ptc_notebook.studies.steadiness import find_waver
 from ptc_notebook.studies.storage.base import Storage
 from ptc_notebook.studies.storage.database import DatabaseStorage
 from ptc_notebook.studies.storage.folder import FolderStorage
 from ptc_notebook.studies.trials.arms import Arm
-from ptc_notebook.studies.trials.design import Design, Slot
+from ptc_notebook.studies.trials.design import Design
 from ptc_notebook.studies.trials.options import StudyOptions
 from ptc_notebook.studies.verdict.decision import is_settled
-from ptc_notebook.studies.verdict.gate import RERUNS, Steadiness
+from ptc_notebook.studies.verdict.gate import Steadiness
 from ptc_notebook.studies.verdict.pairing import Paid, Study
 from ptc_notebook.studies.versions.version import Version
 from ptc_notebook.studies.views.notes import unknown_effects
@@ -198,35 +199,9 @@ class Plan:
     def _rerun(self, cases: Sequence[int]) -> tuple[Steadiness, Paid]:
         """Run the last arm's trials of `cases` again for the gate, until one wavers."""
         try:
-            found = wait_for(lambda thread: self._find_waver(cases, thread))
+            found = wait_for(lambda thread: find_waver(self._runner, cases, thread))
         except (ConfigError, RuntimeError) as error:  # There is no key, or the executor was shut down.
             found = Steadiness(unknown=str(error))
         finally:
             self._runner.workers.states.close_all()
         return found, self._paid()
-
-    async def _find_waver(self, cases: Sequence[int], thread: CallerThread) -> Steadiness:
-        sheet, design = self._sheet, self._sheet.design
-        arm, unknown = sheet.arms[design.last], None
-        first = {case: sheet.trials[Slot(case, design.last, 0)] for case in cases}
-        in_state, outside = set[str](), set[int]()
-        for case, trial in first.items():
-            for call in trial.kept.made_calls():
-                if call.id in (trial.kept.notes.used_state or ()):
-                    in_state.add(call.tool)
-                elif call.ran and arm.effect_of(call.tool) != "read" and not arm.is_recorded(call.tool):
-                    outside.add(case)
-                    unknown = f"{call.tool} may write, and the gate never repeats a write."
-        recorded = {name for name in arm.tools if arm.is_recorded(name)}
-        for repeat in range(design.repeats, design.repeats + RERUNS):
-            for case in (case for case in cases if case not in outside):
-                slot = Slot(case, design.last, repeat)
-                keys = self._runner.add(slot._replace(case=copy) for copy in design.copies_of(case))
-                # A repeat from before the fall says nothing of whether today's model wavers.
-                self._runner.kept.not_before |= dict.fromkeys(keys, first[case].summary.created)
-                await self._runner.settle(thread, in_state | recorded)
-                if slot not in sheet.trials:
-                    return Steadiness(unknown=sheet.outages.get(slot) or self._runner.stopped or "")
-                if sheet.trials[slot].grade.correct not in (None, first[case].grade.correct):
-                    return Steadiness(wavers=True)
-        return Steadiness(unknown=unknown)

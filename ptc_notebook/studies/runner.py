@@ -53,11 +53,11 @@ class TrialRunner:
         self._outages_in_a_row = 0
         self._too_many_stale: str | None = None
 
-    def add(self, slots: Iterable[Slot]) -> list[TrialKey]:
-        """Take on the slots that are new to the study, and return their keys."""
+    def add(self, slots: Iterable[Slot], *, retry: bool = False) -> list[TrialKey]:
+        """Take on the slots that are new to the study, or with `retry` still empty. Return their keys."""
         sheet = self.sheet
         found = slots_by_key(sheet.design, slots, sheet.arm_ids)
-        new = [key for key in found if key not in sheet.slots]
+        new = [key for key in found if key not in (sheet.kept if retry else sheet.slots)]
         sheet.slots |= {key: found[key] for key in new}
         self.kept.load(new)
         self._waiting += new

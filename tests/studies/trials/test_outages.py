@@ -231,3 +231,15 @@ def test_one_trial_on_the_old_model_does_not_vouch_for_the_rest(world, server):
     server.reported_model = "new"
     report = world.evaluate("Answer!")
     assert (len(report.fixed), verdict(report).decision) == (11, "inconclusive")
+
+
+def test_the_gate_tries_its_reruns_again_after_an_outage(world, server):
+    world.evaluate(cases=world.cases(3)).accept()
+    world.answer = lambda item, told, units: "None." if item == 2 else units
+    report = world.evaluate("Answer!", world.cases(3))
+    server.fallback = error(503)
+    with pytest.raises(AssertionError):
+        report.raise_for_regression()
+    server.fallback, world.answer = world.reply, lambda item, told, units: units
+    report.raise_for_regression()
+    assert world.ran() == {"Answer!": [1, 2, 2, 2, 3]}
