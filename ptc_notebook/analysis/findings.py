@@ -18,7 +18,7 @@ from ptc_notebook.analysis.checks.values import key_order, lost_values, text_ari
 from ptc_notebook.analysis.checks.waste import duplicate_calls, serial_calls
 from ptc_notebook.analysis.observation import FieldPath, Observation, Variable, observe
 from ptc_notebook.analysis.rewriting import exposing_operands
-from ptc_notebook.record.calls import Call, Program
+from ptc_notebook.record.calls import ONE_PAGE, Call, Program
 from ptc_notebook.record.state import Record
 
 Code = Literal[
@@ -31,6 +31,7 @@ Code = Literal[
     "serial-calls",
     "duplicate-call",
     "no-output",
+    "one-page",
     "not-portable",
     "hosted-divergence",
 ]
@@ -104,6 +105,7 @@ async def analyse_program(record: Record, program: Program, seconds: float | Non
         return ProgramAnalysis(skipped="language")
     named = partial(_named, record.programs.index(program))
     without_replay = named("no-output", _no_output(program)) + named("not-portable", _unportable(program))
+    without_replay += named("one-page", _pages_left(record, program))
     if program.error is not None and program.error.kind in ("limit", "crashed"):
         return ProgramAnalysis(without_replay, skipped="limit")
     if hosted.lacks_results(program):
@@ -130,6 +132,7 @@ async def analyse_program(record: Record, program: Program, seconds: float | Non
         observed.operands = again.operands
         if again.cut_short:
             analysis.skipped = "limit" if seconds is None else "time"
+    analysis.findings += named("one-page", _pages_left(record, program))
     for code, faults in _checks(record, program, observed):
         analysis.findings += named(code, faults)
     left = max(allowed - (local.cpu_seconds or 0), 0.001)
@@ -199,6 +202,13 @@ def _no_output(program: Program) -> Iterator[Detected]:
             line,
             f"The program ends on line {line} with no output. End it with `text(value);`.",
         )
+
+
+def _pages_left(record: Record, program: Program) -> Iterator[Detected]:
+    """Report a tool's last call if it left a next page, where there is no model to be told."""
+    for call in {call.tool: call for call in program.calls}.values():
+        if ONE_PAGE in call.note and record.setup.mode != "run":
+            yield Detected(call.line, f"{call.label}: {call.note}", call.tool)
 
 
 def _unportable(program: Program, but: str = "") -> Iterator[Detected]:
