@@ -93,6 +93,22 @@ def test_an_undeclared_link_leaves_the_result_alone_and_the_model_is_told(servic
     assert call(tools, "f", page=3).note == ""
 
 
+@pytest.mark.parametrize(("last", "codes"), [(1, ["one-page"]), (3, [])])
+def test_a_program_with_no_model_gets_a_finding_if_it_leaves_a_page(service, last, codes):
+    service.reply = three_pages
+    code = f"text(await tools.f({{page: {last}}}))"
+    assert [
+        found.code for found in ptc.execute(code, tools=service.tools(listing(), "get")).findings()
+    ] == codes
+
+
+def test_a_tool_that_is_called_by_hand_warns_of_a_next_page(service):
+    service.reply = three_pages
+    (tool,) = service.tools(listing(), "get")
+    with pytest.warns(UserWarning, match='{"page": 2}'):
+        assert tool() == [10]
+
+
 def hosted_paging(name, pages, answer):
     """The responses of a hosted program that fetches these pages, one after another."""
     calls = [wire.call("f", {"page": page}, program=name) for page in pages]

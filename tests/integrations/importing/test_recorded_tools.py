@@ -167,17 +167,16 @@ def test_a_trial_with_an_unrecorded_call_is_not_measured():
 
 
 @pytest.mark.parametrize("by_program", [False, True])
-def test_a_continued_run_sees_the_writes_of_the_run_before_it(by_program):
+def test_a_continued_run_sees_the_writes_of_the_run_before_it(by_program, tmp_path):
     log = booking(("get", "A", "open"), ("cancel", "A", "ok"), ("get", "A", "gone"))
-    get, cancel = recorded_tools(import_runs([log]))
-    script, tools = ptc.ScriptedModel, [get, cancel.with_options(writes=by_program)]
+    script, tools = ptc.ScriptedModel, recorded_tools(import_runs([log]))
     turn = (
         script.program("await tools.cancel({id: 'A'})")
         if by_program
         else script.calls(("cancel", {"id": "A"}))
     )
     first = ptc.run("Cancel.", tools=tools, model=script(turn, "Done."))
-    second = ptc.run(
-        "Is it?", after=first, tools=tools, model=script(script.calls(("get", {"id": "A"})), "Yes.")
-    )
-    assert second.calls[0].result == "gone"
+    ptc.run("Thanks.", after=first, model=script("Fine.")).save(tmp_path / "second.json")
+    asking, afresh = script(script.calls(("get", {"id": "A"})), "Yes."), recorded_tools(import_runs([log]))
+    third = ptc.run("Is it?", after=ptc.load(tmp_path / "second.json"), tools=afresh, model=asking)
+    assert third.calls[0].result == "gone"
