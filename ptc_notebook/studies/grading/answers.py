@@ -57,13 +57,16 @@ _WORKING = re.compile(rf"(?:{CURRENCY}?\d[\d,.]*+ ?[-−+*/×÷] ?){{1,20}}{CURR
 _END_OF_RESULT = re.compile(r"\n\W*(?:explanation|reasoning|working|note|check)\w*:", re.IGNORECASE)
 _END_OF_PARAGRAPH = re.compile(r"(?<=[^\s:])[ \t]*\n\s*\n(?![-*•|] )")
 _NO_VERDICT = re.compile(
-    r"\byes\W{1,3}(?:or\W{1,2})?no\b|(?:not|n't) (?:say|answer) \W?(?:yes|no)\b(?: or no\b)?"
+    r"\byes(?:-|\W?/\W?|\W{1,3}or\W{1,2})no\b|(?:not|n't) (?:say|answer) \W?(?:yes|no)\b(?: or no\b)?"
     r"|\b(?:reply|respond|type|say)(?: with)? \W?(?:yes|no)\W? to\b",
     re.IGNORECASE,
 )
 # In capitals each is a name, a code or a choice, which the everyday word does not state.
 _ALSO_WORDS = frozenset(("A", "I", "US", "IT", "IN", "OR", "ME", "AT", "BE", "IS", "ON", "TO", "AS"))
-_ARTICLE = re.compile(r"(?:^|(?<=[.!?] ))A (?!(?:is|was|has|and|or|because)\b)[a-z]", re.MULTILINE)
+_ARTICLE = re.compile(
+    r"(?:^|(?<=[.!?] ))A (?!(?:is|was|has|and|or|because|seems|would)\b)[a-z]", re.MULTILINE
+)
+_AS_A_VALUE = re.compile(r"(?:(?<=\bis )|(?<=\())\w+(?:[.)]|\Z)")  # The switch is on. The answer is (a).
 _VERDICT = re.compile(
     r"(?<![\w-])(?:yes(?![\w-])|nope\b|no(?![\w-])(?!(?<=\w no)\. ?\d)"
     r"(?![ \t]+(?!(?:it|there|the|we|i|they|that|this|you|he|she"
@@ -95,6 +98,12 @@ class Answer:
         return [result for result in found if re.search(r"\w", result)]
 
     @cached_property
+    def conclusion(self) -> Answer:
+        """The part from its last "the answer is 16", or else all of it. The numbers before are working."""
+        starts = [found.start() for found in _DECLARED.finditer(self.text)]
+        return Answer(self.raw, self.text[starts[-1] :]) if starts else self
+
+    @cached_property
     def numbers(self) -> list[tuple[str, set[Decimal]]]:
         """Each number that it states, as written and with its readings."""
         amounts = amounts_in(self.text)
@@ -123,8 +132,6 @@ class Answer:
                 return f' It has "{mention[0]}", but not as its verdict.'
             if is_negated(mention):
                 return " It has that only after a negation."
-            if not self._is_a_part(mention):
-                return " It has that only in its working."
             return " It has that only as part of a date, id or hyphenated name."
         return ""
 
@@ -133,9 +140,13 @@ class Answer:
             yield from spellings.finditer(self.text)
         for spelling in _spellings(wanted):
             for mention in occurrences(self.text, spelling):
-                is_a_word = mention[0] != wanted and self.text.strip("(). ") != mention[0]
-                if wanted not in _ALSO_WORDS or not (is_a_word or _ARTICLE.match(self.text, mention.start())):
+                if wanted not in _ALSO_WORDS or not self._is_the_everyday_word(mention):
                     yield mention
+
+    def _is_the_everyday_word(self, mention: re.Match[str]) -> bool:
+        if mention[0].isupper():
+            return bool(_ARTICLE.match(self.text, mention.start()))
+        return self.text.strip("(). ") != mention[0] and not _AS_A_VALUE.match(self.text, mention.start())
 
     @cached_property
     def _verdicts(self) -> set[str]:
@@ -147,13 +158,7 @@ class Answer:
         return {verdict[0].lower().replace("nope", "no") for verdict in declared[-1:] or opening or found}
 
     def _counts(self, mention: re.Match[str]) -> bool:
-        is_working = mention.end() <= self._declared_at and re.fullmatch(r"[^\w\s]*[\d,.]+%?", mention[0])
-        return not (is_working or is_negated(mention) or self._is_a_part(mention))
-
-    @cached_property
-    def _declared_at(self) -> int:
-        """Where it last says "the answer is 16". The numbers before that are its working."""
-        return max((found.start() for found in _DECLARED.finditer(self.text)), default=0)
+        return not (is_negated(mention) or self._is_a_part(mention))
 
     def _is_a_part(self, mention: re.Match[str]) -> bool:
         start, end = mention.span()
@@ -196,12 +201,14 @@ def _result_after(mark: re.Match[str], rest: str) -> str:
 
 
 def _spellings(wanted: str) -> Iterator[str]:
-    """Yield the text itself, and "out-of-stock" for "out of stock" or "3 to 5 days" for "3-5 days"."""
+    """Yield the text itself, and then its other spelling, as in "out-of-stock", "3 to 5" or "30-day"."""
     yield (text := re.sub(r"(?<=\w)\.\Z", "", _folded(wanted)))
     if re.fullmatch(r"[^\W\d]+(?: [^\W\d]+){1,3}", text):
         yield text.replace(" ", "-")
     elif re.fullmatch(r"\d{1,3}[-–]\d{1,3}(?: \D+)?", text):
         yield re.sub("[-–]", " to ", text, count=1)
+    elif span := re.fullmatch(r"(\d+) (minute|hour|day|week|month|year)s", text):
+        yield f"{span[1]}-{span[2]}"
 
 
 def _folded(text: str) -> str:

@@ -12,6 +12,7 @@ _MONTHS = (
     *("sep(?:t|tember)?", "oct(?:ober)?", "nov(?:ember)?", "dec(?:ember)?"),
 )
 MONTH = f"(?:{'|'.join(_MONTHS)})"
+_TH = "(?:st|nd|rd|th)?"
 _FORMATS = (
     *("%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M:%S", "%Y/%m/%d", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y"),
     *("%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
@@ -31,6 +32,10 @@ def date_pattern(text: str) -> re.Pattern[str] | None:
     if re.fullmatch(r"(?:[01]?\d|2[0-3])(?::[0-5]\d){1,2}", text):
         clock = datetime.time(*map(int, text.split(":")))  # type: ignore[arg-type]
         return re.compile(_clock(clock, may_be_pm=text[0] != "0"), re.IGNORECASE)
+    for month in _MONTHS:  # A day with no year.
+        if found := re.fullmatch(rf"{month}\.? 0?(\d\d?){_TH}|0?(\d\d?){_TH} {month}", text, re.IGNORECASE):
+            nth = f"0?{found[1] or found[2]}{_TH}"
+            return re.compile(rf"\b(?:{month}\.?\s(?:the\s)?{nth}|{nth}\s(?:of\s)?{month})\b", re.IGNORECASE)
     readings = set()
     for form in _FORMATS if re.fullmatch(r"(?=.*\d{4})\w+[-/. ]\w+[-/., ]+[\d: ]+", text) else ():
         with contextlib.suppress(ValueError):
@@ -40,7 +45,7 @@ def date_pattern(text: str) -> re.Pattern[str] | None:
     [when] = readings
     day, month, year = f"0?{when.day}", f"0?{when.month}", f"{when.year}"
     nth, name, any_year = (
-        f"{day}(?:st|nd|rd|th)?",
+        f"{day}{_TH}",
         rf"{_MONTHS[when.month - 1]}\.?",
         f"(?:{year[:-2]})?{year[-2:]}",
     )

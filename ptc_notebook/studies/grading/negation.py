@@ -10,7 +10,7 @@ import re
 
 from ptc_notebook.analysis.matching import CURRENCY
 
-_NOT = r"(?:(?<!\bor )\bnot|\bcannot|\bnever|n't|\bno longer)"
+_NOT = r"(?:(?<!\bor )(?<!\bwhy )\bnot|\bcannot|\bnever|n't|\bno longer)"
 _ADVERB = (
     r"(?:yet|even|ever|back|quite|likely|really|actually|currently|presently|readily|immediately|publicly"
     r"|fully|successfully|officially|technically)"
@@ -31,9 +31,10 @@ _STATE = re.compile(
 )
 # A word that begins no other clause.
 _WORD = (
-    r"(?!(?:and|but|so|as|since|because|which|that|wh(?:o|en|y|ile)|how|(?:al)?though|only|except)\b)[\w'-]+"
+    r"(?!(?:and|but|so|as|since|because|if|that|wh(?:ich|o|en|y|ile|ether)|how|(?:al)?though|only|except)\b)"
+    r"\w[\w'-]*"
 )
-_NOUN = rf"(?!(?:it|its|they|we|you|i|the|this|your|there|problem|doubt|worries|longer)\b){_WORD}"
+_NOUN = rf"(?!(?:it|its|they|we|you|i|the|this|your|there|all|problem|doubt|worries|longer|\d+)\b){_WORD}"
 _BY_ITS_CLAUSE = re.compile(
     "(?:"
     # None of them are; there are no docks.
@@ -41,7 +42,7 @@ _BY_ITS_CLAUSE = re.compile(
     rf"(?:nothing|(?:none|neither)(?: of(?: {_WORD}){{1,3}})?|(?:no(?! \d)|zero|0(?! is))(?: {_NOUN}){{0,2}})"
     r"(?: (?:is|are|was|were|has|have|left))?"
     # We do not have it.
-    rf"|{_NOT}(?: {_ADVERB})? have(?: (?:any|the|this|that|these|those))?(?: {_NOUN}| it)?"
+    rf"|{_NOT}(?: {_ADVERB})? have(?: any| it|(?: (?:any|the|this|that|these|those))? {_NOUN})?"
     # I cannot tell whether it is; I do not think that it is.
     rf"|(?:{_NOT}|\bunable to|\bunclear|\bunsure)(?: able to)?"
     r"(?: (?:(?:tell|know|say|see|check|verify|determine|confirm|sure|certain|clear) )?(?:if|whether)"

@@ -25,9 +25,9 @@ def find(answer: Answer, expectation: Expectation) -> str | None:
 
 def marked_result(answer: Answer, expectations: Sequence[Expectation]) -> Answer:
     """Return the part of `answer` that counts: its last marked result, or all of them for a list."""
-    if not answer.results or any(isinstance(each, str) and has_mark(each) for each in expectations):
-        return answer
-    return Answer(answer.raw, "\n".join(answer.results[-len(expectations) :]))
+    if answer.results and not any(isinstance(each, str) and has_mark(each) for each in expectations):
+        answer = Answer(answer.raw, "\n".join(answer.results[-len(expectations) :]))
+    return answer.conclusion if len(expectations) == 1 and _is_number(expectations[0]) else answer
 
 
 def lacking(answer: Answer, expectations: Sequence[Expectation]) -> list[Expectation]:
