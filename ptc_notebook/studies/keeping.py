@@ -120,9 +120,10 @@ class KeptTrials:
 
         Servers word their own troubles in many ways, and a service that was slow may be quick today.
         """
-        summary = kept.notes.summary
-        is_for_another = self.is_baseline(key) and kept.notes.run_for != self._sheet.arm_ids[-1]
-        return is_for_another and (summary.outwaited or not summary.responded) and not self._options.trusts
+        summary, version = kept.notes.summary, self._sheet.arm_ids[-1]
+        if self._options.trusts or not self.is_baseline(key) or (summary.responded and not summary.outwaited):
+            return False
+        return not any(each.notes.run_for == version and not each.notes.outage for each in self.history[key])
 
     async def vet(self, key: TrialKey, thread: CallerThread) -> None:
         """Check a key's kept trial, and count it unless it is stale or the check meets an outage."""

@@ -6,7 +6,7 @@ write outside the trial's state, such as an e-mail, must not be repeated.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from ptc_notebook.record.call_key import CallKeys
@@ -17,15 +17,18 @@ from ptc_notebook.studies.versions.spec import digest
 APPROVER, USER = "The approver", "The user function"
 
 
-def answers_in(record: Record) -> dict[str, dict[str, str]]:
-    """Return a digest of each answer by a digest of its question, for each party that was asked."""
+def answers_in(record: Record, used_state: Collection[str]) -> dict[str, dict[str, str]]:
+    """Return a digest of each answer by a digest of its question, for each party that was asked.
+
+    The calls in `used_state` are left out, since a check makes them again.
+    """
     found: dict[str, dict[str, str]] = {}
-    for party, question, answer in _exchanges(record):
+    for party, question, answer in _exchanges(record, used_state):
         found.setdefault(party, {}).setdefault(digest(question)[:10], digest(answer)[:10])
     return found
 
 
-def _exchanges(record: Record) -> Iterator[tuple[str, Any, Any]]:
+def _exchanges(record: Record, used_state: Collection[str]) -> Iterator[tuple[str, Any, Any]]:
     """Yield the party, the question and the answer. The writes so far are part of each question."""
     setup, may_write = record.setup, record.setup.may_write
     has_function = setup.user is not None and setup.user.function is not None
@@ -45,5 +48,6 @@ def _exchanges(record: Record) -> Iterator[tuple[str, Any, Any]]:
             if isinstance(event, CallDecided):
                 yield APPROVER, [sorted(writes), asked, call.reason], event.approved
             elif call.tool in may_write and call.started is not None:
-                yield call.tool, [sorted(writes), asked], event.status  # Its result may hold a fresh id.
-                writes.append(asked)
+                if call.id not in used_state:
+                    yield call.tool, [sorted(writes), asked], event.status  # Its result may hold a fresh id.
+                writes.append(f"{asked} {event.status}")

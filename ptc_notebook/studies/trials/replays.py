@@ -26,32 +26,31 @@ from ptc_notebook.studies.trials.checks import (
     said_in,
     why_unchecked,
 )
+from ptc_notebook.studies.trials.fresh_ids import FreshIds
 from ptc_notebook.studies.trials.functions import run_functions
 from ptc_notebook.studies.trials.made import MadeCall
 from ptc_notebook.studies.trials.reads import Reader, Result, make_calls
 from ptc_notebook.studies.trials.states import SetUpFailed
 from ptc_notebook.studies.trials.trial import KeptTrial
-from ptc_notebook.studies.trials.volatile import renamed, renamings
 from ptc_notebook.studies.trials.workers import Job, Site, Workers
 from ptc_notebook.studies.trials.world import Difference, field_name
 from ptc_notebook.studies.versions.tool_source import digest_of
 from ptc_notebook.tools.threads import CallerThread
 
-_SHORTEST_ID = 3
-
 
 async def _make_in_order(
     arm: Arm, kept: KeptTrial, calls: Sequence[MadeCall], thread: CallerThread
-) -> list[Result]:
-    """Make the calls one by one. Where a result holds a fresh id, the later calls name that one."""
-    results, names, record = list[Result](), dict[str, str](), functools.cache(kept.record)
+) -> tuple[list[Result], bool]:
+    """Make the calls one by one, with today's ids. Say too whether any was given one."""
+    results, ids, record = list[Result](), FreshIds(), functools.cache(kept.record)
+    is_renamed = False
     for call in calls:
-        arguments = dumps(renamed(orjson.loads(call.arguments), names)).decode() if names else call.arguments
-        results += await make_calls(arm, [call._replace(arguments=arguments)], thread)
+        if ids and (today := ids.put_in(given := orjson.loads(call.arguments))) != given:
+            call, is_renamed = call._replace(arguments=dumps(today).decode()), True
+        results += await make_calls(arm, [call], thread)
         if call.digest not in ("", results[-1].digest):
-            found = renamings(record().calls_by_id[call.id].result, orjson.loads(results[-1].json))
-            names |= {str(old): str(new) for old, new in found if len(str(old)) >= _SHORTEST_ID}
-    return results
+            ids.learn(call.tool, record().calls_by_id[call.id].result, orjson.loads(results[-1].json))
+    return results, is_renamed
 
 
 async def _replay(
@@ -61,7 +60,7 @@ async def _replay(
     arm, trial = site.bench.arms[job.arm], site.context_of(job)
     with trial.as_current():
         async with site.states.open(trial, site.thread):
-            results = await _make_in_order(arm, kept, calls, site.thread)
+            results, is_renamed = await _make_in_order(arm, kept, calls, site.thread)
             positions = differing(kept, calls, results)
             if not (positions or job.functions):
                 return results, []
@@ -71,16 +70,20 @@ async def _replay(
                 _compare(arm, record, calls[n], results[n], None, said).comparison.changed for n in positions
             ):
                 return results, None
-            return results, await run_functions(
-                job.functions, record, arm.options.get("output_type"), site.thread
-            )
+            grades = await run_functions(job.functions, record, arm.options.get("output_type"), site.thread)
+    # A field that is listed as volatile may be an id, which a grader would seek in this state in vain.
+    writes = (calls[n].tool for n in positions if arm.effect_of(calls[n].tool) != "read")
+    if is_renamed or any(arm.tools[tool].options.get("volatile") for tool in writes):
+        passes = all(grade.correct for grade in grades)
+        return results, grades if _is_as_it_ended(job, kept, grades, passes) else None
+    return results, grades
 
 
-def _is_as_it_ended(job: Job, kept: KeptTrial, grades: Sequence[Grade], is_used: bool) -> bool:
-    """Say whether a state is whole without the skipped writes, which may have reached it by a global."""
+def _is_as_it_ended(job: Job, kept: KeptTrial, grades: Sequence[Grade], if_new: bool) -> bool:
+    """Say whether a rebuilt state gets the grades that the trial got. `if_new` stands for a new function."""
     firsts = (kept.notes.by_function.get(digest_of(function)) for function in job.functions)
     return all(
-        first.correct == now.correct if first and not first.error else is_used
+        first.correct == now.correct if first and not first.error else if_new
         for first, now in zip(firsts, grades, strict=True)
     )
 
@@ -135,6 +138,7 @@ class Replayer:
             found = await self._replayed(job, kept, calls, thread)
         except SetUpFailed as error:
             return Finding("outage", str(error))
+        # A skipped write may have reached the state by a global.
         if skipped and found.grades and not _is_as_it_ended(job, kept, found.grades, self.is_state_used):
             why = (
                 f"{skipped[0]} may change the state, but a check replays it only if it reaches the state "

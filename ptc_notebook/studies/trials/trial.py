@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import zlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -70,7 +70,7 @@ class Summary:
     outwaited: bool = False
     """The run or a program reached its time limit while calling tools, which may have been slow."""
     answers: dict[str, dict[str, str]] = field(default_factory=dict)
-    """What the approver, a user function and each tool that writes were asked and answered, as digests."""
+    """What the approver, a user function and each write outside the state were asked and answered."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -144,7 +144,7 @@ def saved_form(record: Record) -> bytes:
     return encode(Saved(record, resumed=True))
 
 
-def summarise(record: Record) -> Summary:
+def summarise(record: Record, used_state: Collection[str] = ()) -> Summary:
     gated = {tool.full_name for tool in record.setup.tools if tool.needs_approval}
     responded, calls, seen = (
         any(t.tokens is not None for t in record.turns),
@@ -179,7 +179,7 @@ def summarise(record: Record) -> Summary:
         user_usage=record.user_usage if record.user_usage.requests else None,
         user_models=tuple(sorted({turn.model for turn in record.user_turns if turn.model})),
         outwaited=record.setup.limits.breach("wall_seconds") in endings,
-        answers=answers_in(record),
+        answers=answers_in(record, used_state),
     )
 
 

@@ -10,7 +10,7 @@ import contextlib
 import email.utils
 import re
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import takewhile
@@ -22,7 +22,7 @@ from ptc_notebook.record.json_bytes import dumps
 
 ABSENT: Any = object()
 NOT_ASKED: Any = object()
-_WORD = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:[\d:.+Z-]*[\dZ]|\w(?:[\w.:+-]*\w)?|\S")
+WORD = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:[\d:.+Z-]*[\dZ]|\w(?:[\w.:+-]*\w)?|\S")
 _SECONDS = 65
 """A time that was cut to the minute is this near to its call."""
 
@@ -60,7 +60,7 @@ class Comparison:
                 for key in now | kept
             }
             return {key: part for key, part in parts.items() if part is not ABSENT}
-        if kinds == {list} and again is not NOT_ASKED and (key := _key_if_shuffled(now, again)):
+        if kinds == {list} and again is not NOT_ASKED and (key := key_if_shuffled(now, again)):
             before, (old, new, other) = len(self.changed), (sorted(x, key=key) for x in (kept, now, again))
             self.merge(old, new, other, path)
             self.volatile.add(f"{path} (its order)")
@@ -85,7 +85,7 @@ class Comparison:
         if all(documents := [_document_in(text) for text in texts]):
             self.merge(documents[0], documents[1], documents[2] if documents[2:] else NOT_ASKED, path)
             return now if len(self.changed) > before else kept
-        old, new, *others = [_WORD.findall(text) for text in texts]
+        old, new, *others = [WORD.findall(text) for text in texts]
         if len(new) < 2:
             return None
         if not _are_as_long(new, *others):  # Only the stretch in which today's two differ is volatile.
@@ -105,7 +105,7 @@ class Comparison:
         return kept
 
     def _ignore(self, kept: Any, now: Any, path: str) -> Any:
-        if any(map(self.was_said, _leaves(kept))):
+        if any(map(self.was_said, leaves(kept))):
             return self._change(kept, now, path)
         self.volatile.add(path)
         return kept
@@ -117,33 +117,6 @@ class Comparison:
     def _is_the_time(self, kept: Any, now: Any) -> bool:
         began, took = self.called_at
         return _tells(kept, began, _SECONDS + took) and _tells(now, time.time(), _SECONDS + took)
-
-
-def renamings(kept: Any, now: Any) -> Iterator[tuple[Any, Any]]:
-    """Yield each text, number or word of a kept result that has another in its place today."""
-    if isinstance(kept, dict) and isinstance(now, dict):
-        for key in kept.keys() & now.keys():
-            yield from renamings(kept[key], now[key])
-    elif isinstance(kept, list) and isinstance(now, list):
-        for both in zip(kept, now, strict=False):
-            yield from renamings(*both)
-    elif type(kept) in (str, int) and type(now) is type(kept) and kept != now:
-        yield kept, now
-        if isinstance(kept, str) and _are_as_long(*(words := [_WORD.findall(text) for text in (kept, now)])):
-            yield from ((old, new) for old, new in zip(*words, strict=True) if old != new)
-
-
-def renamed(arguments: Any, names: Mapping[str, str]) -> Any:
-    """Put today's ids in place of the kept ones, whether one is a whole value or a word in a text."""
-    if isinstance(arguments, dict):
-        return {key: renamed(value, names) for key, value in arguments.items()}
-    if isinstance(arguments, list):
-        return [renamed(value, names) for value in arguments]
-    if type(arguments) is int and (new := names.get(str(arguments), "")).isdecimal():
-        return int(new)
-    if isinstance(arguments, str):
-        return names.get(arguments) or _WORD.sub(lambda word: names.get(word[0], word[0]), arguments)
-    return arguments
 
 
 def _at(value: Any, key: Any) -> Any:
@@ -167,7 +140,7 @@ def _opens_alike(kept: list[str], now: list[str], again: list[str]) -> bool:
     return kept[: len(shared)] == shared
 
 
-def _key_if_shuffled(first: list[Any], second: list[Any]) -> Callable[[Any], bytes] | None:
+def key_if_shuffled(first: list[Any], second: list[Any]) -> Callable[[Any], bytes] | None:
     """Return a key that sorts two lists alike, if they hold the same items in different orders.
 
     Rows are known by the fields that have the same values in both lists, since each may hold a fresh id too.
@@ -192,10 +165,10 @@ def _document_in(text: str) -> Any:
     return None
 
 
-def _leaves(value: Any) -> Iterator[Any]:
+def leaves(value: Any) -> Iterator[Any]:
     if isinstance(value, dict | list):
         for part in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(part)
+            yield from leaves(part)
     elif value is not ABSENT:
         yield value
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 import ptc_notebook as ptc
+from tests.studies.shop import outputs
 from tests.studies.world import head, verdict
-from tests.support.server import Reply, message
+from tests.support.server import Reply, call, message
 
 
 @pytest.fixture
@@ -87,3 +88,31 @@ def test_a_user_function_that_is_seen_to_vary_blocks_no_gain(world, options):
     cases = conversations(world, lambda: f"It is sesame ({next(numbers)}).")
     world.evaluate("Ask.", cases)
     assert verdict(world.evaluate("Repeat.", cases, **options)).decision == "adopt"
+
+
+@pytest.mark.parametrize("by_a_read", [False, True])
+def test_an_edit_that_puts_the_calls_in_order_is_adopted(world, by_a_read):
+    @ptc.tool(writes=not by_a_read)
+    def sign() -> str:
+        ptc.current_trial().state.append("sign")
+        return "signed"
+
+    @ptc.tool(writes=True)
+    def fill() -> str:
+        ptc.current_trial().state.append("fill")
+        return "filled"
+
+    @ptc.tool(writes=True)
+    def send() -> str:
+        assert ptc.current_trial().state == ["fill", "sign"]
+        return "sent"
+
+    def reply(body):
+        steps = [*body["instructions"].split(), "send"][len(outputs(body)) :]
+        return call(steps[0], {}) if steps else outputs(body)[-1][:6]
+
+    world.server.fallback = reply
+    options = {"tools": [sign, fill, send], "setup": lambda case: [], "allow_writes": True, "route": "direct"}
+    cases = [ptc.Case(f"Send form {n}.", "sent") for n in range(8)]
+    world.evaluate("sign fill", cases, **options)
+    assert verdict(world.evaluate("fill sign", cases, **options)).decision == "adopt"

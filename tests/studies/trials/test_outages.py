@@ -177,6 +177,14 @@ def test_a_refusal_in_words_that_we_do_not_know_is_not_credited_to_an_edit(world
     assert (report.score, report.fixed, world.evaluate("Answer!").paid.requests) == (1, [], 0)
 
 
+def test_a_refused_baseline_runs_only_once_for_each_version(world, server):
+    server.fallback = lambda body: error(400, "No top_p.") if "top_p" in body else world.reply(body)
+    cases = world.cases(1)
+    world.evaluate(cases=cases, settings={"top_p": 0.5})
+    paid = [world.evaluate(told, cases, against=1).paid.requests for told in ("A.", "B.", "A.", "B.")]
+    assert paid == [3, 3, 0, 0]
+
+
 def test_an_edit_that_ends_a_refusal_is_adopted(world, server):
     server.fallback = lambda body: error(400, "No top_p.") if "top_p" in body else world.reply(body)
     world.evaluate(settings={"top_p": 0.5})

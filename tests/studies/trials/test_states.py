@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import itertools
 import json
 import re
 import sqlite3
@@ -15,6 +16,7 @@ from pathlib import Path
 import pytest
 
 import ptc_notebook as ptc
+from tests.studies.shop import outputs
 from tests.studies.world import head, verdict
 from tests.support.errors import refused
 from tests.support.server import call, error
@@ -460,3 +462,71 @@ def test_data_that_is_read_through_a_fresh_id_is_checked(evaluate, server, new_i
     Path("in stock").touch()
     report = evaluate(asked, instructions="Answer!", **options)
     assert (report.score, report.fixed, report.paid.requests) == (1, [], 48)
+
+
+def two_steps(first, second):
+    """A model that calls `first`, and then makes the call that `second` builds from its result."""
+
+    def reply(body):
+        seen = outputs(body)
+        return "Done." if seen[1:] else second(json.loads(seen[0])) if seen else call(first, {})
+
+    return reply
+
+
+@pytest.fixture
+def numbers():
+    """A counter that no state resets."""
+    counter = itertools.count(1)
+    return contextvars.ContextVar("counter", default=lambda: next(counter))
+
+
+def test_a_list_in_another_order_renames_no_id(evaluate, server, numbers):
+    def list_orders() -> list[str]:
+        turn, orders = numbers.get()(), ["A101", "B202", "C303"]
+        return orders[turn % 3 :] + orders[: turn % 3]
+
+    @ptc.tool(writes=True)
+    def cancel(order: str) -> str:
+        return ptc.current_trial().state.pop(order)
+
+    server.fallback = two_steps("list_orders", lambda orders: call("cancel", {"order": "A101"}))
+    options = {"tools": [list_orders, cancel], "setup": lambda case: {"A101": "cancelled"}}
+    reports = [evaluate([ptc.Case("Cancel.", "Done")], **options) for _ in range(2)]
+    assert [report.paid.requests for report in reports] == [3, 0]
+
+
+@pytest.mark.parametrize(("field", "listed"), [("id", []), ("order_id", []), ("id", ["id"])])
+def test_a_short_id_from_a_counter_costs_nothing_and_changes_no_grade(
+    evaluate, server, numbers, field, listed
+):
+    @ptc.tool(writes=True, volatile=listed)
+    def place_order() -> dict:
+        ptc.current_trial().state[number := numbers.get()()] = 0
+        return {field: number}
+
+    @ptc.tool(writes=True)
+    def add_items(order_id: int, quantity: int) -> dict:
+        ptc.current_trial().state[order_id] += quantity
+        return {"quantity": quantity}
+
+    server.fallback = two_steps(
+        "place_order", lambda placed: call("add_items", {"order_id": placed[field], "quantity": 1})
+    )
+    case = ptc.Case("Order.", lambda run: ptc.current_trial().state.get(run.calls[0].result[field]) == 1)
+    reports = [evaluate([case], tools=[place_order, add_items], setup=lambda case: {}) for _ in range(2)]
+    assert [(report.score, report.paid.requests) for report in reports] == [(1, 3), (1, 0)]
+
+
+def test_a_listed_fresh_id_changes_no_grade(evaluate, server):
+    @ptc.tool(writes=True, volatile=["id"])
+    def place_order() -> dict:
+        ptc.current_trial().state.append(key := uuid.uuid4().hex)
+        return {"id": key}
+
+    server.fallback = lambda body: "Done." if outputs(body) else call("place_order", {})
+    first = lambda run: run.calls[0].result["id"] in ptc.current_trial().state  # noqa: E731
+    edited = lambda run: [run.calls[0].result["id"]] == ptc.current_trial().state  # noqa: E731
+    for expect, requests in (first, 2), (first, 0), (edited, 2):
+        report = evaluate([ptc.Case("Order.", expect)], tools=[place_order], setup=lambda case: [])
+        assert (report.score, report.paid.requests) == (1, requests)
