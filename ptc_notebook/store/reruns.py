@@ -6,8 +6,8 @@ program, and inputs, in the same folder. A run's calls are checked against those
 - the attempts before it, back to the last that completed;
 - the attempts that went on after it began, in case it is resumed after its cell was run again.
 
-Of an attempt that failed for good, only the writes count. Of any other, the calls of unknown effect count
-too. The two differ because a failed attempt cannot be resumed: to fix it and run it again is the only way on.
+An attempt counts only if it made a write. Then so do its calls of unknown effect. Without that condition,
+to stop a cell of unmarked reads and run it again would need an approval.
 
 The store knows the attempts that were kept, and this process remembers the others. A run that Python starts
 and does not keep is an attempt only at its cell, so a script or a test that runs one prompt twice is left
@@ -48,13 +48,11 @@ class _Attempt:
     began: float
     """When it last started or resumed."""
     completed: bool
-    failed_for_good: bool
     writes: list[Write]
 
     @classmethod
     def of(cls, record: Record, cell: str, began: float, tools: Guarded) -> _Attempt:
-        completed, failed = record.status == "completed", record.status == "failed" and not record.resumable
-        return cls(cell, _work_of(record), began, completed, failed, _writes_of(record, tools))
+        return cls(cell, _work_of(record), began, record.status == "completed", _writes_of(record, tools))
 
     def is_at(self, work: int | None, cell: str) -> bool:
         return self.work == work or self.cell == cell != ""
@@ -113,6 +111,8 @@ def remember(record: Record, cell: str, tools: Guarded, is_kept: bool) -> None:
 
 def other_writes(record: Record, cell: str, tools: Guarded, keep: bool) -> list[Write]:
     """Return the calls of `tools` by the other attempts that `record` must not repeat without a decision."""
+    if not any(tools.values()):
+        return []
     # One approval covers a tool of unknown effect, or a loop of reads would pause for each.
     approved = {call.tool for call in record.calls if call.reason == "repeat" and call.approved}
     tools = {name: writes for name, writes in tools.items() if writes or name not in approved}
@@ -123,12 +123,8 @@ def other_writes(record: Record, cell: str, tools: Guarded, keep: bool) -> list[
     earlier = [attempt for attempt in others if attempt.began < record.setup.created]
     unfinished = itertools.takewhile(lambda attempt: not attempt.completed, reversed(earlier))
     later = others[len(earlier) :] if len(record.starts) > 1 else []  # Runs side by side are each new work.
-    return [
-        write
-        for attempt in (*unfinished, *later)
-        for write in attempt.writes
-        if write.tool in tools and (tools[write.tool] or not attempt.failed_for_good)
-    ]
+    wrote = (a for a in (*unfinished, *later) if any(tools.get(write.tool) for write in a.writes))
+    return [write for attempt in wrote for write in attempt.writes if write.tool in tools]
 
 
 def _kept_attempts(record: Record, cell: str, work: int, tools: Guarded) -> tuple[str, dict[str, _Attempt]]:
@@ -137,12 +133,8 @@ def _kept_attempts(record: Record, cell: str, work: int, tools: Guarded) -> tupl
     collect(database, only_dead=True)  # Or a hundred runs at once would each read all the others.
     with database.read() as connection:
         cell = cell or runs.cell_of(connection, record.lineage[:-1])
-        entries = [
-            entry
-            for entry in runs.attempts(connection, cell, runs.title_of(record), _MOST_ATTEMPTS)
-            if entry.id not in record.lineage
-            and (entry.resumable or entry.status != "failed" or any(tools.values()))
-        ]
+        attempts = runs.attempts(connection, cell, runs.title_of(record), _MOST_ATTEMPTS)
+        entries = [entry for entry in attempts if entry.id not in record.lineage]
         statuses = {entry.status for entry in entries}
         unkept = (not a.completed for a in _unkept.copy().values() if a.is_at(work, cell))
         if len(record.starts) == 1 and statuses <= {"completed"} and not any(unkept):

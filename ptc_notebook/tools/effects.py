@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 from typing import Literal
 
 from ptc_notebook.tools.definition import Tool
@@ -26,7 +27,7 @@ _WRITES = """
 """
 # Each opens reads too, as in `open_tickets` or `store_hours`, so it counts only alone or before one thing.
 _VAGUE = re.compile(
-    r"(?:order|email)|(?:credit|debit|do|email|file|give|log|make|open|order|process|raise|resolve|store|void)"
+    r"order|email|check (?:in|out)|(?:credit|debit|do|email|file|give|log|make|open|order|process|raise|resolve|store|void)"
     r" (?:a )?(?:account|appointment|booking|call|card|case|claim|complaint|customer|discount|event|incident"
     r"|invoice|issue|item|memory|note|order|payment|product|purchase|refund|reservation|return|ticket"
     r"|transaction|transfer|user)"
@@ -55,7 +56,8 @@ def effect_of(tool: Tool, was_a_write: bool = False) -> Effect:
 def looks_like_write(name: str) -> bool:
     """Return whether the first verb in a name changes things, as in `cancel_order` or `createIssue`."""
     words = _words(name)
-    if _VAGUE.fullmatch(" ".join(words)):
+    joined = {verb for link, verb in pairwise(words) if link in ("and", "or")}  # As in `get_or_create`.
+    if _VAGUE.fullmatch(" ".join(words)) or joined & _LATER_WRITE_VERBS:
         return True
     for position, word in enumerate(words):
         if word in _READ_VERBS:
@@ -71,7 +73,7 @@ def guess_effect(name: str, description: str) -> Literal["read", "write"] | None
     if looks_like_write(name):
         return None if _RUNS_A_QUERY.match(name) else "write"
     if _READ_VERBS.intersection(words):
-        return None if _LATER_WRITE_VERBS.intersection(words) else "read"  # As in `get_or_create`.
+        return "read"
     opening = "".join(_words(description[:20])[:1])
     verbs = {opening, opening.removesuffix("s"), opening.removesuffix("es")} - {"execute"}
     return "read" if verbs & _READ_VERBS else "write" if verbs & _LATER_WRITE_VERBS else None

@@ -68,11 +68,12 @@ def test_an_approval_from_before_a_crash_does_not_repeat_what_the_second_run_did
         ("get_order", {}, False),
         ("order", {}, True),
         ("get_or_create_order", {}, True),
-        ("ledger", {}, True),
+        ("ledger", {}, False),
+        ("ledger", {"description": "Places an order."}, True),
         ("ledger", {"description": "Looks up an order."}, False),
     ],
 )
-def test_an_unmarked_tool_is_held_in_a_second_attempt_unless_it_says_that_it_reads(name, mark, is_held):
+def test_an_unmarked_tool_is_held_in_a_second_attempt_if_it_says_that_it_writes(name, mark, is_held):
     (unmarked, made), (pay, _) = payer(name=name, **mark), payer(needs_approval=True)
     code = f"for (const order of 'AA') await tools.{name}({{order}}); await tools.pay({{order: 'B'}})"
     first, second = (ptc.execute(code, tools=[unmarked, pay], keep=True) for _ in range(2))
@@ -100,21 +101,23 @@ def test_other_work_that_opens_with_the_same_words_does_not_lift_the_guard(shop)
 
 
 @pytest.mark.parametrize(("name", "pauses"), [("stock", 1), ("place_order", 3)])
-def test_one_approval_covers_the_later_repeats_of_a_tool_of_unknown_effect(name, pauses):
-    (unmarked, made), (pay, _) = payer(name=name), payer(needs_approval=True)
-    code = f"for (const order of 'XYZ') await tools.{name}({{order}}); await tools.pay({{order: 'B'}})"
+def test_beside_a_write_one_approval_covers_the_repeats_of_a_tool_of_unknown_effect(name, pauses):
+    (unmarked, made), (pay, _) = payer(name=name), payer(writes=True)
+    code = (
+        f"for (const order of 'XYZ') await tools.{name}({{order}}); await tools.pay({{order: 'B'}}); boom()"
+    )
     _, run = (ptc.execute(code, tools=[unmarked, pay], keep=True) for _ in range(2))
     assert ("later repeats" in repr(run)) is (pauses == 1)
     for _ in range(pauses):
-        assert run.pending[0].reason == "repeat"
+        assert run.pending[0].tool == name
         run = run.resume(True)
-    assert (reasons(run), made) == ([("B", "approval")], [*"XYZXYZ"])
+    assert (reasons(run), made) == ([("B", "repeat")], [*"XYZXYZ"])
 
 
 def test_that_approval_leaves_the_calls_that_already_wait():
-    (order, made), (pay, _) = payer(name="ledger"), payer(needs_approval=True)
+    (order, made), (pay, _) = payer(name="ledger"), payer(writes=True)
     code = "await Promise.all([...'XY'].map((order) => tools.ledger({order}))); await tools.pay({order: 'B'})"
-    _, run = (ptc.execute(code, tools=[order, pay], keep=True) for _ in range(2))
+    _, run = (ptc.execute(f"{code}; boom()", tools=[order, pay], keep=True) for _ in range(2))
     assert (reasons(run.resume({run.pending[0].id: True})), made) == ([("Y", "repeat")], [*"XYX"])
 
 
