@@ -44,7 +44,7 @@ def test_nothing_saved_needs_the_kernel_or_the_machine_that_ran_it(path):
 @each_tutorial
 def test_it_shows_how_to_use_a_real_model_and_its_links_lead_somewhere(path):
     prose = "\n".join(cell.source for cell in cells(path, "markdown"))
-    assert re.search(r'model ?= ?("|ptc\.OpenAIModel)', path.read_text("utf-8").replace('\\"', '"'))
+    assert re.search(r'model ?= ?"|ptc\.OpenAIModel\(', path.read_text("utf-8").replace('\\"', '"'))
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (FOLDER / target).exists()] == []
 

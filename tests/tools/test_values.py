@@ -6,8 +6,10 @@ import sqlite3
 from dataclasses import dataclass
 from typing import Any
 
+import mpmath
 import pandas as pd
 import pytest
+import sympy
 from pydantic import BaseModel
 
 import ptc_notebook as ptc
@@ -78,7 +80,6 @@ class Measure(BaseModel):
 
 
 def test_the_numbers_of_other_libraries_are_numbers():
-    mpmath, sympy = pytest.importorskip("mpmath"), pytest.importorskip("sympy")
     given = [mpmath.mpf("1.5"), sympy.Integer(3), sympy.Rational(1, 4), sympy.sqrt(4.0), mpmath.eye(1)]
     assert returning(given).output == "[1.5,3,0.25,2,[[1]]]"
     assert returning(mpmath.mpf(2), float).output == "2"

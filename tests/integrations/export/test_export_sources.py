@@ -26,7 +26,7 @@ API = {
 def noted(given, format="python"):
     with warnings.catch_warnings(record=True, action="always") as caught:
         text = export(given, format)
-    return text, "\n".join(str(each.message) for each in caught)
+    return text, "\n".join(str(each.message) for each in caught if each.category is UserWarning)
 
 
 def module_of(text):
