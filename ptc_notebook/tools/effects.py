@@ -27,7 +27,8 @@ _WRITES = """
 """
 # Each opens reads too, as in `open_tickets` or `store_hours`, so it counts only alone or before one thing.
 _VAGUE = re.compile(
-    r"order|email|check (?:in|out)|(?:credit|debit|do|email|file|give|log|make|open|order|process|raise|resolve|store|void)"
+    r"order|email|check (?:in|out)"
+    r"|(?:credit|debit|do|email|file|give|log|make|open|order|process|raise|resolve|store|void)"
     r" (?:a )?(?:account|appointment|booking|call|card|case|claim|complaint|customer|discount|event|incident"
     r"|invoice|issue|item|memory|note|order|payment|product|purchase|refund|reservation|return|ticket"
     r"|transaction|transfer|user)"
