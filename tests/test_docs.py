@@ -11,7 +11,6 @@ from nbclient import NotebookClient
 from tests.support.server import KEY, run_program
 
 ROOT = Path(__file__).parents[1]
-START = ROOT / "docs" / "index.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```.*?^```$", re.MULTILINE | re.DOTALL)
 EXAMPLE = re.compile(
@@ -32,8 +31,9 @@ def matches(shown, output):
 
 
 def run_examples(pairs, folder):
-    (folder / "data").mkdir()
-    shutil.copy(ROOT / "notebooks" / "data" / "scripted-chat-log.jsonl", folder / "data")
+    for data in folder / "data", folder / "notebooks" / "data":  # Beside the tutorials, and in a clone.
+        data.mkdir(parents=True)
+        shutil.copy(ROOT / "notebooks" / "data" / "scripted-chat-log.jsonl", data)
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code) for code, _ in pairs])
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": folder}}).execute()
     for cell, (code, shown) in zip(notebook.cells, pairs, strict=True):
@@ -46,7 +46,7 @@ def text_of(output):
     return output.get("text") or output.get("data", {}).get("text/plain", "")
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if p != START and examples(p)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_the_examples_give_the_output_shown(page, tmp_path):
     run_examples(examples(page), tmp_path)
 
@@ -60,8 +60,9 @@ def test_the_first_page_goes_from_a_log_to_a_shipped_version(server, tmp_path, m
     server.fallback = reply
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    every = [(code, shown) for _, code, shown in EXAMPLE.findall((ROOT / "docs/index.md").read_text("utf-8"))]
     afterwards = "test_answers_hold()\nprint(report.score, run.answer)", "1.0 7"
-    run_examples([*examples(START), afterwards], tmp_path)
+    run_examples([*every, afterwards], tmp_path)
     # Two requests each for the first run, both cases and the shipped run. The test in CI sends none.
     assert len(server.requests) == 8
     assert "Quote the figures" in server.requests[-1]["instructions"]
