@@ -70,7 +70,7 @@ _AS_A_VALUE = re.compile(r"(?:(?<=\bis )|(?<=\())\w+(?:[.)]|\Z)")  # The switch 
 _VERDICT = re.compile(
     r"(?<![\w-])(?:yes(?![\w-])|nope\b|no(?![\w-])(?!(?<=\w no)\. ?\d)"
     r"(?![ \t]+(?!(?:it|there|the|we|i|they|that|this|you|he|she"
-    r"|because|since|as|not|but|and|for|only)\b)\w))",
+    r"|because|since|as|not|but|and|for|only|unfortunately|sorry)\b)\w))",
     re.IGNORECASE,
 )
 

@@ -38,7 +38,7 @@ _NOUN = rf"(?!(?:it|its|they|we|you|i|the|this|your|there|all|problem|doubt|worr
 _BY_ITS_CLAUSE = re.compile(
     "(?:"
     # None of them are; there are no docks.
-    r"(?:^|\n|[.,:;!?] |\b(?:is|are|was|were|has|have|had|but|and|that|currently) )"
+    r"(?:^|\n|[.,:;!?] |(?<!that )(?<!which )\b(?:is|are|was|were|has|have|had|but|and|that|currently) )"
     rf"(?:nothing|(?:none|neither)(?: of(?: {_WORD}){{1,3}})?|(?:no(?! \d)|zero|0(?! is))(?: {_NOUN}){{0,2}})"
     r"(?: (?:is|are|was|were|has|have|left))?"
     # We do not have it.

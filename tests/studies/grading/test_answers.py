@@ -73,6 +73,8 @@ PAIRS = [
     ("A", "The answer is (a).", "The answer is a lamp."),
     ("ON", "The switch is on.", "It is on the shelf, and off."),
     ("dock", "Why not the dock? It is cheap.", "Surely not the dock."),
+    ("out of stock", "The item that has zero units is out of stock.", "It has zero items out of stock."),
+    ("no", "No unfortunately, it is too late.", "No fee is due."),
     ("not in stock", "It is not in stock.", "It is in stock."),
     ("shipped", "Do not worry: shipped.", "It has never shipped."),
     ("shipped", "Believe it or not shipped it was.", "It has not yet been shipped."),
