@@ -18,7 +18,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from ptc_notebook.studies.scoresheet import Scoresheet
-from ptc_notebook.studies.trials.checks import Checker, Finding, why_unchecked
+from ptc_notebook.studies.trials.checks import TRUST, Checker, Finding, why_unchecked
 from ptc_notebook.studies.trials.design import Slot
 from ptc_notebook.studies.trials.made import MadeCall
 from ptc_notebook.studies.trials.options import StudyOptions
@@ -113,7 +113,7 @@ class KeptTrials:
         kept = self._newest(key, None if cannot_join else self.sitting)
         if kept is None or kept.notes.summary.created < self.not_before.get(key, 0):
             return None
-        return None if self._must_fail_again(key, kept) else kept
+        return None if self._must_fail_again(key, kept) and not self._cannot_run(key) else kept
 
     def _must_fail_again(self, key: TrialKey, kept: KeptTrial) -> bool:
         """Say whether a baseline's trial failed in a way that no check sees, before this version was tried.
@@ -132,7 +132,11 @@ class KeptTrials:
         if self._options.trusts and not (self._has_state and sheet.lacks_grades(key, kept, or_failed=True)):
             await self._count(key, kept, thread, None, self._has_state)
             return
-        found = await self._checker.check(sheet.job(key, self._has_state), kept, thread)
+        if self._must_fail_again(key, kept):
+            cause = "reached its time limit" if kept.notes.summary.outwaited else "was refused"
+            found = Finding("unchecked", f"{sheet.arms[0].spec.name} {cause}, which no check sees. {TRUST}")
+        else:
+            found = await self._checker.check(sheet.job(key, self._has_state), kept, thread)
         is_frozen = found.grades is None if self._has_state else found.kind == "unchecked"
         if found.kind == "stands" and is_frozen and not found.edited and sheet.lacks_grades(key, kept):
             found = Finding("stale")  # Its state cannot be rebuilt, and a new function must see one.

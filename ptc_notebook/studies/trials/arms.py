@@ -163,7 +163,9 @@ def _check_writes(tools: Toolbox, study: StudyOptions) -> None:
     ungated = [
         name
         for name, tool in tools.items()
-        if tool.spec.writes and (not tool.spec.needs_approval or callable(tool.options.get("needs_approval")))
+        if tool.spec.writes
+        and connector_of(tool) != "recorded"
+        and (not tool.spec.needs_approval or callable(tool.options.get("needs_approval")))
     ]
     if ungated and not study.allow_writes:
         raise ConfigError(

@@ -10,7 +10,7 @@ import pytest
 
 import ptc_notebook as ptc
 from tests.studies.shop import asked, prompt
-from tests.studies.world import World, head, verdict
+from tests.studies.world import BOTH, World, head, verdict
 from tests.support.mcp_servers import PATIENCE, over_http
 from tests.support.server import ModelServer, call, error
 
@@ -215,6 +215,19 @@ def test_a_service_that_was_too_slow_is_not_credited_to_an_edit(world):
     assert world.evaluate(**options).score == 0
     Path("quick").touch()
     assert (world.evaluate("Answer!", **options).fixed, world.ran()["Answer."]) == ([], [1, 2])
+
+
+def test_a_slow_tool_that_was_edited_shows_its_fix_and_the_way_to_adopt_it(world):
+    async def slow(item: int) -> dict:
+        await asyncio.sleep(600)
+
+    tools = [ptc.tool(slow, name="get_stock", description="Units on hand.", allowed_callers=BOTH)]
+    options = {"cases": world.cases(2), "limits": ptc.Limits(wall_seconds=2), "concurrency": 2}
+    assert world.evaluate(tools=tools, **options).score == 0
+    for _ in range(2):
+        report = world.evaluate(**options)
+        assert len(report.fixed) == 2 and 'reuse="trials"' in head(report)
+    assert "Unchecked" not in head(world.evaluate(reuse="trials", **options))
 
 
 def test_another_model_behind_the_user_is_not_credited_to_an_edit(world, server):

@@ -530,3 +530,15 @@ def test_a_listed_fresh_id_changes_no_grade(evaluate, server):
     for expect, requests in (first, 2), (first, 0), (edited, 2):
         report = evaluate([ptc.Case("Order.", expect)], tools=[place_order], setup=lambda case: [])
         assert (report.score, report.paid.requests) == (1, requests)
+
+
+def test_a_recorded_write_needs_no_leave_to_write(server):
+    @ptc.tool(writes=True)
+    def cancel(order: int) -> str:
+        return "cancelled"
+
+    server.fallback = lambda body: outputs(body)[0] if outputs(body) else call("cancel", {"order": 7})
+    options = {"model": server.model(), "route": "direct"}
+    logged = ptc.run("Cancel.", tools=[cancel], **options)
+    case = ptc.Case.from_run(logged, expect="cancelled")
+    assert ptc.evaluate([case], tools=ptc.interop.recorded_tools(logged), **options).score == 1
