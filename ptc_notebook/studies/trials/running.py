@@ -97,15 +97,16 @@ async def run_trial(site: Site, job: Job, may_write: Collection[str] | None = No
     elif lost := not_recovered(record, unreached):
         outage = f"`{shorten(lost[0].label, 100)}` could not be reached. {unreached[lost[0].id]}"
     address = arm.options["model"].address
+    used_state = tuple(call.id for call in calls if call.id in trial.used_by)
     notes = Notes(
-        summary=summarise(record, trial.used_by),
+        summary=summarise(record, used_state),
         faulted=tuple(injector.hit),
         reusable=reuse.reusable(),
         reused=len(reuse.reused),
         reused_since=min(reuse.reused, default=None),
         calls=tuple(calls) if sum(len(call.arguments) + 80 for call in calls) <= _LONGEST_LIST else None,
         unreached=tuple(unreached),
-        used_state=tuple(call.id for call in calls if call.id in trial.used_by) if has_state else None,
+        used_state=used_state if has_state else None,
         address=digest(address) if address else None,
         outage=outage,
     )
