@@ -82,7 +82,9 @@ def user_to_resume_with(setup: Setup, own: UserOption | None, given: object) -> 
     user = user or list(spec.lines)
     if not user:
         what = f"The function {spec.function}" if spec.function else "The model that plays the user"
-        raise ConfigError(f"{what} is not saved with a run. Pass it again, in user=.", code="user-not-saved")
+        raise ConfigError(
+            f"{what} is not saved with a run. Pass it again, in user= (--user).", code="user-not-saved"
+        )
     if isinstance(user, list) and tuple(user) != spec.lines:
         raise ConfigError(
             "These are not the lines that the run began with. Leave out user=, or pass a function.",

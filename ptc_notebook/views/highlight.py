@@ -127,6 +127,7 @@ def _code(text: str) -> Markup:
     style = "font-family:Menlo,Consolas,monospace;font-size:12px;"
     if text.startswith(("%ptc_", "import ptc_notebook")):  # A hint stays whole, and a click selects it.
         style += "display:inline-block;padding:0 4px;border-radius:4px;user-select:all;"
+        style += "box-sizing:border-box;max-width:100%;overflow-wrap:break-word;"
         style += f"background-color:{colour('grey', 0.12)}"
     else:
         style += "padding:0;background-color:rgba(0,0,0,0)"

@@ -46,6 +46,8 @@ def why_connector_not_carried(tool: Tool) -> str:
 
 def why_not_carried(value: Any) -> str:
     kind = type(value)
+    if getattr(kind, "connector", None) == "state":
+        return "only a trial gives it an instance of its class. Export tools_from(an_instance) to copy it"
     if variables.is_of_a_connector(value):
         return "it came from a server, another framework or a recording"
     if isinstance(value, origins.WRAPPERS) or inspect.isclass(value):

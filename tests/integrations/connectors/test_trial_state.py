@@ -116,3 +116,8 @@ def test_the_fingerprint_follows_the_methods_body(tmp_path, monkeypatch):
         (tmp_path / f"{name}.py").write_text(f"class Shop:\n    def count(self):\n        return {body}\n")
         digests.append(source_of(ptc.tools_from(__import__(name).Shop)[0])[0])
     assert digests[0] == digests[1] != digests[2]
+
+
+def test_an_export_says_to_give_the_class_an_instance():
+    with pytest.warns(UserWarning, match=r"tools_from\(an_instance\)"):
+        ptc.interop.export(ptc.tools_from(Shop, include=["count"]), "python")
