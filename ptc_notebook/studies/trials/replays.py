@@ -7,6 +7,7 @@ trial's state is made again. Any other, such as a real e-mail, is taken to give 
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -88,6 +89,11 @@ def _is_as_it_ended(job: Job, kept: KeptTrial, grades: Sequence[Grade], if_new: 
     )
 
 
+def _has_left_the_state(arm: Arm, name: str) -> bool:
+    """Say whether `tools_from(AClass)` has become `tools_from(an_instance)`, which may hold real data."""
+    return name in arm.edited and name in arm.tools and inspect.ismethod(arm.tools[name].function)
+
+
 def not_allowed(call: MadeCall) -> str:
     return f"{call.tool} may change the state. With `allow_writes=True`, a check replays it."
 
@@ -123,6 +129,8 @@ class Replayer:
             why = why_unchecked(arm, call)
             if why and used_state is None:  # It wrote to a world that it shared with other trials.
                 return Finding("stale")
+            if why and call.id in (used_state or ()) and _has_left_the_state(arm, call.tool):
+                return Finding("unchecked", f"{call.tool} is now a method of an object outside the state.")
             if why is None or (
                 call.id in (used_state or ()) and self.allow_writes and call.tool in arm.tools
             ):

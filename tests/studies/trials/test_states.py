@@ -542,3 +542,20 @@ def test_a_recorded_write_needs_no_leave_to_write(server):
     logged = ptc.run("Cancel.", tools=[cancel], **options)
     case = ptc.Case.from_run(logged, expect="cancelled")
     assert ptc.evaluate([case], tools=ptc.interop.recorded_tools(logged), **options).score == 1
+
+
+def test_a_check_replays_no_write_on_an_instance_that_took_its_class_s_place(evaluate):
+    class Shop:
+        def __init__(self):
+            self.cancelled = []
+
+        def get_order(self, order: int) -> bool:
+            return order in self.cancelled
+
+        def cancel_order(self, order: int) -> None:
+            self.cancelled.append(order)
+
+    asked, real = cases(2, "Done"), Shop()
+    evaluate(asked, tools=ptc.tools_from(Shop), setup=lambda case: Shop())
+    evaluate(asked, tools=ptc.tools_from(real), setup=lambda case: Shop(), instructions="Rest.")
+    assert real.cancelled == []
