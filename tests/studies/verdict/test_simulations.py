@@ -24,7 +24,8 @@ from ptc_notebook.studies.verdict.pairing import Study
 from ptc_notebook.studies.versions.spec import ArmSpec
 
 CASES, CRITERIA = 40, Criteria(measure="correct")
-SUMMARY = SimpleNamespace(responded=True, unrecorded=0, repeated_writes=0, allowed_repeats=0, models=())
+SUMMARY = SimpleNamespace(responded=True, unrecorded=0, repeated_writes=0, allowed_repeats=0)
+vars(SUMMARY).update(models=(), user_models=(), answers={})
 KEPT = SimpleNamespace(notes=SimpleNamespace(summary=SUMMARY, address=None))
 
 
