@@ -46,14 +46,14 @@ class Keeper:
         record: Record,
         keep: bool = False,
         reads: Collection[str] = (),
-        guarded: reruns.Guarded | None = None,
+        guarded: Collection[str] = (),
         is_nested: bool = False,
     ) -> None:
         self.run_id = new_id()
         self.keep = keep
         self.notice: str | None = None
         """Where runs are kept. Only the first run that a store keeps has it."""
-        self._record, self._writers, self._guarded = record, record.setup.writers, guarded or {}
+        self._record, self._writers, self._guarded = record, record.setup.writers, guarded
         self._is_nested = is_nested
         self._claims = resume_once.Claims(record, self.run_id, reads)
         self._cell = None if is_nested else reruns.cell_of(record, keep)

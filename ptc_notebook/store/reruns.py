@@ -6,8 +6,8 @@ program, and inputs, in the same folder. A run's calls are checked against those
 - the attempts before it, back to the last that completed;
 - the attempts that went on after it began, in case it is resumed after its cell was run again.
 
-An attempt counts only if it made a write. Then so do its calls of unknown effect. Without that condition,
-to stop a cell of unmarked reads and run it again would need an approval.
+Only writes count: calls of tools that are marked, named or described as writes. If every unmarked tool did,
+to stop a cell of reads and run it again would need an approval.
 
 The store knows the attempts that were kept, and this process remembers the others. A run that Python starts
 and does not keep is an attempt only at its cell, so a script or a test that runs one prompt twice is left
@@ -22,7 +22,7 @@ import itertools
 import time
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,8 +35,6 @@ from ptc_notebook.store.journal import collect
 
 _MOST_ATTEMPTS = 100
 _PYTHON = "python:"
-Guarded = Mapping[str, bool]
-"""The names of the tools that may write. One has True if it does, and False if its effect is unknown."""
 current_cell = contextvars.ContextVar[str | None]("ptc_cell", default=None)
 """The id of the cell whose magic is running. It is empty if the front end gives none."""
 
@@ -51,7 +49,7 @@ class _Attempt:
     writes: list[Write]
 
     @classmethod
-    def of(cls, record: Record, cell: str, began: float, tools: Guarded) -> _Attempt:
+    def of(cls, record: Record, cell: str, began: float, tools: Collection[str]) -> _Attempt:
         return cls(cell, _work_of(record), began, record.status == "completed", _writes_of(record, tools))
 
     def is_at(self, work: int | None, cell: str) -> bool:
@@ -98,7 +96,7 @@ def _place_in(request: Mapping[str, Any]) -> str:
     return f"{_PYTHON}{cell}:{_started[execution]}"
 
 
-def remember(record: Record, cell: str, tools: Guarded, is_kept: bool) -> None:
+def remember(record: Record, cell: str, tools: Collection[str], is_kept: bool) -> None:
     """Note an attempt that has ended."""
     _unkept.pop(record.setup.id, None)
     # A loop of runs that all complete must not push out the one that did not.
@@ -109,13 +107,8 @@ def remember(record: Record, cell: str, tools: Guarded, is_kept: bool) -> None:
             _unkept.pop(old, None)
 
 
-def other_writes(record: Record, cell: str, tools: Guarded, keep: bool) -> list[Write]:
+def other_writes(record: Record, cell: str, tools: Collection[str], keep: bool) -> list[Write]:
     """Return the calls of `tools` by the other attempts that `record` must not repeat without a decision."""
-    if not any(tools.values()):
-        return []
-    # One approval covers a tool of unknown effect, or a loop of reads would pause for each.
-    approved = {call.tool for call in record.calls if call.reason == "repeat" and call.approved}
-    tools = {name: writes for name, writes in tools.items() if writes or name not in approved}
     work = _work_of(record) if keep or not cell.startswith(_PYTHON) else None
     cell, found = (cell, {}) if work is None else _kept_attempts(record, cell, work, tools)
     found |= {key: attempt for key, attempt in _unkept.copy().items() if attempt.is_at(work, cell)}
@@ -123,11 +116,12 @@ def other_writes(record: Record, cell: str, tools: Guarded, keep: bool) -> list[
     earlier = [attempt for attempt in others if attempt.began < record.setup.created]
     unfinished = itertools.takewhile(lambda attempt: not attempt.completed, reversed(earlier))
     later = others[len(earlier) :] if len(record.starts) > 1 else []  # Runs side by side are each new work.
-    wrote = (a for a in (*unfinished, *later) if any(tools.get(write.tool) for write in a.writes))
-    return [write for attempt in wrote for write in attempt.writes if write.tool in tools]
+    return [write for attempt in (*unfinished, *later) for write in attempt.writes if write.tool in tools]
 
 
-def _kept_attempts(record: Record, cell: str, work: int, tools: Guarded) -> tuple[str, dict[str, _Attempt]]:
+def _kept_attempts(
+    record: Record, cell: str, work: int, tools: Collection[str]
+) -> tuple[str, dict[str, _Attempt]]:
     """Return the cell that began the run's chain, and the kept attempts that may count, by their set-ups."""
     database, found = Database.open(), dict[str, _Attempt]()
     collect(database, only_dead=True)  # Or a hundred runs at once would each read all the others.
@@ -155,7 +149,7 @@ def _work_of(record: Record) -> int:
     return hash((*asked.split(), record.setup.inputs_json))
 
 
-def _writes_of(record: Record, tools: Guarded) -> list[Write]:
+def _writes_of(record: Record, tools: Collection[str]) -> list[Write]:
     lost = [call for call in lost_calls(record) if call.took_effect]
     made = [Write(c.tool, c.arguments_json) for c in record.calls if c.took_effect and c.tool in tools]
     return made + [Write(tool, c.arguments_json) for c in lost for tool in tools if c.tool in ("", tool)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
 
@@ -68,16 +69,14 @@ def looks_like_write(name: str) -> bool:
     return False
 
 
-def guess_effect(name: str, description: str) -> Literal["read", "write"] | None:
-    """Guess from a name's verbs, or else from the description's first word. None means that neither tells."""
-    words = _words(name)
-    if looks_like_write(name):
-        return None if _RUNS_A_QUERY.match(name) else "write"
-    if _READ_VERBS.intersection(words):
-        return "read"
+@lru_cache(maxsize=4096)
+def seems_to_write(name: str, description: str) -> bool:
+    """Guess from a name's verb or, if it has none, from the first word of the description."""
+    if looks_like_write(name) or _READ_VERBS.intersection(_words(name)):
+        return looks_like_write(name) and not _RUNS_A_QUERY.match(name)
     opening = "".join(_words(description[:20])[:1])
     verbs = {opening, opening.removesuffix("s"), opening.removesuffix("es")} - {"execute"}
-    return "read" if verbs & _READ_VERBS else "write" if verbs & _LATER_WRITE_VERBS else None
+    return not verbs.isdisjoint(_LATER_WRITE_VERBS)
 
 
 def _words(name: str) -> list[str]:

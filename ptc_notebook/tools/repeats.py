@@ -14,22 +14,20 @@ from ptc_notebook.record.events import UnusedCall
 from ptc_notebook.record.setup import Write
 from ptc_notebook.record.state import Record
 from ptc_notebook.tools.definition import Tool
-from ptc_notebook.tools.effects import guess_effect, looks_like_write
+from ptc_notebook.tools.effects import looks_like_write, seems_to_write
 from ptc_notebook.tools.toolbox import Toolbox
 
 _EARLIER = ""
 """In place of a call's id, for a write from before a pause or from another run."""
-_guess_effect = functools.lru_cache(maxsize=4096)(guess_effect)
 
 
-def guarded_tools(tools: Toolbox) -> dict[str, bool]:
-    """Name the tools that may write: with True if a mark or a verb says so, and False if nothing tells."""
-    effects = {
-        name: "write" if tool.spec.writes else _guess_effect(tool.spec.name, tool.spec.description)
+def guarded_tools(tools: Toolbox) -> set[str]:
+    """Name the tools whose calls a second run of a cell must not repeat unasked."""
+    return {
+        name
         for name, tool in tools.items()
-        if not tool.is_read
+        if tool.spec.writes or (not tool.is_read and seems_to_write(tool.spec.name, tool.spec.description))
     }
-    return {name: effect == "write" for name, effect in effects.items() if effect != "read"}
 
 
 def guessed_writes(record: Record) -> tuple[Write, ...]:

@@ -8,7 +8,6 @@ from ptc_notebook.record.calls import Call
 from ptc_notebook.record.endings import covered_by_approve_all, may_have_happened
 from ptc_notebook.record.setup import ToolSpec
 from ptc_notebook.record.state import Record
-from ptc_notebook.tools.effects import guess_effect
 from ptc_notebook.views import model, wording
 from ptc_notebook.views.hints import Hints, either
 
@@ -18,10 +17,6 @@ _REASONS = {
     "unknown": "It was cut off while running, and may already have happened. Approve runs it again.",
 }
 _RERUN = "Another run of this cell made it."
-_UNKNOWN_EFFECT = (
-    "Another run of this cell made this call, which may be a write. "
-    "Approve lets this tool's later repeats run too."
-)
 _MARK_IT = "If the tool only reads, mark it with --reads or writes=False."
 
 
@@ -58,10 +53,8 @@ def _of_other_runs(record: Record) -> set[str]:
 
 def _repeat_reason(tool: ToolSpec) -> str:
     """Say why a call is held that another run of the cell made."""
-    if tool.writes:
-        return f"{_REASONS['repeat']} {_RERUN}"
-    is_write = guess_effect(tool.name, tool.description) == "write"
-    return f"{_REASONS['repeat']} {_RERUN} {_MARK_IT}" if is_write else f"{_UNKNOWN_EFFECT} {_MARK_IT}"
+    reason = f"{_REASONS['repeat']} {_RERUN}"
+    return reason if tool.writes else f"{reason} {_MARK_IT}"
 
 
 def advice(record: Record, hints: Hints) -> str:

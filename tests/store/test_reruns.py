@@ -100,27 +100,6 @@ def test_other_work_that_opens_with_the_same_words_does_not_lift_the_guard(shop)
     assert (reasons(execute(opening + CODE)), paid) == ([("A", "repeat")], ["A"])
 
 
-@pytest.mark.parametrize(("name", "pauses"), [("stock", 1), ("place_order", 3)])
-def test_beside_a_write_one_approval_covers_the_repeats_of_a_tool_of_unknown_effect(name, pauses):
-    (unmarked, made), (pay, _) = payer(name=name), payer(writes=True)
-    code = (
-        f"for (const order of 'XYZ') await tools.{name}({{order}}); await tools.pay({{order: 'B'}}); boom()"
-    )
-    _, run = (ptc.execute(code, tools=[unmarked, pay], keep=True) for _ in range(2))
-    assert ("later repeats" in repr(run)) is (pauses == 1)
-    for _ in range(pauses):
-        assert run.pending[0].tool == name
-        run = run.resume(True)
-    assert (reasons(run), made) == ([("B", "repeat")], [*"XYZXYZ"])
-
-
-def test_that_approval_leaves_the_calls_that_already_wait():
-    (order, made), (pay, _) = payer(name="ledger"), payer(writes=True)
-    code = "await Promise.all([...'XY'].map((order) => tools.ledger({order}))); await tools.pay({order: 'B'})"
-    _, run = (ptc.execute(f"{code}; boom()", tools=[order, pay], keep=True) for _ in range(2))
-    assert (reasons(run.resume({run.pending[0].id: True})), made) == ([("Y", "repeat")], [*"XYX"])
-
-
 @pytest.mark.parametrize(
     ("options", "is_held"),
     [
