@@ -31,8 +31,7 @@ class Forecast:
         requests_saved: The requests to which the model added nothing, so that a program could replace them.
         input_tokens: The input of all the requests. It is estimated where the log has no usage.
         prompt_overhead: The tokens that the prompt for programs would add, over all the requests that remain.
-        tokens_saved: The input of the saved requests, less `prompt_overhead`. It can be negative. Where the
-            log has usage, it also counts that later requests hold one program in place of its calls.
+        tokens_saved: The input of the saved requests, less `prompt_overhead`. It can be negative.
         cost_saved: The same in US dollars, with cached input priced as cached. None if no price is known.
         worthwhile: Whether `tokens_saved` is at least 5% of `input_tokens`.
         chains: The series of calls that recur, best first, each with its program.

@@ -2,18 +2,13 @@
 
 A saved request saves its whole input. The prompt for programs is added to every request that remains. That
 prompt is measured, not assumed: it is what the local route would send, less what the direct route sends.
-
-The requests after a stretch also change: they hold one program where they held a message for each call. With
-small results that is much of the saving, so it is counted where the log's usage shows what a call costs.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 import json
-import statistics
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,13 +16,10 @@ from typing import Literal
 
 from ptc_notebook.engine.routes import route_of
 from ptc_notebook.forecasting.chains import Chain
-from ptc_notebook.forecasting.conversations import CHARACTERS_A_TOKEN, Conversation, LoggedCall, Request
-from ptc_notebook.forecasting.programs import write_program
-from ptc_notebook.forecasting.steps import steps_of
+from ptc_notebook.forecasting.conversations import CHARACTERS_A_TOKEN, Conversation, Request
 from ptc_notebook.forecasting.stretches import Stretch, stretches_in
 from ptc_notebook.models.base import Model
 from ptc_notebook.models.prices import estimate
-from ptc_notebook.record.items import PROGRAM_TOOL
 from ptc_notebook.record.setup import Caller, Route, Setup, ToolSpec
 from ptc_notebook.record.text import count
 from ptc_notebook.record.usage import Tokens
@@ -41,8 +33,6 @@ ALLOWED: dict[Callers, tuple[Caller, ...]] = {
 }
 _MINOR = 0.1
 """A share of the saving that may be given up, for a shorter prompt or a simpler call."""
-_MOST_FRAMING = 80
-"""No API wraps a call in more tokens. A greater growth has another cause, and hides the wrapping."""
 _BAND = 8000
 """Prices are looked up once for each band of sizes. They change only at multiples of it, such as 200,000."""
 
@@ -59,8 +49,6 @@ class Savings:
     left_direct: int
     """The requests that could go, but whose tools are not worth declaring."""
     overhead: int
-    shortened: int
-    """What the requests that remain lose, by holding programs in place of their calls."""
     estimated: int
     """The requests for which the log has no count of tokens."""
     cost: float | None
@@ -68,7 +56,7 @@ class Savings:
 
     @property
     def net(self) -> int:
-        return self.gross + self.shortened - self.overhead
+        return self.gross - self.overhead
 
 
 class Ledger:
@@ -113,30 +101,6 @@ class Ledger:
 
     def _gross(self, stretches: Sequence[Stretch]) -> int:
         return sum(self._input[request] for stretch in stretches for request in stretch.saved)
-
-    def _framing(self) -> float | None:
-        """Measure the tokens that the API wraps round a call and its result, from how requests grow."""
-        growths = [
-            (late - early - _tokens_in(before.calls, with_results=True)) / len(before.calls)
-            for conversation in self._offered
-            for before, after in itertools.pairwise(conversation.requests)
-            if before.calls and not (before.said or before.has_program or after.follows_user)
-            if (early := before.tokens.input_tokens) and (late := after.tokens.input_tokens)
-        ]
-        return usual if growths and 0 <= (usual := statistics.median(growths)) <= _MOST_FRAMING else None
-
-    def _shortened(self, stretches: Sequence[Stretch]) -> Counter[Request]:
-        """Count for each request the tokens of the calls before it, less those of their programs."""
-        lost = Counter[Request]()
-        if (framing := self._framing()) is None:
-            return lost
-        for stretch in stretches:
-            program, (inputs,) = write_program([steps_of(stretch)])
-            written = len(PROGRAM_TOOL + json.dumps({"code": program})) + len(json.dumps([*inputs.values()]))
-            calls = _tokens_in(stretch.calls) + framing * (len(stretch.calls) - 1)
-            later = stretch.conversation.requests[stretch.requests[-1].index + 1 :]
-            lost.update(dict.fromkeys(later, round(calls - written / CHARACTERS_A_TOKEN)))
-        return lost
 
     def _advise(self, name: str, stretches: Sequence[Stretch], calls: int) -> tuple[Callers, str]:
         """Choose the callers of a tool that reads."""
@@ -190,8 +154,7 @@ class Ledger:
             for request in conversation.requests
             if request not in gone
         }
-        lost = self._shortened(taken)
-        cost, cost_saved = self._costs({request: size - lost[request] for request, size in overheads.items()})
+        cost, cost_saved = self._costs(overheads)
         return Savings(
             callers,
             {name: each[1] for name, each in advice.items()},
@@ -200,7 +163,6 @@ class Ledger:
             self._gross(taken),
             len(could_go - gone),
             sum(overheads.values()),
-            sum(lost[request] for request in overheads),
             sum(request.tokens.input_tokens is None for request in self._input),
             cost,
             cost_saved,
@@ -244,12 +206,6 @@ def shapes_needed(chains: Sequence[Chain]) -> set[str]:
     least = _MINOR * sum(chain.requests_saved for chain in chains)
     main = (chain.tools for chain in chains if chain._reads and chain.requests_saved >= least)
     return set().union(*main, *(chain._reads for chain in chains))
-
-
-def _tokens_in(calls: Sequence[LoggedCall], *, with_results: bool = False) -> float:
-    texts = [text for each in calls for text in (each.tool.encode(), each.call.arguments_json)]
-    texts += [each.call.result_json or b"" for each in calls if with_results]
-    return sum(map(len, texts)) / CHARACTERS_A_TOKEN
 
 
 def _kind(request: Request, writes: Collection[str]) -> Kind:

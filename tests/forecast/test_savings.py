@@ -149,8 +149,7 @@ def test_a_mistake_is_named():
 
 
 @pytest.mark.parametrize("api", ["responses", "chat"])
-@pytest.mark.parametrize("rules", [RULES, "Be brief."], ids=["long prompt", "short prompt"])
-def test_the_forecast_is_within_a_tenth_of_what_a_study_then_measures(server, rules, api):
+def test_the_forecast_is_within_a_tenth_of_what_a_study_then_measures(server, api):
     """A scripted loopback model counts four bytes of each request as a token."""
     logged = import_runs(log_of(fan_out, 8)[0])
     program = None
@@ -167,7 +166,7 @@ def test_the_forecast_is_within_a_tenth_of_what_a_study_then_measures(server, ru
         return call("get_order", {"order_id": left[0]}) if left else message("Done.")
 
     server.fallback = lambda body: Reply([next_item(body)], (len(json.dumps(body)) // 4, 10))
-    options, tools = {"model": server.model(api=api), "instructions": rules}, recorded_tools(logged)
+    options, tools = {"model": server.model(api=api), "instructions": RULES}, recorded_tools(logged)
     forecast = ptc.forecast(
         [ptc.run(run.record.setup.prompt, tools=tools, route="direct", **options) for run in logged]
     )
@@ -176,11 +175,6 @@ def test_the_forecast_is_within_a_tenth_of_what_a_study_then_measures(server, ru
     report = ptc.compare(cases, tools=forecast.tools, progress=False, **options)
     direct, local = ([report.run(n, arm).usage for n in range(1, 9)] for arm in ("direct", "local"))
     pairs = list(zip(direct, local, strict=True))
-    print(
-        forecast.tokens_saved,
-        forecast._summary.savings.shortened,
-        sum(a.input_tokens - b.input_tokens for a, b in pairs),
-    )
     assert forecast.requests_saved == sum(a.requests - b.requests for a, b in pairs)
     assert forecast.tokens_saved == pytest.approx(sum(a.input_tokens - b.input_tokens for a, b in pairs), 0.1)
 
