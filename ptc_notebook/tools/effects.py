@@ -72,8 +72,10 @@ def looks_like_write(name: str) -> bool:
 @lru_cache(maxsize=4096)
 def seems_to_write(name: str, description: str) -> bool:
     """Guess from a name's verb or, if it has none, from the first word of the description."""
-    if looks_like_write(name) or _READ_VERBS.intersection(_words(name)):
-        return looks_like_write(name) and not _RUNS_A_QUERY.match(name)
+    if looks_like_write(name):
+        return not _RUNS_A_QUERY.match(name)
+    if _READ_VERBS.intersection(_words(name)):
+        return False
     opening = "".join(_words(description[:20])[:1])
     verbs = {opening, opening.removesuffix("s"), opening.removesuffix("es")} - {"execute"}
     return not verbs.isdisjoint(_LATER_WRITE_VERBS)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from itertools import chain
 
 from ptc_notebook.record.text import count, shorten
 from ptc_notebook.studies.trials.answers import APPROVER
@@ -31,14 +32,14 @@ class Doubts:
         self._study, self._arm, world = study, arm, study.world
         self._base, self._name = study.design.arms[0].name, study.design.arms[arm].name
         self._missing = {slot.case for slot in study.missing if slot.arm in (0, arm)}
+        self._paired = [both for pair in study.pairs(arm) for both in pair.trials]
         is_guarded = study.design.evaluation is not None and not world.trusted
-        self._unchecked = dict([*self._timed_apart(), *self._answered_otherwise()]) if is_guarded else {}
-        self._unchecked |= world.unchecked if is_guarded else {}
+        unchecked = chain(self._timed_apart(), self._answered_otherwise(), world.unchecked.items())
+        self._unchecked = dict(unchecked) if is_guarded else {}
         self._moved = dict(self._served_by_others()) if is_guarded else {}
         self._ungraded = {
             trial.slot.case
-            for pair in study.pairs(arm)
-            for both in pair.trials
+            for both in self._paired
             for trial in both
             if trial.measures.correct is None and study.design.cases[trial.slot.case].expect
         }
@@ -67,13 +68,12 @@ class Doubts:
     def _answered_otherwise(self) -> Iterator[tuple[int, str]]:
         """Yield the cases in which a party that no check asks has changed its answer since the baseline."""
         study, base, arm = self._study, self._study.design.arms[0], self._study.design.arms[self._arm]
-        pairs = [both for pair in study.pairs(self._arm) for both in pair.trials]
-        for party in sorted({party for _, own in pairs for party in own.summary.answers}):
-            differing = [both for both in pairs if _disagree(party, *both)]
+        cases = {own.slot.case for _, own in self._paired}
+        for party in sorted({party for _, own in self._paired for party in own.summary.answers}):
+            differing = [both for both in self._paired if _disagree(party, *both)]
             is_the_edit = party == APPROVER and base.digests.get("approver") != arm.digests.get("approver")
             if not differing or is_the_edit or any(_ran_together(*both) for both in differing):
                 continue
-            cases = {own.slot.case for _, own in pairs}
             if any(_disagree(party, *study.of_case(case, self._arm)) for case in cases):
                 continue  # It varies by chance, which the sign test allows for.
             why = f"{party} answered the same question otherwise in {self._base} and {self._name}."
@@ -82,13 +82,12 @@ class Doubts:
     def _served_by_others(self) -> Iterator[tuple[int, str]]:
         """Yield the cases on which one of the two met a model or a server that the other never met."""
         study, arms = self._study, self._study.design.arms
-        pairs = [both for pair in study.pairs(self._arm) for both in pair.trials]
         is_same_model = arms[0].model == arms[self._arm].model
         for facts_of in (_address, _models, _user_models) if is_same_model else (_user_models,):
             met = [
                 {fact for trial in study.of_arm(arm) for fact in facts_of(trial)} for arm in (0, self._arm)
             ]
-            for base, own in pairs:
+            for base, own in self._paired:
                 then, now = set(facts_of(base)), set(facts_of(own))
                 if then and now and (then.isdisjoint(met[1]) or now.isdisjoint(met[0])):
                     yield base.slot.case, self._of_other_server(then, now, facts_of)
